@@ -1,0 +1,66 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Who wrote a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// The person, or the frame that delegated.
+    User,
+    /// The model.
+    Assistant,
+    /// A tool, answering one call.
+    Tool,
+}
+
+/// One entry of a conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Message {
+    /// Who wrote it.
+    pub role: Role,
+    /// Its text.
+    pub content: String,
+    /// The calls that an assistant message makes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// The call that a tool message answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// What the provider needs back as it came, such as reasoning and signatures, keyed by its wire format.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Box<Value>>,
+}
+
+impl Message {
+    fn new(role: Role, content: String) -> Self {
+        Self { role, content, calls: Vec::new(), call_id: None, native: None }
+    }
+
+    /// A message from the user.
+    pub fn user(content: impl Into<String>) -> Self {
+        Self::new(Role::User, content.into())
+    }
+
+    /// A message from the model.
+    pub fn assistant(content: impl Into<String>, calls: Vec<ToolCall>) -> Self {
+        Self { calls, ..Self::new(Role::Assistant, content.into()) }
+    }
+
+    /// The result of the call with this id.
+    pub fn tool(call_id: impl Into<String>, content: impl Into<String>) -> Self {
+        Self { call_id: Some(call_id.into()), ..Self::new(Role::Tool, content.into()) }
+    }
+}
+
+/// A model's wish to use a tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Pairs the call with its result.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The arguments as the model wrote them, which need not be valid JSON.
+    pub arguments: String,
+}

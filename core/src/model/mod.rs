@@ -1,0 +1,127 @@
+//! What the runtime asks of a model, in no provider's shape.
+
+mod cached;
+mod message;
+
+use std::ops::AddAssign;
+
+pub use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use cached::Cached;
+pub use message::{Message, Role, ToolCall};
+
+/// A language model. Dropping the future of [`Model::complete`] must stop its work.
+pub trait Model: Send + Sync + 'static {
+    /// The name that people know it by, such as `openai:gpt-5`.
+    fn name(&self) -> &str;
+
+    /// Produces the next message, and reports its text to `progress` as it arrives.
+    fn complete<'a>(&'a self, request: Request<'a>, progress: Progress<'a>)
+    -> BoxFuture<'a, Result<Reply, ModelError>>;
+}
+
+/// Receives a reply while it is being written.
+pub type Progress<'a> = &'a (dyn Fn(Delta<'_>) + Sync);
+
+/// A change to the reply that is being written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delta<'a> {
+    /// More text.
+    Text(&'a str),
+    /// The attempt failed for this reason and is being made again, so its text is withdrawn.
+    Retry(&'a str),
+}
+
+/// One step's question. Each request of a frame extends the one before.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// The system prompt, which may be empty.
+    pub system: &'a Cached<String>,
+    /// The tools on offer.
+    pub tools: &'a [Cached<ToolSpec>],
+    /// The conversation so far.
+    pub messages: &'a [Cached<Message>],
+    /// Advisory: a model that refuses it drops it.
+    pub temperature: Option<f64>,
+}
+
+impl<'a> Request<'a> {
+    /// A request that leaves the temperature to the model.
+    pub fn new(system: &'a Cached<String>, tools: &'a [Cached<ToolSpec>], messages: &'a [Cached<Message>]) -> Self {
+        Self { system, tools, messages, temperature: None }
+    }
+}
+
+/// A tool, as a model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    /// What the model calls it.
+    pub name: String,
+    /// When and how to use it.
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+}
+
+/// A model's whole answer to one request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    /// An assistant message. Its call ids may be empty or repeated: the runtime makes them unique.
+    pub message: Message,
+    /// The tokens that this request took.
+    pub usage: Usage,
+    /// Whether the model ran out of room before it had finished.
+    pub truncated: bool,
+}
+
+/// Tokens spent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens read, cached ones included.
+    pub input_tokens: u64,
+    /// Tokens written.
+    pub output_tokens: u64,
+    /// The input tokens that came from a cache.
+    #[serde(default)]
+    pub cached_tokens: u64,
+}
+
+impl Usage {
+    /// Usage with nothing cached.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, cached_tokens: 0 }
+    }
+
+    /// Input and output together.
+    pub fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+    }
+}
+
+/// A request that failed for good. The message gives the cause and the remedy, and holds no credential.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    message: String,
+}
+
+impl ModelError {
+    /// An error with this message.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into() }
+    }
+}

@@ -1,0 +1,267 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A role that a model takes on: a prompt, and the names of the tools and skills that it may use.
+///
+/// It is pure data. Defining or loading one runs no code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SkillDefinition {
+    /// Unique in a catalog.
+    #[schemars(pattern(r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"))]
+    pub name: String,
+    /// What the skill does and when to use it.
+    #[schemars(length(min = 1))]
+    pub description: String,
+    /// The instructions.
+    #[schemars(length(min = 1))]
+    pub system_prompt: String,
+    /// Demonstrations shown to the model.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
+    /// Tools that must exist at activation. An empty list grants nothing, and an absent one inherits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
+    /// Skills that become `delegate_<name>` tools.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delegates: Vec<String>,
+    /// Advisory: dropped for a model that refuses it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 2))]
+    pub temperature: Option<f64>,
+    /// Opaque data, and the front-matter keys that have no field here.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub metadata: Map<String, Value>,
+    /// The name of a hook that returns tools bound to the caller's credentials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_activate: Option<String>,
+    /// Rules for what the skill may call. An empty list grants nothing, and an absent one inherits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed_tools: Option<Vec<String>>,
+    /// Rules taken out of the grant.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disallowed_tools: Vec<String>,
+    /// How the skill joins a frame.
+    #[serde(default, skip_serializing_if = "Kind::is_default")]
+    pub kind: Kind,
+    /// Prerequisite skills, each composed in once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<String>,
+    /// A tier or alias. One that the runtime does not map means the caller's model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// A lower step limit for this skill's frames.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_steps: Option<u32>,
+    /// MCP servers by name, in the usual `mcpServers` form.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub mcp_servers: Map<String, Value>,
+    /// How many frames of this skill a team starts, and how many may run at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub swarm: Option<Swarm>,
+    /// Context values, rendered into the prompt.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub variables: Map<String, Value>,
+    /// Sample calls, rendered into the prompt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_examples: Vec<ToolExample>,
+    /// The JSON Schema that the final answer must meet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    /// When false, the skill is hidden from the model and refused through `Skill`.
+    #[serde(default = "yes", skip_serializing_if = "bool::clone")]
+    pub model_invocable: bool,
+    /// A name for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// The skill's own version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Words for search.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// A group for people and search.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub category: Option<String>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// A demonstration.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Example {
+    /// A request.
+    pub input: String,
+    /// A good answer to it.
+    pub output: String,
+}
+
+/// A sample call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolExample {
+    /// The tool's name.
+    pub tool: String,
+    /// What the call achieves.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// The call, as text or as its arguments.
+    pub example: Value,
+}
+
+/// How a skill joins a frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Added to the prompt.
+    #[default]
+    Instruction,
+    /// Leads the prompt. A frame has at most one.
+    Persona,
+    /// Offered as `delegate_<name>` to every frame that may call it.
+    Tool,
+}
+
+impl Kind {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// The size of a team of one skill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Swarm {
+    /// How many workers `run_team` starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub default: Option<u32>,
+    /// How many of the skill's frames may run at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max: Option<u32>,
+}
+
+macro_rules! list_setters {
+    ($($field:ident),*) => {$(
+        #[doc = concat!("Sets [`", stringify!($field), "`](Self#structfield.", stringify!($field), ").")]
+        #[must_use]
+        pub fn $field(mut self, items: impl IntoIterator<Item: Into<String>>) -> Self {
+            self.$field = items.into_iter().map(Into::into).collect::<Vec<String>>().into();
+            self
+        }
+    )*};
+}
+
+macro_rules! setters {
+    ($($field:ident: $type:ty),*) => {$(
+        #[doc = concat!("Sets [`", stringify!($field), "`](Self#structfield.", stringify!($field), ").")]
+        #[must_use]
+        pub fn $field(mut self, value: $type) -> Self {
+            self.$field = value.into();
+            self
+        }
+    )*};
+    ($($field:ident),*) => {$(
+        #[doc = concat!("Sets [`", stringify!($field), "`](Self#structfield.", stringify!($field), ").")]
+        #[must_use]
+        pub fn $field(mut self, text: impl Into<String>) -> Self {
+            self.$field = Some(text.into());
+            self
+        }
+    )*};
+}
+
+impl SkillDefinition {
+    /// Starts a skill from its three required fields. Chain the methods named after the other fields.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, system_prompt: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            system_prompt: system_prompt.into(),
+            examples: Vec::new(),
+            tools: None,
+            delegates: Vec::new(),
+            temperature: None,
+            metadata: Map::new(),
+            on_activate: None,
+            allowed_tools: None,
+            disallowed_tools: Vec::new(),
+            kind: Kind::default(),
+            requires: Vec::new(),
+            model: None,
+            max_steps: None,
+            mcp_servers: Map::new(),
+            swarm: None,
+            variables: Map::new(),
+            tool_examples: Vec::new(),
+            output_schema: None,
+            model_invocable: true,
+            title: None,
+            version: None,
+            tags: Vec::new(),
+            category: None,
+        }
+    }
+
+    list_setters!(tools, delegates, allowed_tools, disallowed_tools, requires, tags);
+    setters!(on_activate, model, title, version, category);
+    setters!(temperature: f64, kind: Kind, max_steps: u32, swarm: Swarm, output_schema: Value, model_invocable: bool);
+
+    /// Grants no tools, where leaving them out would inherit the caller's.
+    #[must_use]
+    pub fn no_tools(self) -> Self {
+        Self { tools: Some(Vec::new()), allowed_tools: None, ..self }
+    }
+
+    /// Adds a demonstration.
+    #[must_use]
+    pub fn example(mut self, input: impl Into<String>, output: impl Into<String>) -> Self {
+        self.examples.push(Example { input: input.into(), output: output.into() });
+        self
+    }
+
+    /// Adds a context value.
+    #[must_use]
+    pub fn variable(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// The JSON Schema of a serialized skill.
+    pub fn json_schema() -> Value {
+        schemars::schema_for!(Self).to_value()
+    }
+
+    /// Whether `name` can name a skill.
+    pub fn is_valid_name(name: &str) -> bool {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+        (1..=64).contains(&name.len()) && !name.starts_with('-') && name.bytes().all(allowed)
+    }
+
+    /// What is wrong with the skill on its own, as pairs of a field's JSON name and a message with the remedy.
+    pub fn faults(&self) -> Vec<(&'static str, &'static str)> {
+        let empty_swarm = self.swarm.is_some_and(|swarm| swarm.default == Some(0) || swarm.max == Some(0));
+        let checks = [
+            (!Self::is_valid_name(&self.name), "name", "use 1 to 64 letters, digits, '_' or '-', with no '-' first"),
+            (self.description.trim().is_empty(), "description", "it is empty: say what the skill does"),
+            (self.system_prompt.trim().is_empty(), "systemPrompt", "it is empty: write the skill's instructions"),
+            (self.temperature.is_some_and(|t| !(0.0..=2.0).contains(&t)), "temperature", "use a number from 0 to 2"),
+            (self.max_steps == Some(0), "maxSteps", "use 1 or more"),
+            (empty_swarm, "swarm", "use 1 or more for default and max"),
+        ];
+        checks.into_iter().filter(|check| check.0).map(|(_, field, message)| (field, message)).collect()
+    }
+
+    /// The description followed by the metadata's `when_to_use`, as the listing and search use it.
+    pub fn summary(&self) -> String {
+        match self.metadata.get("when_to_use").and_then(Value::as_str) {
+            Some(when) => format!("{} {when}", self.description),
+            None => self.description.clone(),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Skills: the definition, which is pure data, and where one belongs.
+
+mod compose;
+mod definition;
+
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub use definition::{Example, Kind, SkillDefinition, Swarm, ToolExample};
+
+/// Where a skill is registered. Of two skills with one name, the one in the later scope wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// Ships with Rolecast.
+    Builtin,
+    /// In the user's home folder.
+    User,
+    /// In the workspace, or registered by the application.
+    #[default]
+    Workspace,
+    /// Given to one run, or made during it.
+    Run,
+}
+
+/// A [`SkillDefinition`] as a catalog holds it: with its scope, its owner and its files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Skill {
+    /// The skill itself.
+    pub definition: SkillDefinition,
+    /// Where it is registered.
+    pub scope: Scope,
+    /// The id of the only caller who can list, find or call it.
+    pub owner: Option<String>,
+    /// The file that it was loaded from.
+    pub source: Option<PathBuf>,
+    /// The real path of the folder that holds its `SKILL.md`. The skill may read it.
+    pub folder: Option<PathBuf>,
+    /// Whether `folder` holds more than the `SKILL.md`.
+    pub has_files: bool,
+    /// The real path of the plugin that it came in, for `${CLAUDE_PLUGIN_ROOT}`.
+    pub plugin_root: Option<PathBuf>,
+}
+
+impl Skill {
+    /// Moves the skill to another scope.
+    #[must_use]
+    pub fn in_scope(self, scope: Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    /// Hides the skill from every caller but this one.
+    #[must_use]
+    pub fn owned_by(self, caller: impl Into<String>) -> Self {
+        Self { owner: Some(caller.into()), ..self }
+    }
+}
+
+impl From<SkillDefinition> for Skill {
+    fn from(definition: SkillDefinition) -> Self {
+        let scope = Scope::default();
+        Self { definition, scope, owner: None, source: None, folder: None, has_files: false, plugin_root: None }
+    }
+}
+
+impl Deref for Skill {
+    type Target = SkillDefinition;
+
+    fn deref(&self) -> &SkillDefinition {
+        &self.definition
+    }
+}
+
+/// Splits a list of rules on the commas outside parentheses or, if there are none, on the white space outside them.
+pub fn split_rules(list: &str) -> Vec<&str> {
+    fn split(list: &str, is_separator: fn(char) -> bool) -> Vec<&str> {
+        let mut depth = 0usize;
+        let outside = |c| {
+            match c {
+                '(' => depth += 1,
+                ')' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            depth == 0 && is_separator(c)
+        };
+        list.split(outside).collect()
+    }
+    let by_comma = split(list, |c| c == ',');
+    let parts = if by_comma.len() > 1 { by_comma } else { split(list, char::is_whitespace) };
+    parts.into_iter().map(str::trim).filter(|rule| !rule.is_empty()).collect()
+}

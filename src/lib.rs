@@ -1,0 +1,3 @@
+//! Rolecast runs declarative skills.
+
+pub use rolecast_core::*;
