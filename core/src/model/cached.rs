@@ -10,7 +10,7 @@ pub struct Cached<T>(Arc<Inner<T>>);
 
 struct Inner<T> {
     value: T,
-    wire: OnceLock<(&'static str, Box<RawValue>)>,
+    wire: OnceLock<(&'static str, Vec<Box<RawValue>>)>,
 }
 
 impl<T> Cached<T> {
@@ -19,8 +19,8 @@ impl<T> Cached<T> {
         Self(Arc::new(Inner { value, wire: OnceLock::new() }))
     }
 
-    /// The value in the named wire format. Only the first format asked for is remembered.
-    pub fn wire(&self, format: &'static str, encode: impl Fn(&T) -> Box<RawValue>) -> Cow<'_, RawValue> {
+    /// The value as pieces of JSON in the named wire format. Only the first format asked for is remembered.
+    pub fn wire(&self, format: &'static str, encode: impl Fn(&T) -> Vec<Box<RawValue>>) -> Cow<'_, [Box<RawValue>]> {
         let (kept, json) = self.0.wire.get_or_init(|| (format, encode(self)));
         if *kept == format { Cow::Borrowed(json) } else { Cow::Owned(encode(self)) }
     }

@@ -22,12 +22,18 @@ pub struct Message {
     pub role: Role,
     /// Its text.
     pub content: String,
+    /// Pictures that go with a user's or a tool's text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
     /// The calls that an assistant message makes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
     /// The call that a tool message answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
+    /// Whether that call failed or was refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
     /// What the provider needs back as it came, such as reasoning and signatures, keyed by its wire format.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native: Option<Box<Value>>,
@@ -35,7 +41,7 @@ pub struct Message {
 
 impl Message {
     fn new(role: Role, content: String) -> Self {
-        Self { role, content, calls: Vec::new(), call_id: None, native: None }
+        Self { role, content, images: Vec::new(), calls: Vec::new(), call_id: None, is_error: false, native: None }
     }
 
     /// A message from the user.
@@ -52,6 +58,16 @@ impl Message {
     pub fn tool(call_id: impl Into<String>, content: impl Into<String>) -> Self {
         Self { call_id: Some(call_id.into()), ..Self::new(Role::Tool, content.into()) }
     }
+}
+
+/// A picture for a model.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    /// Such as `image/png`.
+    pub media_type: String,
+    /// The file's bytes, in base64.
+    pub data: String,
 }
 
 /// A model's wish to use a tool.

@@ -2,24 +2,50 @@
 
 mod cached;
 mod message;
+mod scripted;
 
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 pub use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use cached::Cached;
-pub use message::{Message, Role, ToolCall};
+pub use message::{Image, Message, Role, ToolCall};
+pub use scripted::ScriptedModel;
 
 /// A language model. Dropping the future of [`Model::complete`] must stop its work.
 pub trait Model: Send + Sync + 'static {
     /// The name that people know it by, such as `openai:gpt-5`.
     fn name(&self) -> &str;
 
+    /// How many tokens a request and its reply may hold, if that is known. Frames compact as they near it.
+    fn context_window(&self) -> Option<u64> {
+        None
+    }
+
     /// Produces the next message, and reports its text to `progress` as it arrives.
     fn complete<'a>(&'a self, request: Request<'a>, progress: Progress<'a>)
     -> BoxFuture<'a, Result<Reply, ModelError>>;
+}
+
+impl Model for Arc<dyn Model> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn context_window(&self) -> Option<u64> {
+        (**self).context_window()
+    }
+
+    fn complete<'a>(
+        &'a self,
+        request: Request<'a>,
+        progress: Progress<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        (**self).complete(request, progress)
+    }
 }
 
 /// Receives a reply while it is being written.
@@ -47,12 +73,14 @@ pub struct Request<'a> {
     pub messages: &'a [Cached<Message>],
     /// Advisory: a model that refuses it drops it.
     pub temperature: Option<f64>,
+    /// The schema of the final answer, for a model that can enforce one. The prompt states it too.
+    pub output_schema: Option<&'a Value>,
 }
 
 impl<'a> Request<'a> {
     /// A request that leaves the temperature to the model.
     pub fn new(system: &'a Cached<String>, tools: &'a [Cached<ToolSpec>], messages: &'a [Cached<Message>]) -> Self {
-        Self { system, tools, messages, temperature: None }
+        Self { system, tools, messages, temperature: None, output_schema: None }
     }
 }
 
@@ -79,7 +107,7 @@ pub struct Reply {
 }
 
 /// Tokens spent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Usage {
@@ -90,12 +118,15 @@ pub struct Usage {
     /// The input tokens that came from a cache.
     #[serde(default)]
     pub cached_tokens: u64,
+    /// The price of these tokens, where the model has prices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
 }
 
 impl Usage {
     /// Usage with nothing cached.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens, cached_tokens: 0 }
+        Self { input_tokens, output_tokens, cached_tokens: 0, cost: None }
     }
 
     /// Input and output together.
@@ -109,6 +140,7 @@ impl AddAssign for Usage {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cost = self.cost.into_iter().chain(other.cost).reduce(|a, b| a + b);
     }
 }
 
@@ -117,11 +149,22 @@ impl AddAssign for Usage {
 #[error("{message}")]
 pub struct ModelError {
     message: String,
+    overflow: bool,
 }
 
 impl ModelError {
     /// An error with this message.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into() }
+        Self { message: message.into(), overflow: false }
+    }
+
+    /// The request does not fit the model's context. The frame compacts its messages and asks again.
+    pub fn overflow(message: impl Into<String>) -> Self {
+        Self { message: message.into(), overflow: true }
+    }
+
+    /// Whether it was made by [`ModelError::overflow`].
+    pub fn is_overflow(&self) -> bool {
+        self.overflow
     }
 }

@@ -1,5 +1,6 @@
 //! Skills: the definition, which is pure data, and where one belongs.
 
+mod catalog;
 mod compose;
 mod definition;
 
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use catalog::{Catalog, Entry};
 pub use definition::{Example, Kind, SkillDefinition, Swarm, ToolExample};
 
 /// Where a skill is registered. Of two skills with one name, the one in the later scope wins.

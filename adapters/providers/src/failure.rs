@@ -1,0 +1,163 @@
+//! What went wrong with one attempt, and whether another could help.
+
+use std::error::Error;
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+const MAX_MESSAGE_BYTES: usize = 600;
+const OVERFLOW: [&str; 11] = [
+    "context_length_exceeded",
+    "maximum context length",
+    "context window",
+    "context size",
+    "context length",
+    "context limit",
+    "prompt is too long",
+    "input is too long",
+    "exceeds the maximum number of tokens",
+    "exceeded model token limit",
+    "reduce the length of the messages",
+];
+const SPENT: [&str; 6] = [
+    "insufficient_quota",
+    "credit balance",
+    "insufficient balance",
+    "exceeded_current_quota",
+    "billing_error",
+    "perday",
+];
+const BAD_KEY: [&str; 4] = ["api_key_invalid", "invalid_api_key", "authentication_error", "permission_error"];
+const REFUSED: [&str; 4] = ["invalid_request", "invalid_argument", "invalid_prompt", "not_found"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Another try may work.
+    Passing,
+    /// The server asks everybody to slow down.
+    Busy,
+    Unreachable,
+    BadKey,
+    Spent,
+    Overflow,
+    NotFound,
+    /// The request as it stands will never work.
+    Refused,
+}
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub kind: Kind,
+    pub message: String,
+    /// The server's whole answer, in lower case.
+    pub detail: String,
+    pub delay: Option<Duration>,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), detail: String::new(), delay: None }
+    }
+
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self::new(Kind::Passing, message)
+    }
+
+    pub fn unreachable(message: String) -> Self {
+        Self::new(Kind::Unreachable, message)
+    }
+
+    pub fn cut() -> Self {
+        Self::passing("the stream ended before the reply did")
+    }
+
+    pub fn filtered(reason: &str) -> Self {
+        Self::new(Kind::Refused, format!("the provider withheld the reply ({reason}): reword the request"))
+    }
+
+    /// An error that came as an event, under status 200.
+    pub fn in_stream(error: &Value) -> Self {
+        let status =
+            error["code"].as_u64().and_then(|code| u16::try_from(code).ok()).filter(|code| (400..600).contains(code));
+        Self::from_response(
+            status.unwrap_or(200),
+            &HeaderMap::new(),
+            &serde_json::json!({ "error": error }).to_string(),
+        )
+    }
+
+    pub fn from_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
+        let (json, detail) = (serde_json::from_str::<Value>(body).unwrap_or_default(), body.to_lowercase());
+        let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+        let said = places.into_iter().find_map(|place| json.pointer(place)?.as_str());
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| detail.contains(phrase));
+        let kind = match status {
+            200 if said.is_none() && json.get("error").is_none() => {
+                return Self::new(Kind::NotFound, "the answer is not an event stream");
+            }
+            _ if status == 402 || says(&SPENT) => Kind::Spent,
+            _ if status == 401 || status == 403 || says(&BAD_KEY) => Kind::BadKey,
+            429 | 503 | 529 => Kind::Busy,
+            _ if status == 413 || says(&OVERFLOW) => Kind::Overflow,
+            200 if says(&["rate_limit", "overloaded"]) => Kind::Busy,
+            200 if says(&REFUSED) => Kind::Refused,
+            300..400 | 404 | 405 | 501 => Kind::NotFound,
+            200 | 408 | 409 | 425 | 498 | 500.. => Kind::Passing,
+            _ => Kind::Refused,
+        };
+        let text = said.unwrap_or(body).split_whitespace().collect::<Vec<_>>().join(" ");
+        let message = if status == 200 { text } else { format!("HTTP {status}: {text}") };
+        Self { kind, message, delay: header_delay(headers).or_else(|| body_delay(&detail)), detail }
+    }
+
+    /// The message, short and without the key, which some servers quote.
+    pub fn shown(&self, key: Option<&str>) -> String {
+        let message = key
+            .filter(|key| key.len() >= 8)
+            .map_or(self.message.clone(), |key| self.message.replace(key, "[redacted]"));
+        message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].trim_end_matches(['.', ' ', ':']).to_owned()
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for Failure {}
+
+/// The deepest cause, which is the one that says what happened.
+pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
+fn header_delay(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+    let date = |text| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    header("retry-after-ms").and_then(|text| seconds(text, 0.001)).or_else(|| {
+        let text = header("retry-after")?;
+        seconds(text, 1.0).or_else(|| date(text))
+    })
+}
+
+/// Reads `"retryDelay": "3s"`, "try again in 1m2.5s" and "retry after 4 seconds".
+fn body_delay(detail: &str) -> Option<Duration> {
+    let leads = ["retrydelay", "try again in", "retry in", "retry after", "try again after"];
+    let mut rest = leads.into_iter().find_map(|lead| detail.split_once(lead))?.1.trim_start_matches(['"', ':', ' ']);
+    let mut total = None;
+    loop {
+        let after = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let Ok(amount) = rest[..rest.len() - after.len()].parse::<f64>() else { break };
+        let units = [("ms", 0.001), ("milli", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
+        let Some((unit, seconds)) = units.into_iter().find(|(unit, _)| after.trim_start().starts_with(unit)) else {
+            break;
+        };
+        total = Some(total.unwrap_or(0.0) + amount * seconds);
+        rest = &after.trim_start()[unit.len()..];
+    }
+    Duration::try_from_secs_f64(total?).ok()
+}

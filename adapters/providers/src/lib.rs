@@ -1,0 +1,19 @@
+//! Models over HTTP. Four wire formats share one transport and one retry loop.
+//!
+//! ```no_run
+//! let model = rolecast_providers::Provider::named("anthropic:claude-sonnet-4-5")?.connect()?;
+//! # Ok::<(), rolecast_core::model::ModelError>(())
+//! ```
+
+mod failure;
+mod fallback;
+mod preset;
+mod provider;
+mod remote;
+mod transport;
+mod wire;
+
+pub use fallback::Fallback;
+pub use preset::{PRESETS, Preset};
+pub use provider::{Prices, Provider};
+pub use remote::RemoteModel;

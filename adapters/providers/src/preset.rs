@@ -1,0 +1,98 @@
+use crate::wire::Api;
+
+/// A provider or a compatible service: the `PROVIDER` of `PROVIDER:NAME`.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Preset {
+    /// Its name.
+    pub name: &'static str,
+    /// Its base URL. Empty where each user has their own.
+    pub base_url: &'static str,
+    /// The variables that may hold its key.
+    pub key_variables: &'static [&'static str],
+    /// The variable in which its own SDK takes another base URL.
+    pub url_variable: Option<&'static str>,
+    /// The model to use when its key is set and no model is named.
+    pub default_model: Option<&'static str>,
+    /// Whether people run it themselves, often with no key.
+    pub self_hosted: bool,
+    pub(crate) api: Api,
+}
+
+const fn service(name: &'static str, base_url: &'static str, key_variables: &'static [&'static str]) -> Preset {
+    Preset {
+        name,
+        base_url,
+        key_variables,
+        url_variable: None,
+        default_model: None,
+        self_hosted: false,
+        api: Api::Chat,
+    }
+}
+
+const fn server(name: &'static str, base_url: &'static str, key_variables: &'static [&'static str]) -> Preset {
+    Preset { self_hosted: true, ..service(name, base_url, key_variables) }
+}
+
+const OPENAI: Preset = Preset {
+    url_variable: Some("OPENAI_BASE_URL"),
+    ..service("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
+};
+
+/// Every preset. With no model named, the first that has a key and a default model is used.
+pub const PRESETS: &[Preset] = &[
+    Preset { default_model: Some("gpt-5-mini"), ..OPENAI },
+    Preset { name: "openai-responses", api: Api::Responses, ..OPENAI },
+    Preset {
+        api: Api::Anthropic,
+        url_variable: Some("ANTHROPIC_BASE_URL"),
+        default_model: Some("claude-sonnet-4-5"),
+        ..service("anthropic", "https://api.anthropic.com", &["ANTHROPIC_API_KEY"])
+    },
+    Preset {
+        api: Api::Gemini,
+        url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+        default_model: Some("gemini-flash-latest"),
+        ..service("gemini", "https://generativelanguage.googleapis.com", &["GEMINI_API_KEY", "GOOGLE_API_KEY"])
+    },
+    Preset { url_variable: Some("AZURE_OPENAI_ENDPOINT"), ..service("azure", "", &["AZURE_OPENAI_API_KEY"]) },
+    Preset {
+        default_model: Some("openrouter/auto"),
+        ..service("openrouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"])
+    },
+    Preset {
+        default_model: Some("openai/gpt-oss-120b"),
+        ..service("groq", "https://api.groq.com/openai/v1", &["GROQ_API_KEY"])
+    },
+    Preset {
+        default_model: Some("deepseek-chat"),
+        ..service("deepseek", "https://api.deepseek.com", &["DEEPSEEK_API_KEY"])
+    },
+    Preset {
+        default_model: Some("mistral-medium-latest"),
+        ..service("mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"])
+    },
+    Preset { default_model: Some("kimi-k2.5"), ..service("kimi", "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"]) },
+    server("ollama", "http://localhost:11434/v1", &["OLLAMA_API_KEY"]),
+    server("vllm", "http://localhost:8000/v1", &["VLLM_API_KEY"]),
+    server("llamacpp", "http://localhost:8080/v1", &["LLAMA_API_KEY"]),
+    server("lmstudio", "http://localhost:1234/v1", &["LM_API_TOKEN"]),
+];
+
+impl Preset {
+    /// The preset of this name. Letter case and punctuation do not matter, so `llama.cpp` is `llamacpp`.
+    pub fn find(name: &str) -> Option<&'static Self> {
+        let letters = |name: &str| name.replace(['-', '_', '.', ' '], "").to_lowercase();
+        PRESETS.iter().find(|preset| letters(preset.name) == letters(name))
+    }
+
+    /// The key in the environment, if one is set.
+    pub fn key(&self) -> Option<String> {
+        self.key_variables.iter().find_map(|name| variable(name))
+    }
+}
+
+pub(crate) fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+}

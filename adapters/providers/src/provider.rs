@@ -1,0 +1,188 @@
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderValue};
+use rolecast_core::model::ModelError;
+use rolecast_core::{Usage, did_you_mean};
+use serde::{Deserialize, Serialize};
+use url::{Host, Url};
+
+use crate::preset::variable;
+use crate::transport::Transport;
+use crate::wire::Api;
+use crate::{PRESETS, Preset, RemoteModel};
+
+/// What a million tokens cost, in any one currency.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    /// Input tokens.
+    pub input: f64,
+    /// Output tokens.
+    pub output: f64,
+    /// Input tokens that came from the cache. The default is `input`.
+    pub cached: Option<f64>,
+}
+
+impl Prices {
+    pub(crate) fn of(&self, usage: Usage) -> f64 {
+        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens) as f64 * self.input;
+        (fresh
+            + usage.cached_tokens as f64 * self.cached.unwrap_or(self.input)
+            + usage.output_tokens as f64 * self.output)
+            / 1e6
+    }
+}
+
+/// The settings of a model behind an HTTP API. [`Provider::connect`] makes the model.
+#[derive(Clone)]
+#[must_use]
+pub struct Provider {
+    pub(crate) preset: &'static Preset,
+    pub(crate) model: String,
+    base_url: Option<String>,
+    pub(crate) key: Option<String>,
+    pub(crate) prices: Option<Prices>,
+    pub(crate) context_window: Option<u64>,
+    pub(crate) max_output_tokens: Option<u32>,
+    pub(crate) attempts: u32,
+    pub(crate) first_backoff: Duration,
+    stall_timeout: Duration,
+}
+
+impl Provider {
+    /// A model by `PROVIDER:NAME`, such as `openai:gpt-5-mini` or `ollama:qwen3:8b`. Its key comes from the provider's
+    /// usual variable.
+    pub fn named(spec: &str) -> Result<Self, ModelError> {
+        let (provider, model) = spec.trim().split_once(':').unwrap_or((spec.trim(), ""));
+        let names = || PRESETS.iter().map(|preset| preset.name);
+        let preset = Preset::find(provider).ok_or_else(|| {
+            let (hint, all) = (did_you_mean(provider, names()), names().collect::<Vec<_>>().join(", "));
+            ModelError::new(format!(
+                "no provider is named '{provider}'.{hint} Write the model as PROVIDER:NAME, with one of: {all}."
+            ))
+        })?;
+        let model = Some(model).filter(|model| !model.is_empty()).or(preset.default_model);
+        let model = model.ok_or_else(|| ModelError::new(format!("name a model too, as in {}:NAME", preset.name)))?;
+        Ok(Self {
+            preset,
+            model: model.into(),
+            base_url: preset.url_variable.and_then(variable),
+            key: preset.key(),
+            prices: None,
+            context_window: None,
+            max_output_tokens: None,
+            attempts: 8,
+            first_backoff: Duration::from_millis(500),
+            stall_timeout: Duration::from_secs(300),
+        })
+    }
+
+    /// The default model of the first provider whose key is set.
+    pub fn from_env() -> Option<Self> {
+        Self::named(PRESETS.iter().find(|preset| preset.default_model.is_some() && preset.key().is_some())?.name).ok()
+    }
+
+    /// Its `PROVIDER:NAME`.
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.preset.name, self.model)
+    }
+
+    /// Another server, in the form that the provider's own SDK takes. No key is needed on loopback.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// The key, in place of the environment's.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Prices, so that usage has a cost and a cost limit holds.
+    pub fn prices(self, prices: Prices) -> Self {
+        Self { prices: Some(prices), ..self }
+    }
+
+    /// The context length in tokens, so that frames compact before it overflows, and not after.
+    pub fn context_window(self, tokens: u64) -> Self {
+        Self { context_window: Some(tokens), ..self }
+    }
+
+    /// The longest reply, in tokens.
+    pub fn max_output_tokens(self, tokens: u32) -> Self {
+        Self { max_output_tokens: Some(tokens), ..self }
+    }
+
+    /// How often a request is tried, and the first wait between tries, which doubles. The default is 8 and 500 ms.
+    pub fn retries(self, attempts: u32, first_backoff: Duration) -> Self {
+        Self { attempts, first_backoff, ..self }
+    }
+
+    /// How long the server may be silent before the request is tried again. The default is five minutes.
+    pub fn stall_timeout(self, timeout: Duration) -> Self {
+        Self { stall_timeout: timeout, ..self }
+    }
+
+    /// Checks the settings. Nothing is sent until the first request.
+    pub fn connect(self) -> Result<RemoteModel, ModelError> {
+        let (url, name) = (self.url()?, self.name());
+        let loopback = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        if self.key.is_none() && !loopback && !self.preset.self_hosted {
+            return Err(ModelError::new(format!("{name} needs a key: set {}", self.preset.key_variables[0])));
+        }
+        let first_party = !self.preset.base_url.is_empty() && url.as_str().starts_with(self.preset.base_url);
+        let transport = Transport::new(url, self.headers()?, loopback, self.stall_timeout)?;
+        Ok(RemoteModel::new(self, transport, first_party))
+    }
+
+    fn url(&self) -> Result<Url, ModelError> {
+        let base = self.base_url.as_deref().unwrap_or(self.preset.base_url);
+        let parsed = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = parsed.ok_or_else(|| match (base, self.preset.url_variable) {
+            ("", Some(variable)) => ModelError::new(format!("{} needs its endpoint: set {variable}", self.name())),
+            _ => {
+                ModelError::new(format!("the base URL '{base}' is not valid: write it as in http://localhost:8080/v1"))
+            }
+        })?;
+        let root = url.path().trim_end_matches('/');
+        let path = match self.preset.api {
+            Api::Chat if self.preset.name == "azure" && root.is_empty() => "/openai/v1/chat/completions".into(),
+            Api::Chat => format!("{root}/chat/completions"),
+            Api::Responses => format!("{root}/responses"),
+            Api::Anthropic => format!("{}/v1/messages", root.trim_end_matches("/v1")),
+            Api::Gemini => {
+                let (root, model) = (root.trim_end_matches("/v1beta"), self.model.trim_start_matches("models/"));
+                format!("{root}/v1beta/models/{model}:streamGenerateContent")
+            }
+        };
+        url.set_path(&path);
+        if self.preset.api == Api::Gemini {
+            url.query_pairs_mut().append_pair("alt", "sse");
+        }
+        Ok(url)
+    }
+
+    fn headers(&self) -> Result<HeaderMap, ModelError> {
+        let mut headers = HeaderMap::new();
+        let (name, scheme) = match self.preset.api {
+            Api::Anthropic => {
+                headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+                ("x-api-key", "")
+            }
+            Api::Gemini => ("x-goog-api-key", ""),
+            Api::Chat if self.preset.name == "azure" => ("api-key", ""),
+            Api::Chat | Api::Responses => ("authorization", "Bearer "),
+        };
+        if let Some(key) = &self.key {
+            let invalid =
+                |_| ModelError::new(format!("the key for {} holds a control character: copy it again", self.name()));
+            let mut value = HeaderValue::from_str(&format!("{scheme}{key}")).map_err(invalid)?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+}

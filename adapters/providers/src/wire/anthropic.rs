@@ -1,0 +1,180 @@
+//! Anthropic Messages.
+
+use rolecast_core::Usage;
+use rolecast_core::model::{Message, Progress, Reply, Role, ToolCall};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{Extra, Format, List, Options, Piece, adapt, count, keep_native, native, piece, text_of, write_text};
+use crate::failure::Failure;
+
+const FORMAT: &str = "anthropic";
+/// The API wants a limit. Current models take the first, and every model the second.
+const OUTPUT_TOKENS: (u32, u32) = (32_000, 4096);
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    settings: Value,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    tools: List<'a>,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    system: List<'a>,
+    messages: Vec<Turn<'a>>,
+}
+
+#[derive(Serialize)]
+struct Turn<'a> {
+    role: &'static str,
+    content: List<'a>,
+}
+
+fn encode(message: &Message) -> Vec<Piece> {
+    // The API refuses a text block that is blank.
+    let text = (!message.content.trim().is_empty()).then(|| json!({ "type": "text", "text": message.content }));
+    let images = message.images.iter().map(|image| {
+        json!({ "type": "image", "source": { "type": "base64", "media_type": image.media_type, "data": image.data } })
+    });
+    let mut calls = message.calls.iter().map(|call| {
+        json!({ "type": "tool_use", "id": id(&call.id), "name": adapt::name(&call.name), "input": adapt::arguments_value(call) })
+    });
+    let blocks: Vec<_> = match (message.role, native(message, FORMAT).and_then(Value::as_array)) {
+        (Role::User, _) => text.into_iter().chain(images).collect(),
+        (Role::Tool, _) => {
+            let (id, content) =
+                (id(message.call_id.as_deref().unwrap_or_default()), Vec::from_iter(text.into_iter().chain(images)));
+            vec![json!({ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": message.is_error })]
+        }
+        (Role::Assistant, None) => text.into_iter().chain(calls).collect(),
+        (Role::Assistant, Some(kept)) => {
+            let restore = |block: &Value| match text_of(&block["type"]) {
+                "tool_use" => calls.next(),
+                "text" if text_of(&block["text"]).trim().is_empty() => None,
+                _ => Some(block.clone()),
+            };
+            kept.iter().filter_map(restore).collect()
+        }
+    };
+    blocks.iter().map(piece).collect()
+}
+
+/// Ids from another provider may hold characters that this one refuses.
+fn id(id: &str) -> String {
+    adapt::name(id).into_owned()
+}
+
+#[derive(Default)]
+pub(crate) struct Anthropic {
+    text: String,
+    /// Each block with its index, and the JSON text of its input.
+    blocks: Vec<(Value, Map<String, Value>, String)>,
+    usage: Map<String, Value>,
+    stop_reason: Option<String>,
+    stopped: bool,
+}
+
+impl Format for Anthropic {
+    type Event = Value;
+
+    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
+        let default_tokens = if options.sends(Extra::LongOutput) { OUTPUT_TOKENS.0 } else { OUTPUT_TOKENS.1 };
+        let mut settings = json!({ "model": options.model, "stream": true, "max_tokens": options.max_output_tokens.unwrap_or(default_tokens) });
+        if let Some(temperature) = options.temperature() {
+            settings["temperature"] = temperature.min(1.0).into();
+        }
+        if let Some(schema) = options.output_schema() {
+            settings["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
+        }
+        // One mark after the system prompt serves every run of the skill. The one on the request follows the last
+        // message by itself, so that no message ever changes.
+        let (caching, mark) = (options.sends(Extra::Caching), json!({ "type": "ephemeral" }));
+        let encode_system = |text: &String| match caching {
+            true => vec![piece(&json!({ "type": "text", "text": text, "cache_control": mark }))],
+            false => vec![piece(&json!({ "type": "text", "text": text }))],
+        };
+        let system = Some(options.request.system).filter(|system| !system.is_empty());
+        let system = List(Vec::from_iter(
+            system.map(|system| system.wire(if caching { FORMAT } else { "uncached" }, encode_system)),
+        ));
+        if caching {
+            settings["cache_control"] = mark;
+        }
+        let tool = |name: &str, description: &str, schema| json!({ "name": name, "description": description, "input_schema": schema });
+        let turns = options.turns(|message| options.pieces(FORMAT, message, encode)).into_iter();
+        let messages = turns
+            .map(|(by_model, content)| Turn { role: if by_model { "assistant" } else { "user" }, content })
+            .collect();
+        Body { settings, tools: options.tools(FORMAT, tool), system, messages }
+    }
+
+    fn absorb(&mut self, mut event: Value, progress: Progress<'_>) -> Result<(), Failure> {
+        // Counts are totals so far, so a later one replaces an earlier one.
+        let counts = [&event["message"]["usage"], &event["usage"]].into_iter().filter_map(Value::as_object).flatten();
+        self.usage
+            .extend(counts.filter(|(_, value)| count(value) > 0).map(|(key, value)| (key.clone(), value.clone())));
+        match text_of(&event["type"]) {
+            _ if !event["error"].is_null() => return Err(Failure::in_stream(&event["error"])),
+            "content_block_start" => {
+                write_text(&mut self.text, text_of(&event["content_block"]["text"]), progress);
+                if let Value::Object(block) = event["content_block"].take() {
+                    self.blocks.push((event["index"].take(), block, String::new()));
+                }
+            }
+            "content_block_delta" => {
+                let delta = &event["delta"];
+                write_text(&mut self.text, text_of(&delta["text"]), progress);
+                let at = self
+                    .blocks
+                    .iter()
+                    .rposition(|(index, ..)| *index == event["index"])
+                    .or(self.blocks.len().checked_sub(1));
+                let Some((_, block, input)) = at.map(|at| &mut self.blocks[at]) else { return Ok(()) };
+                input.push_str(text_of(&delta["partial_json"]));
+                for field in ["text", "thinking", "signature"].into_iter().filter(|field| delta[field].is_string()) {
+                    match block.entry(field).or_insert(Value::Null) {
+                        Value::String(kept) => kept.push_str(text_of(&delta[field])),
+                        empty => *empty = delta[field].clone(),
+                    }
+                }
+            }
+            "message_delta" => {
+                self.stop_reason = event["delta"]["stop_reason"].as_str().map(Into::into).or(self.stop_reason.take())
+            }
+            "message_stop" => self.stopped = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self, _: bool) -> Result<Reply, Failure> {
+        let truncated = match self.stop_reason.as_deref() {
+            _ if !self.stopped => return Err(Failure::cut()),
+            Some(reason @ "refusal") => return Err(Failure::filtered(reason)),
+            reason => matches!(reason, Some("max_tokens" | "model_context_window_exceeded")),
+        };
+        let (mut calls, mut blocks) = (Vec::new(), Vec::new());
+        for (_, block, input) in self.blocks {
+            let block = Value::Object(block);
+            if block["type"] == "tool_use" {
+                let arguments =
+                    if input.is_empty() && block["input"].is_object() { block["input"].to_string() } else { input };
+                calls.push(ToolCall {
+                    id: text_of(&block["id"]).into(),
+                    name: text_of(&block["name"]).into(),
+                    arguments,
+                });
+            }
+            blocks.push(block);
+        }
+        let mut message = Message::assistant(self.text, calls);
+        if blocks.iter().any(|block| block["type"] != "text" && block["type"] != "tool_use") {
+            keep_native(&mut message, FORMAT, blocks);
+        }
+        let tokens = |key: &str| self.usage.get(key).map_or(0, count);
+        let cached = tokens("cache_read_input_tokens");
+        let input = tokens("input_tokens").saturating_add(tokens("cache_creation_input_tokens")).saturating_add(cached);
+        let mut usage = Usage::new(input, tokens("output_tokens"));
+        usage.cached_tokens = cached;
+        Ok(Reply { message, usage, truncated })
+    }
+}

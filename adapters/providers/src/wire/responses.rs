@@ -1,0 +1,138 @@
+//! OpenAI Responses, stateless: the server stores nothing, and reasoning comes back encrypted.
+
+use rolecast_core::Usage;
+use rolecast_core::model::{Message, Progress, Reply, Role, ToolCall};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    Extra, Format, List, Options, Piece, adapt, count, data_url, keep_native, native, piece, text_of, write_text,
+};
+use crate::failure::Failure;
+
+const FORMAT: &str = "responses";
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    settings: Value,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    tools: List<'a>,
+    input: List<'a>,
+}
+
+fn encode(message: &Message) -> Vec<Piece> {
+    let content = || match &message.images[..] {
+        [] => Value::from(message.content.as_str()),
+        images => {
+            let images = images.iter().map(|image| json!({ "type": "input_image", "image_url": data_url(image) }));
+            [json!({ "type": "input_text", "text": message.content })].into_iter().chain(images).collect()
+        }
+    };
+    let mut calls = message.calls.iter().map(|call| {
+        json!({ "type": "function_call", "call_id": call.id, "name": adapt::name(&call.name), "arguments": adapt::arguments(call) })
+    });
+    let items: Vec<_> = match (message.role, native(message, FORMAT).and_then(Value::as_array)) {
+        (Role::User, _) => vec![json!({ "role": "user", "content": content() })],
+        (Role::Tool, _) => {
+            vec![json!({ "type": "function_call_output", "call_id": message.call_id, "output": content() })]
+        }
+        (Role::Assistant, None) => {
+            let text = json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": message.content }] });
+            (!message.content.is_empty()).then_some(text).into_iter().chain(calls).collect()
+        }
+        (Role::Assistant, Some(kept)) => {
+            let restore = |item: &Value| {
+                let mut item = item.clone();
+                // A reasoning item is tied to the id of the item after it.
+                if item["type"] == "function_call" {
+                    item.as_object_mut()?.extend(calls.next()?.as_object()?.clone());
+                }
+                Some(item)
+            };
+            kept.iter().filter_map(restore).collect()
+        }
+    };
+    items.iter().map(piece).collect()
+}
+
+#[derive(Default)]
+pub(crate) struct Responses {
+    streamed: String,
+    items: Vec<Value>,
+    response: Option<Value>,
+}
+
+impl Format for Responses {
+    type Event = Value;
+
+    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
+        let mut settings = json!({ "model": options.model, "stream": true, "store": false });
+        if options.sends(Extra::Reasoning) {
+            settings["include"] = json!(["reasoning.encrypted_content"]);
+        }
+        if let Some(temperature) = options.temperature() {
+            settings["temperature"] = temperature.into();
+        }
+        if let Some(tokens) = options.max_output_tokens {
+            settings["max_output_tokens"] = tokens.into();
+        }
+        if let Some(schema) = options.output_schema() {
+            settings["text"] =
+                json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": false } });
+        }
+        // Strict mode, the default here, would make every optional argument required.
+        let tool = |name: &str, description: &str, parameters| json!({ "type": "function", "name": name, "description": description, "parameters": parameters, "strict": false });
+        let system = Some(options.request.system).filter(|system| !system.is_empty());
+        let system =
+            system.map(|system| system.wire(FORMAT, |text| vec![piece(&json!({ "role": "system", "content": text }))]));
+        let messages = options.request.messages.iter().map(|message| options.pieces(FORMAT, message, encode));
+        Body { settings, tools: options.tools(FORMAT, tool), input: List(system.into_iter().chain(messages).collect()) }
+    }
+
+    /// Only whole items count, since servers differ in which of the events in between they send.
+    fn absorb(&mut self, mut event: Value, progress: Progress<'_>) -> Result<(), Failure> {
+        match text_of(&event["type"]) {
+            _ if !event["error"].is_null() => return Err(Failure::in_stream(&event["error"])),
+            "error" => return Err(Failure::in_stream(&event)),
+            "response.failed" => return Err(Failure::in_stream(&event["response"]["error"])),
+            "response.output_text.delta" | "response.refusal.delta" => {
+                write_text(&mut self.streamed, text_of(&event["delta"]), progress)
+            }
+            "response.output_item.done" => self.items.push(event["item"].take()),
+            "response.completed" | "response.incomplete" => self.response = Some(event["response"].take()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self, _: bool) -> Result<Reply, Failure> {
+        let response = self.response.ok_or_else(Failure::cut)?;
+        let reason = text_of(&response["incomplete_details"]["reason"]);
+        if reason == "content_filter" {
+            return Err(Failure::filtered(reason));
+        }
+        let items = response["output"]
+            .as_array()
+            .filter(|output| output.len() > self.items.len())
+            .cloned()
+            .unwrap_or(self.items);
+        let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
+        let calls = of_type("function_call").map(|item| ToolCall {
+            id: text_of(&item["call_id"]).into(),
+            name: text_of(&item["name"]).into(),
+            arguments: item["arguments"].as_str().map_or_else(|| item["arguments"].to_string(), Into::into),
+        });
+        let parts = of_type("message").filter_map(|item| item["content"].as_array()).flatten();
+        let text =
+            if self.streamed.is_empty() { parts.map(|part| text_of(&part["text"])).collect() } else { self.streamed };
+        let mut message = Message::assistant(text, calls.collect());
+        if items.iter().any(|item| item["type"] == "reasoning" || !item["phase"].is_null()) {
+            keep_native(&mut message, FORMAT, items);
+        }
+        let counts = &response["usage"];
+        let mut usage = Usage::new(count(&counts["input_tokens"]), count(&counts["output_tokens"]));
+        usage.cached_tokens = count(&counts["input_tokens_details"]["cached_tokens"]);
+        Ok(Reply { message, usage, truncated: !reason.is_empty() || response["status"] == "incomplete" })
+    }
+}

@@ -1,0 +1,117 @@
+use std::fmt;
+
+use super::rule::Wildcard;
+
+/// Joins words for matching, so that a space inside a quoted word is not a word boundary.
+const BOUNDARY: &str = "\0";
+
+/// One simple command of a shell line.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Command {
+    /// Its words as written, leading assignments included.
+    pub words: Vec<Word>,
+    /// The positions of the words that may name a program: after the assignments, and after a wrapper such as `env`.
+    pub programs: Vec<usize>,
+}
+
+/// A word of a [`Command`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Word {
+    /// The word without its quotes. Expansions stay as written.
+    pub text: String,
+    /// False if the shell expands it, so that its value is not known.
+    pub literal: bool,
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let needs_quotes = |c: char| c.is_whitespace() || matches!(c, '\'' | '"' | '\\' | '#');
+        let quoted = self.words.iter().map(|Word { text, .. }| match text.is_empty() || text.contains(needs_quotes) {
+            true => format!("'{}'", text.replace('\'', r"'\''")),
+            false => text.clone(),
+        });
+        f.write_str(&quoted.collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// How sure it is that a restriction speaks of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Match {
+    No,
+    Maybe,
+    Yes,
+}
+
+impl From<bool> for Match {
+    fn from(matched: bool) -> Self {
+        if matched { Self::Yes } else { Self::No }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct CommandPattern {
+    /// Each way in which the whole command may read.
+    forms: Vec<Wildcard>,
+    /// The words that a restriction looks for, in order.
+    words: Vec<Wildcard>,
+}
+
+impl CommandPattern {
+    pub(super) fn new(pattern: &str) -> Result<Self, String> {
+        let prefix = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *"));
+        let words = shlex::split(prefix.unwrap_or(pattern)).ok_or("a quote is not closed")?;
+        let stem = words.join(BOUNDARY);
+        let mut forms = vec![Wildcard::new(&stem)];
+        forms.extend(prefix.map(|_| Wildcard::new(&format!("{stem}{BOUNDARY}*"))));
+        // Scripts are often named `test:unit`, so `npm run test:*` also means what it says.
+        let colon = pattern.ends_with(":*") && words.len() > 1;
+        forms.extend(colon.then(|| Wildcard::new(&format!("{stem}:*"))));
+        let mut words: Vec<_> = words.iter().map(String::as_str).collect();
+        if let Some(program) = words.first_mut() {
+            *program = file_name(program);
+        }
+        let words = words.into_iter().enumerate().filter(|(at, word)| *at == 0 || *word != "*");
+        Ok(Self { forms, words: words.map(|(_, word)| Wildcard::new(word)).collect() })
+    }
+
+    /// The reading for grants and `allow`: the command as written.
+    pub(super) fn matches(&self, command: &Command) -> bool {
+        self.matches_words(command.words.iter().map(|word| word.text.as_str()))
+    }
+
+    /// The reading for `deny` and `ask`: past assignments, folders and wrappers, with other words between.
+    pub(super) fn may_match(&self, command: &Command) -> Match {
+        let from = |&start: &usize| self.may_match_from(command.words.get(start..).unwrap_or_default());
+        command.programs.iter().map(from).fold(self.matches(command).into(), Match::max)
+    }
+
+    fn matches_words<'a>(&self, words: impl Iterator<Item = &'a str>) -> bool {
+        let line = words.collect::<Vec<_>>().join(BOUNDARY);
+        self.forms.iter().any(|form| form.matches(&line))
+    }
+
+    fn may_match_from(&self, words: &[Word]) -> Match {
+        let (Some((program, arguments)), Some((wanted, rest))) = (words.split_first(), self.words.split_first()) else {
+            return Match::No;
+        };
+        let name = file_name(&program.text);
+        if !wanted.matches(name) {
+            return if program.literal { Match::No } else { Match::Maybe };
+        }
+        let texts = arguments.iter().map(|word| word.text.as_str());
+        let mut remaining = texts.clone();
+        if rest.iter().all(|wanted| remaining.any(|word| wanted.matches(word)))
+            || self.matches_words(std::iter::once(name).chain(texts))
+        {
+            Match::Yes
+        } else if arguments.iter().any(|word| !word.literal) {
+            Match::Maybe
+        } else {
+            Match::No
+        }
+    }
+}
+
+fn file_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
+}

@@ -1,0 +1,84 @@
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use super::command::Match;
+use super::{Access, Layer, Need, Rule};
+
+/// What one frame may ask for.
+#[derive(Debug, Default)]
+pub(crate) struct Grant {
+    /// The skills' own rules, with the operator's additions.
+    pub declared: Vec<Rule>,
+    /// The caller's grant, for a skill that declares none.
+    pub inherited: Option<Arc<Grant>>,
+    /// The frame's delegates, which no child inherits.
+    pub delegates: Vec<Rule>,
+    /// The tools of its hooks and of its own servers, which no child inherits either.
+    pub equipment: OnceLock<Vec<Rule>>,
+    /// The skills' own folders, which they may read.
+    pub folders: Vec<PathBuf>,
+    pub disallowed: Vec<Rule>,
+    /// Set at the root.
+    pub direct: Option<Vec<Rule>>,
+}
+
+impl Grant {
+    /// The layer that does not let the frame ask for this, if any.
+    pub(super) fn refuses(&self, tool: &str, need: &Need, declared: bool, anchor: Option<&Path>) -> Option<Layer> {
+        let own_file = matches!(&need.access, Access::Read(place)
+            if tool == "read" && self.folders.iter().any(|folder| place.real.starts_with(folder)));
+        self.refuses_by(declared || own_file, true, &|rule| rule.permits(tool, need, anchor))
+    }
+
+    pub(super) fn offers(&self, tool: &str, has_files: bool) -> bool {
+        let taken_out = self.exclusions().any(|rule| rule.names(tool) && rule.pattern().is_none());
+        !taken_out && self.refuses_by(has_files && tool == "read", true, &|rule| rule.offers(tool)).is_none()
+    }
+
+    /// Whether any tool of this MCP server could be in the grant.
+    pub(super) fn reaches(&self, server: &str) -> bool {
+        self.refuses_by(false, true, &|rule| rule.reaches(server)).is_none()
+    }
+
+    fn refuses_by(&self, implied: bool, own_frame: bool, fits: &dyn Fn(&Rule) -> bool) -> Option<Layer> {
+        if self.direct.as_ref().is_some_and(|direct| !direct.iter().any(fits)) {
+            return Some(Layer::Direct);
+        }
+        let mut personal = self.delegates.iter().chain(self.equipment.get().into_iter().flatten());
+        if implied || self.declared.iter().any(fits) || (own_frame && personal.any(fits)) {
+            return None;
+        }
+        self.inherited.as_ref().map_or(Some(Layer::Grant), |caller| caller.refuses_by(false, false, fits))
+    }
+
+    /// The `disallowedTools` of this frame, and of the callers that it inherits from.
+    pub(crate) fn exclusions(&self) -> impl Iterator<Item = &Rule> {
+        std::iter::successors(Some(self), |grant| grant.inherited.as_deref()).flat_map(|grant| &grant.disallowed)
+    }
+
+    pub(super) fn excluded_by(&self, tool: &str, need: &Need, anchor: Option<&Path>) -> Option<&Rule> {
+        // Taking `edit` out of a grant leaves `write` in it, unlike denying a path.
+        let applies = |rule: &&Rule| rule.pattern().is_some() || rule.names(tool);
+        self.exclusions().filter(applies).find(|rule| rule.restricts(tool, need, anchor) != Match::No)
+    }
+
+    /// Rules that permit no more than a child would inherit, before exclusions.
+    pub(crate) fn heritable(&self) -> Vec<Rule> {
+        let mut rules = self.declared.clone();
+        rules.extend(self.inherited.iter().flat_map(|caller| caller.heritable()));
+        self.direct.as_ref().map_or(rules.clone(), |direct| intersect(&rules, direct))
+    }
+}
+
+/// Rules that permit only what both lists do.
+pub(crate) fn intersect(first: &[Rule], second: &[Rule]) -> Vec<Rule> {
+    let mut both = Vec::new();
+    for (rules, bounds) in [(first, second), (second, first)] {
+        for rule in rules {
+            if bounds.iter().any(|bound| bound.contains(rule)) && !both.contains(rule) {
+                both.push(rule.clone());
+            }
+        }
+    }
+    both
+}

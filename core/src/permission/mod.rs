@@ -1,0 +1,23 @@
+//! What a call may touch, and the one check that decides it.
+//!
+//! A tool says what a call needs ([`Need`]). The frame's grant, the root's direct rules and the operator's
+//! [`Policy`] then give a [`Verdict`]. Nothing here reads a file: tools resolve paths and parse shell lines first.
+
+mod check;
+mod command;
+mod grant;
+mod need;
+mod path;
+mod policy;
+mod rule;
+mod verdict;
+
+pub(crate) use check::Guard;
+pub use command::{Command, Word};
+pub(crate) use grant::{Grant, intersect};
+pub use need::{Access, Need};
+pub use path::{Anchors, Place};
+pub use policy::{Decision, Policy};
+pub use rule::{Rule, RuleError, canonical_tool_name};
+pub(crate) use verdict::refusal;
+pub use verdict::{Layer, Objection, Verdict};

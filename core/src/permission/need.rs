@@ -1,0 +1,109 @@
+use super::{Command, Place};
+
+/// One thing that a call would touch.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Access {
+    /// The tool as a whole: only a rule without a pattern permits it.
+    Call,
+    /// Showing a file or folder.
+    Read(Place),
+    /// Changing a file.
+    Write(Place),
+    /// An argument that patterns match as text, such as a search pattern.
+    Text(String),
+    /// One simple command of a shell line.
+    Command(Command),
+    /// Shell code whose effect cannot be told from its text.
+    Opaque(String),
+    /// A request to a host, in lower case, and port.
+    Host(String, u16),
+    /// Calling or loading a skill.
+    Skill(String),
+}
+
+/// An [`Access`], and how much permission it takes.
+#[derive(Clone, Debug)]
+pub struct Need {
+    pub(crate) access: Access,
+    pub(crate) weight: Weight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Weight {
+    Required,
+    Free,
+    Incidental,
+    Redirection,
+}
+
+impl Need {
+    /// Every layer must permit it.
+    pub fn required(access: Access) -> Self {
+        Self { access, weight: Weight::Required }
+    }
+
+    /// A harmless command: it needs no rule of its own beside a permitted one.
+    pub fn free(command: Command) -> Self {
+        Self { access: Access::Command(command), weight: Weight::Free }
+    }
+
+    /// Needs no rule, but `deny` and `ask` rules and protected paths still hold. An edit reads its file this way.
+    pub fn incidental(access: Access) -> Self {
+        Self { access, weight: Weight::Incidental }
+    }
+
+    /// A shell redirection: permitted by a bare rule for the shell, or as a `read` or `write` of its target.
+    pub fn redirection(access: Access) -> Self {
+        Self { access, weight: Weight::Redirection }
+    }
+
+    /// What would be touched.
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    pub(crate) fn stands_for_call(&self) -> bool {
+        matches!(self.weight, Weight::Required | Weight::Free)
+    }
+
+    pub(crate) fn place(&self) -> Option<&Place> {
+        match &self.access {
+            Access::Read(place) | Access::Write(place) => Some(place),
+            _ => None,
+        }
+    }
+
+    /// The tool whose rules speak of this need, when `tool` makes the call.
+    pub(crate) fn judged_as<'a>(&self, tool: &'a str) -> &'a str {
+        match (&self.access, self.weight) {
+            (Access::Read(_), Weight::Redirection | Weight::Incidental) => "read",
+            (Access::Write(_), Weight::Redirection | Weight::Incidental) => "write",
+            (Access::Skill(_), _) if !matches!(tool, "task" | "parallel_task" | "run_team") => "Skill",
+            _ => tool,
+        }
+    }
+
+    /// The narrowest rule that permits this need.
+    pub(crate) fn rule(&self, tool: &str, anchor: Option<&std::path::Path>) -> String {
+        let tool = self.judged_as(tool);
+        match &self.access {
+            Access::Call | Access::Opaque(_) => tool.to_owned(),
+            Access::Read(place) | Access::Write(place) => format!("{tool}({})", place.pattern(anchor)),
+            Access::Text(text) | Access::Skill(text) => format!("{tool}({text})"),
+            Access::Command(command) => format!("{tool}({command})"),
+            Access::Host(host, _) => format!("{tool}(domain:{host})"),
+        }
+    }
+}
+
+/// The needs that a layer leaves unpermitted, given its verdict on each one alone.
+pub(super) fn unpermitted(needs: &[Need], permits: impl Fn(&Need) -> bool) -> Vec<&Need> {
+    let weighs = |need: &&Need| matches!(need.weight, Weight::Required | Weight::Redirection);
+    let mut missing: Vec<_> = needs.iter().filter(weighs).filter(|need| !permits(need)).collect();
+    let mut free = needs.iter().filter(|need| need.weight == Weight::Free);
+    if !needs.iter().any(|need| need.weight == Weight::Required) && !free.clone().any(&permits) {
+        missing.extend(free.next());
+    }
+    missing
+}

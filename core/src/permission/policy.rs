@@ -1,0 +1,84 @@
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Rule, RuleError};
+use crate::split_rules;
+
+/// What a policy says of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    /// It runs.
+    Allow,
+    /// It runs if somebody approves.
+    Ask,
+    /// It is refused.
+    Deny,
+}
+
+impl FromStr for Decision {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "allow" => Ok(Self::Allow),
+            "ask" => Ok(Self::Ask),
+            "deny" => Ok(Self::Deny),
+            _ => Err(format!("'{text}' is not allow, ask or deny")),
+        }
+    }
+}
+
+/// The operator's rules, which hold for the whole tree: `deny` beats `ask` beats `allow` beats the default.
+///
+/// ```
+/// # use rolecast_core::Policy;
+/// let policy = Policy::default().allow("bash(cargo *), edit(src/**)")?.deny("bash(cargo publish *)")?;
+/// # Ok::<(), rolecast_core::permission::RuleError>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// Calls that run unasked.
+    pub allow: Vec<Rule>,
+    /// Calls that need approval.
+    pub ask: Vec<Rule>,
+    /// Calls that never run.
+    pub deny: Vec<Rule>,
+    /// For calls that no rule matches. When unset, a tool is allowed unless it needs confirmation.
+    pub default: Option<Decision>,
+}
+
+impl Rule {
+    /// Reads a list of rules, split on commas or else on spaces.
+    pub fn parse_list(list: &str) -> Result<Vec<Self>, RuleError> {
+        split_rules(list).into_iter().map(str::parse).collect()
+    }
+}
+
+impl Policy {
+    /// Adds a list of `allow` rules.
+    pub fn allow(mut self, rules: &str) -> Result<Self, RuleError> {
+        self.allow.extend(Rule::parse_list(rules)?);
+        Ok(self)
+    }
+
+    /// Adds a list of `ask` rules.
+    pub fn ask(mut self, rules: &str) -> Result<Self, RuleError> {
+        self.ask.extend(Rule::parse_list(rules)?);
+        Ok(self)
+    }
+
+    /// Adds a list of `deny` rules.
+    pub fn deny(mut self, rules: &str) -> Result<Self, RuleError> {
+        self.deny.extend(Rule::parse_list(rules)?);
+        Ok(self)
+    }
+
+    /// Sets the decision for calls that no rule matches.
+    #[must_use]
+    pub fn otherwise(self, decision: Decision) -> Self {
+        Self { default: Some(decision), ..self }
+    }
+}

@@ -1,0 +1,74 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Decision;
+
+/// Where an objection comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Layer {
+    /// What the skill declares.
+    Grant,
+    /// The operator's rules for the root frame.
+    Direct,
+    /// The operator's rules for the whole tree.
+    Policy,
+    /// The caller's role.
+    Role,
+    /// A delegate's settings.
+    Delegate,
+    /// The bounds of the workspace, and its protected paths.
+    Workspace,
+}
+
+/// One reason why a call cannot simply run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Objection {
+    /// The layer that objects.
+    pub layer: Layer,
+    /// Whether it asks or denies.
+    pub decision: Decision,
+    /// The part of the call that it objects to, as a rule.
+    pub subject: String,
+    /// The rule that matched, if one did.
+    pub rule: Option<String>,
+    /// The cause, in words.
+    pub reason: String,
+    /// The option of the command that would lift it.
+    pub remedy: Option<String>,
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", format!("{:?}", self.layer).to_lowercase(), self.reason)?;
+        self.remedy.iter().try_for_each(|remedy| write!(f, " (the operator can pass {remedy})"))
+    }
+}
+
+/// The outcome of the permission check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The strictest decision of any layer.
+    pub decision: Decision,
+    /// The objections that have that decision.
+    pub objections: Vec<Objection>,
+}
+
+impl From<Vec<Objection>> for Verdict {
+    fn from(mut objections: Vec<Objection>) -> Self {
+        let decision = objections.iter().map(|objection| objection.decision).max().unwrap_or(Decision::Allow);
+        objections.retain(|objection| objection.decision == decision);
+        objections.dedup_by(|a, b| a.reason == b.reason);
+        Self { decision, objections }
+    }
+}
+
+/// What the model is told of a refused call.
+pub(crate) fn refusal(tool: &str, reasons: impl IntoIterator<Item: ToString>) -> String {
+    let reasons: Vec<_> = reasons.into_iter().map(|reason| reason.to_string()).collect();
+    format!("Tool '{tool}' is blocked by permission policy: {}", reasons.join("; "))
+}

@@ -1,0 +1,153 @@
+//! Arguments, variables and inline commands in a skill's text.
+//!
+//! Commands are found before anything is substituted, and nothing substituted is scanned again, so neither an
+//! argument nor a command's output can add a command.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::plain;
+use crate::Skill;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Piece {
+    Text(String),
+    Command(String),
+}
+
+pub(super) struct Values<'a> {
+    pub skill: &'a Skill,
+    pub task: &'a str,
+    pub workspace: Option<&'a Path>,
+    pub run_id: &'a str,
+}
+
+pub(super) fn pieces(values: &Values<'_>) -> Vec<Piece> {
+    let fill = |(text, is_command): (&str, bool)| match values.substitute(text, is_command) {
+        Some(command) if is_command => Piece::Command(command),
+        Some(text) => Piece::Text(text),
+        None => Piece::Text(format!("[`{text}` was not run: its argument cannot be quoted safely there.]")),
+    };
+    split(&values.skill.system_prompt).into_iter().map(fill).collect()
+}
+
+/// The commands that a prompt runs at activation, as written.
+pub(crate) fn inline_commands(prompt: &str) -> Vec<&str> {
+    split(prompt).into_iter().filter_map(|(text, is_command)| is_command.then_some(text)).collect()
+}
+
+/// Cuts a prompt at ``!`command` `` after white space, and at blocks fenced with ` ```! `.
+fn split(prompt: &str) -> Vec<(&str, bool)> {
+    let (mut pieces, mut taken) = (Vec::new(), 0);
+    for (at, _) in prompt.match_indices('!') {
+        let Some(before) = prompt.get(taken..at) else { continue };
+        let after = &prompt[at + 1..];
+        let opens = |before: &str| before.chars().next_back().map_or(taken == 0, char::is_whitespace);
+        let (text, found) = match (before.strip_suffix("```"), after.strip_prefix('`')) {
+            (Some(text), _) if opens(text) && after.starts_with('\n') => (text, after.split_once("\n```")),
+            (_, Some(code)) if opens(before) => (before, code.split_once('`').filter(|(code, _)| !code.contains('\n'))),
+            _ => continue,
+        };
+        if let Some((command, rest)) = found.filter(|(command, _)| !command.trim().is_empty()) {
+            pieces.extend([(text, false), (command.trim(), true)]);
+            taken = prompt.len() - rest.len();
+        }
+    }
+    pieces.push((&prompt[taken..], false));
+    pieces
+}
+
+impl Values<'_> {
+    fn substitute(&self, text: &str, in_shell: bool) -> Option<String> {
+        let (mut filled, mut taken) = (String::with_capacity(text.len()), 0);
+        for (at, _) in text.match_indices(['$', '{']) {
+            let Some(before) = text.get(taken..at) else { continue };
+            let Some((value, rest)) = self.placeholder(&text[at..]) else { continue };
+            filled += before;
+            filled += &if in_shell { quoted(&value, &text[..at])? } else { value };
+            taken = text.len() - rest.len();
+        }
+        Some(filled + &text[taken..])
+    }
+
+    /// The value of the placeholder that `text` starts with, and the text after it.
+    fn placeholder<'t>(&self, text: &'t str) -> Option<(String, &'t str)> {
+        let word = |text: &'t str| {
+            text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len()))
+        };
+        let closed = |inner: &'t str, close| {
+            let end = inner.find(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '-' | '.' | ' '))?;
+            Some((inner[..end].trim(), inner[end..].strip_prefix(close)?))
+        };
+        if let Some(inner) = text.strip_prefix("{{") {
+            let (name, rest) = closed(inner, "}}")?;
+            Some((plain(self.skill.variables.get(name)?), rest))
+        } else if let Some(inner) = text.strip_prefix("${") {
+            let (name, rest) = closed(inner, "}")?;
+            Some((self.value(name).or_else(|| self.skill.variables.get(name).map(plain))?, rest))
+        } else if let Some(inner) = text.strip_prefix("$ARGUMENTS[") {
+            let (index, rest) = closed(inner, "]")?;
+            Some((self.argument(index.parse().ok()?).unwrap_or_default(), rest))
+        } else if let Some(rest) = text.strip_prefix("{baseDir}") {
+            Some((self.value("CLAUDE_SKILL_DIR")?, rest))
+        } else {
+            let (name, rest) = word(text.strip_prefix('$')?);
+            Some((self.value(name)?, rest))
+        }
+    }
+
+    fn value(&self, name: &str) -> Option<String> {
+        let (skill, path) = (self.skill, |path: Option<&Path>| Some(path?.display().to_string()));
+        let folder = || skill.folder.as_deref().or_else(|| skill.source.as_ref()?.parent());
+        match name {
+            "ARGUMENTS" => Some(self.task.into()),
+            "CLAUDE_SKILL_DIR" | "SKILL_DIR" => path(folder()),
+            "CLAUDE_PLUGIN_ROOT" => path(skill.plugin_root.as_deref()),
+            "CLAUDE_PROJECT_DIR" => path(self.workspace),
+            "CLAUDE_SESSION_ID" => Some(self.run_id.into()),
+            // Elsewhere `$1` is a price or a field of awk.
+            _ if !skill.metadata.contains_key("arguments") && !skill.metadata.contains_key("argument-hint") => None,
+            _ => {
+                let mut names = skill.metadata.get("arguments").and_then(Value::as_array).into_iter().flatten();
+                match names.position(|declared| declared == name) {
+                    Some(index) => Some(self.argument(index).unwrap_or_default()),
+                    None => self.argument(name.parse().ok()?),
+                }
+            }
+        }
+    }
+
+    /// A word of the task. Quotes group words, as in a shell, where they pair up.
+    fn argument(&self, index: usize) -> Option<String> {
+        let quoted = self.task.contains(['"', '\'']).then(|| shlex::split(self.task)).flatten();
+        quoted.map_or_else(
+            || self.task.split_whitespace().nth(index).map(Into::into),
+            |words| words.into_iter().nth(index),
+        )
+    }
+}
+
+/// `value` as text for the shell, after the code `before`. None where the quoting in force cannot be told.
+fn quoted(value: &str, before: &str) -> Option<String> {
+    if value.chars().all(|c| c.is_alphanumeric() || "_-./:=@,+%".contains(c)) {
+        return Some(value.into());
+    }
+    if ["$(", "`", "<<", "$'", "#", "((", "[["].iter().any(|nesting| before.contains(nesting))
+        || before.ends_with(['\\', '$'])
+    {
+        return None;
+    }
+    let (mut open, mut escaped) = (None, false);
+    for c in before.chars() {
+        match (c, open) {
+            _ if std::mem::take(&mut escaped) => {}
+            ('\\', None | Some('"')) => escaped = true,
+            ('\'' | '"', None) => open = Some(c),
+            _ if open == Some(c) => open = None,
+            _ => {}
+        }
+    }
+    let reopen = open.map(String::from).unwrap_or_default();
+    Some(format!("{reopen}'{}'{reopen}", value.replace('\'', r"'\''")))
+}

@@ -1,0 +1,41 @@
+//! The way of a run: a [`Runtime`] resolves skills to a plan, activates a frame, and turns the one loop.
+
+mod agent_loop;
+mod answer;
+mod approval;
+mod builder;
+mod caller;
+mod calls;
+mod compaction;
+mod confine;
+mod delegate;
+mod equipment;
+mod event;
+mod frame;
+mod launch;
+mod limits;
+mod options;
+mod outcome;
+mod resolve;
+mod runtime;
+mod session;
+mod tree;
+
+pub(crate) use agent_loop::{FrameResult, Task};
+pub(crate) use approval::Answer;
+pub use approval::{Approval, ApprovalRequest};
+pub use builder::RuntimeBuilder;
+pub use caller::Caller;
+pub use delegate::{Delegate, SkillRef};
+pub use equipment::{Activation, ToolServers};
+pub use event::{Event, EventKind, Events};
+pub(crate) use frame::{Frame, Setting};
+pub use limits::{Limit, Limits};
+pub(crate) use options::Brief;
+pub use options::Run;
+pub use outcome::{CallRecord, CallStatus, Ending, RunError, RunResult};
+pub use resolve::Faults;
+pub(crate) use resolve::Plan;
+pub use runtime::Runtime;
+pub use session::Session;
+pub(crate) use tree::Tree;

@@ -1,0 +1,74 @@
+use std::any::Any;
+
+use futures::future::BoxFuture;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{ToolContext, ToolError};
+use crate::model::Image;
+use crate::permission::{Access, Need};
+
+type Run = dyn FnOnce(ToolContext) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+type Preview = dyn Fn() -> String + Send + Sync;
+
+/// A call that is ready to run, and what it would touch.
+pub struct Action {
+    pub(crate) needs: Vec<Need>,
+    pub(crate) preview: Option<Box<Preview>>,
+    pub(crate) run: Box<Run>,
+}
+
+impl Action {
+    /// `run` is called only once `needs` are permitted. It must touch exactly those, not look them up again.
+    pub fn new<R, F>(mut needs: Vec<Need>, run: impl FnOnce(ToolContext) -> F + Send + Sync + 'static) -> Self
+    where
+        R: Into<Output>,
+        F: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        // A call that names nothing to permit must still pass every layer as its tool.
+        if !needs.iter().any(Need::stands_for_call) {
+            needs.push(Need::required(Access::Call));
+        }
+        let run: Box<Run> = Box::new(|context| Box::pin(async { run(context).await.map(Into::into) }));
+        Self { needs, preview: None, run }
+    }
+
+    /// Adds what a person should see before approving, such as a diff. It is made only when somebody is asked.
+    #[must_use]
+    pub fn preview(self, preview: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        Self { preview: Some(Box::new(preview)), ..self }
+    }
+
+    /// What the call would touch.
+    pub fn needs(&self) -> &[Need] {
+        &self.needs
+    }
+}
+
+/// What a call gives the model.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Output {
+    /// The text of the result.
+    pub text: String,
+    /// Pictures that go with it.
+    pub images: Vec<Image>,
+}
+
+impl Output {
+    pub(super) fn of<R: Serialize + 'static>(mut result: R) -> Result<Self, ToolError> {
+        if let Some(text) = (&mut result as &mut dyn Any).downcast_mut::<String>() {
+            return Ok(std::mem::take(text).into());
+        }
+        Ok(match serde_json::to_value(result)? {
+            Value::String(text) => text.into(),
+            other => other.to_string().into(),
+        })
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, images: Vec::new() }
+    }
+}

@@ -1,0 +1,63 @@
+use std::sync::Arc;
+
+use super::{Tool, ToolError};
+use crate::effects::Call;
+use crate::permission::{Access, Decision, Need, Objection};
+use crate::run::{Caller, Frame};
+use crate::{Skill, SkillDefinition};
+
+/// A running call's view of its frame.
+#[derive(Clone)]
+pub struct ToolContext {
+    pub(crate) frame: Arc<Frame>,
+    pub(crate) call: Arc<Call>,
+    pub(crate) tool: Tool,
+    /// What somebody approved for this call.
+    pub(crate) approved: Vec<Objection>,
+}
+
+impl ToolContext {
+    /// Who started the run.
+    pub fn caller(&self) -> &Caller {
+        &self.frame.tree.caller
+    }
+
+    /// Whether the call may also touch something that it came across, such as a file that a search found.
+    pub fn may_touch(&self, access: Access) -> bool {
+        let waived = |objection: &Objection| {
+            let for_whole_tool = objection.rule.as_ref().is_some_and(|rule| !rule.contains('('));
+            let same = |approved: &Objection| match objection.rule {
+                Some(_) => for_whole_tool || approved.rule == objection.rule,
+                None => approved.subject == objection.subject || approved.reason == objection.reason,
+            };
+            objection.decision == Decision::Ask && self.approved.iter().any(same)
+        };
+        self.frame.guard.restrictions(self.tool.name(), &Need::incidental(access)).iter().all(waived)
+    }
+
+    /// Checks one more access, such as the host of a redirect, and asks if the policy says so.
+    pub async fn require(&self, access: Access) -> Result<(), ToolError> {
+        self.frame.permit(&self.call, &self.tool, &[Need::required(access)], None).await.map_err(Box::new)?;
+        Ok(())
+    }
+
+    /// Whether an `allow` rule of the operator names this host literally.
+    pub fn is_named_host(&self, host: &str, port: u16) -> bool {
+        self.frame.guard.opens(self.tool.name(), &Need::required(Access::Host(host.into(), port)), host)
+    }
+
+    /// The skills that the frame may call or load.
+    pub fn skills(&self) -> Vec<Arc<Skill>> {
+        self.frame.callable_skills().into_iter().map(|entry| entry.skill.clone()).collect()
+    }
+
+    /// Cuts a new skill's grant down to what the frame holds, and checks that it could run.
+    pub fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError> {
+        Ok(self.frame.confine(definition)?)
+    }
+
+    /// Makes a skill available at once: to this run, and to later ones unless its scope is the run.
+    pub async fn add_skill(&self, skill: Skill) {
+        self.frame.add_skill(skill).await;
+    }
+}

@@ -1,0 +1,217 @@
+//! Tools: what a model can call.
+
+mod action;
+mod context;
+mod schema;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use action::{Action, Output};
+pub use context::ToolContext;
+pub(crate) use schema::{Schema, schema_of};
+
+use crate::control::Control;
+use crate::model::{Cached, ToolSpec};
+use crate::permission::{Access, Need};
+
+/// Why a call failed. Any error converts to it, and the model reads its message.
+pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
+
+type Prepare = dyn Fn(&Value) -> Result<Action, ToolError> + Send + Sync;
+type Relocate = dyn Fn(&Path) -> Result<Tool, ToolError> + Send + Sync;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// A function that a model can call. Its arguments are checked against its schema first. Clones are cheap.
+///
+/// ```
+/// # use rolecast_core::Tool;
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Sum {
+///     /// The numbers to add.
+///     terms: Vec<f64>,
+/// }
+///
+/// let sum = Tool::new("sum", "Adds numbers.", async |Sum { terms }| Ok(terms.iter().sum::<f64>()));
+/// ```
+#[derive(Clone)]
+pub struct Tool(Arc<Parts>);
+
+#[derive(Clone)]
+struct Parts {
+    spec: Cached<ToolSpec>,
+    schema: Arc<Schema>,
+    body: Body,
+    asks: bool,
+    ordered: bool,
+    idempotent: bool,
+    timeout: Duration,
+    workspace: Option<(Arc<Path>, Arc<Relocate>)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Body {
+    /// Reaches the outside world.
+    Effect(Arc<Prepare>),
+    /// Steers the run itself.
+    Control(Control),
+}
+
+impl Tool {
+    /// A tool from a typed function. A string result reaches the model as it is, and any other as JSON.
+    pub fn new<A, R, F>(name: &str, description: &str, call: impl Fn(A) -> F + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + Send + Sync + 'static,
+        R: Serialize + 'static,
+        F: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        Self::with_schema(name, description, schema_of::<A>(), call)
+    }
+
+    /// Like [`Tool::new`], for a schema that is known only at run time.
+    pub fn with_schema<A, R, F>(
+        name: &str,
+        description: &str,
+        parameters: Value,
+        call: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + Send + Sync + 'static,
+        R: Serialize + 'static,
+        F: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        let call = Arc::new(call);
+        let prepare = move |arguments: &Value| {
+            let (arguments, call) = (A::deserialize(arguments)?, call.clone());
+            let run = async move |_| Output::of(call(arguments).await?);
+            Ok(Action::new(vec![Need::required(Access::Call)], run))
+        };
+        Self::from_body(name, description, parameters, Body::Effect(Arc::new(prepare)))
+    }
+
+    /// A tool that patterns can speak of: `prepare` says what a call would touch, and its [`Action`] runs if permitted.
+    pub fn guarded<A>(
+        name: &str,
+        description: &str,
+        prepare: impl Fn(A) -> Result<Action, ToolError> + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+    {
+        let prepare = move |arguments: &Value| prepare(A::deserialize(arguments)?);
+        Self::from_body(name, description, schema_of::<A>(), Body::Effect(Arc::new(prepare)))
+    }
+
+    pub(crate) fn from_body(name: &str, description: &str, parameters: Value, body: Body) -> Self {
+        let spec = Cached::new(ToolSpec { name: name.into(), description: description.into(), parameters });
+        let (schema, timeout) = (Arc::default(), DEFAULT_TIMEOUT);
+        Self(Arc::new(Parts {
+            spec,
+            schema,
+            body,
+            asks: false,
+            ordered: false,
+            idempotent: false,
+            timeout,
+            workspace: None,
+        }))
+    }
+
+    /// Makes calls ask for approval, unless the policy allows them.
+    #[must_use]
+    pub fn needs_confirmation(self) -> Self {
+        self.with(|parts| parts.asks = true)
+    }
+
+    /// Marks the tool as changing state: its calls wait for the earlier ones of their reply, and later ones for them.
+    #[must_use]
+    pub fn ordered(self) -> Self {
+        self.with(|parts| parts.ordered = true)
+    }
+
+    /// Marks the tool as safe to call again when a crash left a call's outcome unknown.
+    #[must_use]
+    pub fn idempotent(self) -> Self {
+        self.with(|parts| parts.idempotent = true)
+    }
+
+    /// Replaces the time-out of ten minutes a call.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|parts| parts.timeout = timeout)
+    }
+
+    /// Ties the tool to the folder that path patterns start from. `relocate` makes the same tool for a git worktree.
+    #[must_use]
+    pub fn in_workspace(
+        self,
+        root: &Path,
+        relocate: impl Fn(&Path) -> Result<Self, ToolError> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|parts| parts.workspace = Some((root.into(), Arc::new(relocate))))
+    }
+
+    /// What the model calls it.
+    pub fn name(&self) -> &str {
+        &self.0.spec.name
+    }
+
+    /// The tool as the model sees it.
+    pub fn spec(&self) -> &Cached<ToolSpec> {
+        &self.0.spec
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    pub(crate) fn body(&self) -> &Body {
+        &self.0.body
+    }
+
+    pub(crate) fn asks(&self) -> bool {
+        self.0.asks
+    }
+
+    pub(crate) fn is_ordered(&self) -> bool {
+        self.0.ordered
+    }
+
+    pub(crate) fn is_idempotent(&self) -> bool {
+        self.0.idempotent
+    }
+
+    pub(crate) fn time_allowed(&self) -> Duration {
+        self.0.timeout
+    }
+
+    pub(crate) fn workspace(&self) -> Option<&Arc<Path>> {
+        self.0.workspace.as_ref().map(|(root, _)| root)
+    }
+
+    /// The same tool in another folder, with the settings that the application gave this one.
+    pub(crate) fn moved_to(&self, folder: &Path) -> Result<Self, ToolError> {
+        let Some((_, relocate)) = &self.0.workspace else { return Ok(self.clone()) };
+        let moved = relocate(folder)?;
+        Ok(self.clone().with(|parts| (parts.body, parts.workspace) = (moved.0.body.clone(), moved.0.workspace.clone())))
+    }
+
+    pub(crate) fn validate(&self, arguments: &Value) -> Result<(), String> {
+        self.0.schema.validate(&self.0.spec.parameters, arguments)
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tool").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,42 @@
+use std::sync::OnceLock;
+
+use jsonschema::Validator;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+const MOST_FAULTS: usize = 8;
+
+/// The schema of `T`, without the parts that only cost tokens.
+pub(crate) fn schema_of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.meta_schema = None;
+        settings.inline_subschemas = true;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
+}
+
+/// A validator that is compiled at its first use, so that unused tools cost nothing.
+#[derive(Default)]
+pub(crate) struct Schema(OnceLock<Result<Validator, String>>);
+
+impl Schema {
+    pub(crate) fn compile(&self, schema: &Value) -> Result<&Validator, String> {
+        let compile = || jsonschema::validator_for(schema).map_err(|error| format!("the schema is not valid: {error}"));
+        self.0.get_or_init(compile).as_ref().map_err(String::clone)
+    }
+
+    pub(crate) fn validate(&self, schema: &Value, value: &Value) -> Result<(), String> {
+        let validator = self.compile(schema)?;
+        if validator.is_valid(value) {
+            return Ok(());
+        }
+        let faults = validator.iter_errors(value).take(MOST_FAULTS).map(|error| match error.instance_path().as_str() {
+            "" => error.masked().to_string(),
+            path => format!("{path}: {}", error.masked()),
+        });
+        Err(faults.collect::<Vec<_>>().join("; "))
+    }
+}
