@@ -62,6 +62,12 @@ impl Guard {
         self.operator_rules().any(|rule| rule.spells(name) && rule.restricts(tool, need, self.anchor()) == Match::Yes)
     }
 
+    /// The path patterns that close or open something, whatever the tool.
+    pub fn path_patterns(&self) -> impl Iterator<Item = &str> {
+        let closing = self.policies.iter().flat_map(|(_, policy)| policy.deny.iter().chain(&policy.ask));
+        closing.chain(self.grant.exclusions()).chain(self.operator_rules()).filter_map(Rule::path_pattern)
+    }
+
     /// The objections of `deny` and `ask` rules, the workspace's bounds and protected paths.
     pub fn restrictions(&self, tool: &str, need: &Need) -> Vec<Objection> {
         let mut found = Vec::new();

@@ -26,8 +26,8 @@ impl Anchors {
 pub struct Place {
     /// The absolute path after `..` and links.
     pub real: PathBuf,
-    /// The absolute path as the call spelled it, if that differs. Restrictions hold for both.
-    pub written: Option<PathBuf>,
+    /// Other absolute paths that stand for it, such as the link that the call named. Restrictions hold for these too.
+    pub aliases: Vec<PathBuf>,
     /// Whether it is a folder.
     pub is_dir: bool,
     /// For a protected path, the name that an `allow` rule must spell out, such as `.env`.
@@ -106,11 +106,11 @@ impl PathPattern {
         self.matches_from(place.base(anchor), &place.real, place)
     }
 
-    /// The reading for `deny` and `ask`: by either spelling, from either workspace.
+    /// The reading for `deny` and `ask`: by any alias, from either workspace.
     pub(super) fn may_match(&self, place: &Place, anchor: Option<&Path>) -> bool {
         let own = place.anchors.workspace.as_path();
         let bases = anchor.filter(|anchor| *anchor != own).into_iter().chain([own]);
-        let paths = std::iter::once(&place.real).chain(&place.written);
+        let paths = std::iter::once(&place.real).chain(&place.aliases);
         paths.into_iter().any(|path| bases.clone().any(|base| self.matches_from(base, path, place)))
     }
 

@@ -156,6 +156,10 @@ impl Rule {
         self.0.pattern.as_ref().map(|(text, _)| text.as_str())
     }
 
+    pub(super) fn path_pattern(&self) -> Option<&str> {
+        self.pattern().filter(|_| matches!(self.0.pattern, Some((_, Pattern::Path(_)))))
+    }
+
     /// Whether the rule is about this tool.
     pub fn names(&self, tool: &str) -> bool {
         let rule = &self.0;

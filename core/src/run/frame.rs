@@ -51,6 +51,8 @@ pub(crate) struct Setting {
     pub policies: Vec<(Layer, Arc<Policy>)>,
     pub anchor: Option<Arc<Path>>,
     pub max_steps: Option<u32>,
+    /// What a frame without a skill is called.
+    pub unnamed: &'static str,
     /// A skill above the frame that the policy has denied since the run began.
     pub revoked: Option<Arc<str>>,
 }
@@ -58,7 +60,7 @@ pub(crate) struct Setting {
 impl Setting {
     /// The setting of a child, with what the run says of that delegate.
     pub fn for_delegate(&self, tree: &Tree, skill: &str) -> Self {
-        let mut setting = Self { max_steps: None, ..self.clone() };
+        let mut setting = Self { max_steps: None, unnamed: control::GENERAL, ..self.clone() };
         if let Some(delegate) = tree.delegates.iter().find(|delegate| delegate.name == skill) {
             setting.tools = delegate.tools.clone().unwrap_or(setting.tools);
             setting.anchor = setting.anchor.or_else(|| setting.tools.workspace());
@@ -182,6 +184,11 @@ impl Frame {
             Body::Effect(_) | Body::Control(Control::Batch) => true,
             Body::Control(control) if control.spawns() && self.depth >= self.tree.limits.max_depth => false,
             Body::Control(Control::Delegate(skill)) => self.may_call(tool, skill),
+            Body::Control(Control::Task | Control::ParallelTask | Control::Team)
+                if self.may_call(tool, control::GENERAL) =>
+            {
+                true
+            }
             Body::Control(_) => self.tree.skills().iter().any(|entry| self.may_invoke(tool, entry)),
         };
         self.guard.offers(tool.name()) && useful()

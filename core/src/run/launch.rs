@@ -140,6 +140,7 @@ impl Run {
             model: shared.model.clone(),
             policies,
             max_steps: None,
+            unnamed: "root",
             revoked: None,
         };
 

@@ -34,6 +34,17 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// The `status` of its JSON form.
+    pub fn status(&self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Failed { .. } => "failed",
+            Self::Limit { .. } => "limit",
+            Self::Waiting { .. } => "waiting",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
     pub(crate) fn failed(error: impl fmt::Display) -> Self {
         Self::Failed { error: error.to_string() }
     }

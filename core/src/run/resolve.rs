@@ -167,7 +167,7 @@ impl Resolver<'_> {
         let whole = match (&parts[..], output_schema) {
             ([only], None) => only.clone(),
             (_, output_schema) => {
-                let name = if names.is_empty() { "root".into() } else { names.join("+") };
+                let name = if names.is_empty() { setting.unnamed.into() } else { names.join("+") };
                 let mut whole = SkillDefinition::compose(name, parts.iter().map(|part| &part.skill.definition));
                 whole.output_schema = output_schema.or(whole.output_schema);
                 Arc::new(Entry::new(whole.into()))

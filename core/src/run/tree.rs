@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -30,6 +31,7 @@ pub(crate) struct Tree {
     pub approvals: tokio::sync::Mutex<HashSet<String>>,
     /// Answers that came with a resume.
     pub answers: Mutex<Vec<Answer>>,
+    pub tool_states: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     catalog: Arc<Catalog>,
     own_skills: Mutex<IndexMap<String, Arc<Entry>>>,
     seats: Mutex<HashMap<String, Arc<Semaphore>>>,
@@ -54,6 +56,7 @@ impl Tree {
             halt: OnceLock::new(),
             approvals: Default::default(),
             answers: Mutex::default(),
+            tool_states: Mutex::default(),
             catalog,
             own_skills: Mutex::default(),
             seats: Mutex::default(),

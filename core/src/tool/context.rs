@@ -1,10 +1,11 @@
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Tool, ToolError};
 use crate::effects::Call;
 use crate::permission::{Access, Decision, Need, Objection};
 use crate::run::{Caller, Frame};
-use crate::{Skill, SkillDefinition};
+use crate::{Skill, SkillDefinition, lock};
 
 /// A running call's view of its frame.
 #[derive(Clone)]
@@ -44,6 +45,26 @@ impl ToolContext {
     /// Whether an `allow` rule of the operator names this host literally.
     pub fn is_named_host(&self, host: &str, port: u16) -> bool {
         self.frame.guard.opens(self.tool.name(), &Need::required(Access::Host(host.into(), port)), host)
+    }
+
+    /// The path patterns of the rules in force, so that a sandbox knows which paths to ask [`Self::may_touch`] about.
+    pub fn path_patterns(&self) -> Vec<&str> {
+        self.frame.guard.path_patterns().collect()
+    }
+
+    /// The folders of the frame's active and loaded skills.
+    pub fn skill_folders(&self) -> Vec<PathBuf> {
+        lock(&self.frame.guard.folders).clone()
+    }
+
+    /// A value that all calls of this run share, and that is dropped with the run.
+    pub fn run_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut states = lock(&self.frame.tree.tool_states);
+        states.iter().find_map(|state| state.clone().downcast().ok()).unwrap_or_else(|| {
+            let state = Arc::<T>::default();
+            states.push(state.clone());
+            state
+        })
     }
 
     /// The skills that the frame may call or load.

@@ -1,0 +1,10 @@
+//! The runtime through its public API, on scripted models.
+
+mod activation;
+mod durable;
+mod invariants;
+mod kit;
+mod long_runs;
+mod permissions;
+mod properties;
+mod teams;

@@ -1,0 +1,221 @@
+//! Seeded properties of the policy and the loop, over random trees of skills.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use crate::kit::*;
+
+const SKILLS: [&str; 4] = ["s0", "s1", "s2", "s3"];
+const PATHS: [&str; 4] = ["a.rs", "docs/b.md", "docs/c.rs", ".env"];
+const RULES: [&str; 16] = [
+    "*",
+    "read",
+    "write",
+    "ping",
+    "batch",
+    "task",
+    "Skill(*)",
+    "Skill(s1)",
+    "Agent(s2)",
+    "read(*.rs)",
+    "read(docs/**)",
+    "write(docs/**)",
+    "write(a.rs)",
+    "read(.env)",
+    "parallel_task",
+    "load_skill",
+];
+
+struct World {
+    skills: Vec<SkillDefinition>,
+    policy: Policy,
+    direct: Option<Vec<Rule>>,
+    seed: u64,
+}
+
+fn some(rng: &mut Rng, from: &[&'static str], most: usize) -> Vec<&'static str> {
+    (0..rng.usize(0..=most)).map(|_| from[rng.usize(..from.len())]).collect()
+}
+
+fn world(seed: u64) -> World {
+    let rng = &mut Rng::with_seed(seed);
+    let define = |(at, name): (usize, &&str)| {
+        let mut skill = skill(name).delegates(some(rng, &SKILLS, 2)).disallowed_tools(some(rng, &RULES[1..], 1));
+        skill.kind = if rng.u8(..5) == 0 { Kind::Tool } else { Kind::Instruction };
+        skill.system_prompt.clone_from(&"A role.".into());
+        skill = if at < 3 && rng.u8(..4) == 0 { skill.requires([SKILLS[at + 1]]) } else { skill };
+        if rng.u8(..3) > 0 { skill.allowed_tools(some(rng, &RULES, 5)) } else { skill }
+    };
+    let skills = SKILLS.iter().enumerate().map(define).collect();
+    let mut list =
+        |from, most| some(rng, from, most).into_iter().map(|rule| rule.parse().unwrap()).collect::<Vec<Rule>>();
+    let (allow, ask, deny, direct) = (list(&RULES, 5), list(&RULES[1..], 1), list(&RULES[1..], 2), list(&RULES, 6));
+    let default = [None, None, Some(Decision::Allow), Some(Decision::Ask), Some(Decision::Deny)][rng.usize(..5)];
+    World { skills, policy: Policy { allow, ask, deny, default }, direct: (rng.u8(..4) == 0).then_some(direct), seed }
+}
+
+/// A model that tries everything, offered or not. Its calls depend on the task alone, which names the way to the frame.
+fn greedy(seed: u64) -> ScriptedModel {
+    ScriptedModel::from_fn(move |request| {
+        let way = &request.messages[0].content;
+        if request.step() > 0 {
+            assert_eq!(request.results().len(), request.messages[1].calls.len(), "one result for each call");
+            return Reply::say("ok");
+        }
+        let mut rng = Rng::with_seed(seed ^ u64::from(crc32fast::hash(way.as_bytes())));
+        let files = PATHS.iter().flat_map(|path| ["read", "write"].map(|tool| (tool, json!({ "file_path": path }))));
+        let mut reply = files.fold(call("ping"), |reply, (tool, args)| reply.and_call(tool, args));
+        reply =
+            reply.and_call("batch", json!({ "invocations": [{ "tool": "write", "args": { "file_path": "a.rs" } }] }));
+        for n in 0..3 {
+            let (name, task) = (SKILLS[rng.usize(..4)], format!("{way}{n}"));
+            let args = json!({ "task": task, "prompt": task, "skill_name": name, "agent": name, "name": name, "tasks": [{ "prompt": task, "agent": name }] });
+            reply = reply.and_call(
+                [&format!("delegate_{name}"), "Skill", "task", "parallel_task", "load_skill"][rng.usize(..5)],
+                args,
+            );
+        }
+        reply
+    })
+}
+
+impl World {
+    fn run(&self, ran: &Log<String>) -> Run {
+        let tools = [file_tool("read", ran), file_tool("write", ran).needs_confirmation(), tool("ping", ran)];
+        let mut builder =
+            Runtime::builder(greedy(self.seed)).tools(tools).skills(self.skills.clone()).policy(self.policy.clone());
+        if let Some(direct) = &self.direct {
+            builder = builder.direct(direct.clone());
+        }
+        builder.approver(async |_| Approval::Once).build().unwrap().run("t").skill("s0")
+    }
+
+    /// The calls that ran, and the frames that started, each with its place in the tree.
+    async fn outcome(&self) -> (Vec<String>, Vec<CallRecord>, Vec<Event>) {
+        let (ran, (observer, events)) = (Log::default(), events());
+        let calls = self.run(&ran).observer(observer).await.unwrap().tool_calls.into_iter();
+        let calls =
+            calls.filter(|call| call.status == CallStatus::Ok && matches!(&*call.name, "read" | "write" | "ping"));
+        let frames = events.all().into_iter().filter(|event| matches!(event.kind, EventKind::FrameStarted { .. }));
+        (ran.all(), calls.collect(), frames.collect())
+    }
+}
+
+/// Written apart from the rule matcher, so that the two check each other.
+fn speaks_of(rule: &str, call: &str) -> bool {
+    let (tool, path) = call.trim_end_matches(')').split_once('(').unwrap_or((call, ""));
+    match rule {
+        "*" => true,
+        "read(*.rs)" => tool == "read" && path.ends_with(".rs"),
+        _ => rule == tool || rule == call || (rule == format!("{tool}(docs/**)") && path.starts_with("docs/")),
+    }
+}
+
+#[tokio::test]
+async fn nothing_denied_or_undeclared_runs_at_any_depth() {
+    let (mut total, mut deep) = (0, 0);
+    for world in (0..300).map(world) {
+        let (ran, calls, frames) = world.outcome().await;
+        for rule in world.policy.deny.iter().map(Rule::to_string) {
+            assert!(!ran.iter().any(|call| speaks_of(&rule, call)), "seed {}: {rule}", world.seed);
+            assert!(
+                !frames[1..].iter().any(|frame| rule == "Skill(*)" || rule == format!("Skill({})", frame.skill)),
+                "seed {}",
+                world.seed
+            );
+        }
+        for call in &calls {
+            let skill = world.skills.iter().find(|skill| skill.name == call.skill).unwrap();
+            let text =
+                call.arguments["file_path"].as_str().map_or(call.name.clone(), |path| format!("{}({path})", call.name));
+            let declared =
+                skill.allowed_tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| speaks_of(rule, &text)));
+            assert!(declared || !skill.requires.is_empty(), "seed {}: {text} in {}", world.seed, skill.name);
+            assert!(!skill.disallowed_tools.iter().any(|rule| speaks_of(rule, &text)), "seed {}", world.seed);
+        }
+        assert_eq!(ran.len(), calls.len());
+        (total, deep) = (total + calls.len(), deep + calls.iter().filter(|call| call.frame.len() > 6).count());
+    }
+    assert!(total > 2000 && deep > 200, "the worlds are too tame: {total} calls, {deep} deep");
+}
+
+#[tokio::test]
+async fn adding_a_deny_never_permits_more() {
+    for mut world in (300..500).map(world) {
+        let set = |calls: Vec<CallRecord>| calls.iter().map(|call| format!("{call:?}")).collect::<BTreeSet<_>>();
+        let before = set(world.outcome().await.1);
+        world.policy.deny.push(RULES[world.seed as usize % RULES.len()].parse().unwrap());
+        assert!(set(world.outcome().await.1).is_subset(&before), "seed {}", world.seed);
+    }
+}
+
+#[tokio::test]
+async fn audit_lists_all_that_a_run_can_call() {
+    for world in (500..800).map(world) {
+        let (_, calls, frames) = world.outcome().await;
+        let audit = world.run(&Log::default()).audit().unwrap();
+        let reaches = audit.walk();
+        for frame in frames {
+            assert!(
+                reaches.iter().any(|(_, reach)| *reach.skill == *frame.skill),
+                "seed {}: {}",
+                world.seed,
+                frame.skill
+            );
+        }
+        for call in calls {
+            let text =
+                call.arguments["file_path"].as_str().map_or(call.name.clone(), |path| format!("{}({path})", call.name));
+            let mut powers =
+                reaches.iter().filter(|(_, reach)| reach.skill == call.skill).flat_map(|(_, reach)| &reach.tools);
+            assert!(
+                powers.any(|power| power.name == call.name && power.rules.iter().any(|rule| speaks_of(rule, &text))),
+                "seed {}: {call:?}",
+                world.seed
+            );
+        }
+    }
+}
+
+#[test]
+fn any_text_is_a_rule_or_an_error_and_any_prompt_renders() {
+    let parts = [
+        "read",
+        "bash",
+        "(",
+        ")",
+        "*",
+        "/",
+        "..",
+        " ",
+        "'",
+        "\\",
+        "[",
+        "{",
+        "}",
+        ",",
+        ":",
+        "é",
+        "$",
+        "!",
+        "`",
+        "\n",
+        "~",
+        "ARGUMENTS",
+        "0",
+        "mcp__",
+    ];
+    let runtime = Runtime::builder(script([]).0).build().unwrap();
+    for seed in 0..4000 {
+        let text = some(&mut Rng::with_seed(seed), &parts, 14).concat();
+        for text in [text.clone(), format!("read({text})"), format!("bash({text})")] {
+            if let Ok(rule) = text.parse::<Rule>() {
+                assert_eq!(rule.to_string().parse(), Ok(rule));
+            }
+        }
+        let prompt = format!("x {text}");
+        let shown = runtime.run(&text).skill(SkillDefinition::new("s", "d", &prompt).no_tools()).preview().unwrap().0;
+        assert!(prompt.contains(['$', '!']) || shown == prompt);
+    }
+}
