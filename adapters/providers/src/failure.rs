@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 const MAX_MESSAGE_BYTES: usize = 600;
-const OVERFLOW: [&str; 11] = [
+const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
     "maximum context length",
     "context window",
@@ -18,19 +18,25 @@ const OVERFLOW: [&str; 11] = [
     "prompt is too long",
     "input is too long",
     "exceeds the maximum number of tokens",
+    "tokens exceed the configured limit",
     "exceeded model token limit",
     "reduce the length of the messages",
 ];
-const SPENT: [&str; 6] = [
+const SPENT: &[&str] = &[
     "insufficient_quota",
     "credit balance",
+    "credit_balance",
+    "spend_limit",
+    "usage_limit_exceeded",
+    "api usage limits",
     "insufficient balance",
     "exceeded_current_quota",
     "billing_error",
     "perday",
 ];
-const BAD_KEY: [&str; 4] = ["api_key_invalid", "invalid_api_key", "authentication_error", "permission_error"];
-const REFUSED: [&str; 4] = ["invalid_request", "invalid_argument", "invalid_prompt", "not_found"];
+const BAD_KEY: &[&str] = &["api_key_invalid", "invalid_api_key", "authentication_error", "permission_error"];
+const REFUSED: &[&str] =
+    &["invalid_request", "invalid_argument", "invalid_prompt", "_policy", "image_", "_image", "not_found"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -73,6 +79,10 @@ impl Failure {
         Self::passing("the stream ended before the reply did")
     }
 
+    pub fn abandoned(reason: &str) -> Self {
+        Self::passing(format!("the server gave up on the reply ({reason})"))
+    }
+
     pub fn filtered(reason: &str) -> Self {
         Self::new(Kind::Refused, format!("the provider withheld the reply ({reason}): reword the request"))
     }
@@ -97,12 +107,14 @@ impl Failure {
             200 if said.is_none() && json.get("error").is_none() => {
                 return Self::new(Kind::NotFound, "the answer is not an event stream");
             }
-            _ if status == 402 || says(&SPENT) => Kind::Spent,
-            _ if status == 401 || status == 403 || says(&BAD_KEY) => Kind::BadKey,
+            // Groq's word for a call that the model wrote badly. The body quotes the model, so no other phrase counts.
+            _ if says(&["tool_use_failed"]) => Kind::Passing,
+            _ if status == 402 || says(SPENT) => Kind::Spent,
+            _ if status == 401 || status == 403 || says(BAD_KEY) => Kind::BadKey,
             429 | 503 | 529 => Kind::Busy,
-            _ if status == 413 || says(&OVERFLOW) => Kind::Overflow,
+            _ if status == 413 || says(OVERFLOW) => Kind::Overflow,
             200 if says(&["rate_limit", "overloaded"]) => Kind::Busy,
-            200 if says(&REFUSED) => Kind::Refused,
+            200 if says(REFUSED) => Kind::Refused,
             300..400 | 404 | 405 | 501 => Kind::NotFound,
             200 | 408 | 409 | 425 | 498 | 500.. => Kind::Passing,
             _ => Kind::Refused,

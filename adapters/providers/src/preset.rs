@@ -1,3 +1,5 @@
+use url::Url;
+
 use crate::wire::Api;
 
 /// A provider or a compatible service: the `PROVIDER` of `PROVIDER:NAME`.
@@ -37,17 +39,18 @@ const fn server(name: &'static str, base_url: &'static str, key_variables: &'sta
 
 const OPENAI: Preset = Preset {
     url_variable: Some("OPENAI_BASE_URL"),
+    default_model: Some("gpt-6.2-sol"),
     ..service("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
 };
 
 /// Every preset. With no model named, the first that has a key and a default model is used.
 pub const PRESETS: &[Preset] = &[
-    Preset { default_model: Some("gpt-5-mini"), ..OPENAI },
+    OPENAI,
     Preset { name: "openai-responses", api: Api::Responses, ..OPENAI },
     Preset {
         api: Api::Anthropic,
         url_variable: Some("ANTHROPIC_BASE_URL"),
-        default_model: Some("claude-sonnet-4-5"),
+        default_model: Some("claude-sonnet-5-6"),
         ..service("anthropic", "https://api.anthropic.com", &["ANTHROPIC_API_KEY"])
     },
     Preset {
@@ -56,7 +59,11 @@ pub const PRESETS: &[Preset] = &[
         default_model: Some("gemini-flash-latest"),
         ..service("gemini", "https://generativelanguage.googleapis.com", &["GEMINI_API_KEY", "GOOGLE_API_KEY"])
     },
-    Preset { url_variable: Some("AZURE_OPENAI_ENDPOINT"), ..service("azure", "", &["AZURE_OPENAI_API_KEY"]) },
+    Preset {
+        api: Api::Responses,
+        url_variable: Some("AZURE_OPENAI_ENDPOINT"),
+        ..service("azure", "", &["AZURE_OPENAI_API_KEY"])
+    },
     Preset {
         default_model: Some("openrouter/auto"),
         ..service("openrouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"])
@@ -66,14 +73,14 @@ pub const PRESETS: &[Preset] = &[
         ..service("groq", "https://api.groq.com/openai/v1", &["GROQ_API_KEY"])
     },
     Preset {
-        default_model: Some("deepseek-chat"),
+        default_model: Some("deepseek-flash"),
         ..service("deepseek", "https://api.deepseek.com", &["DEEPSEEK_API_KEY"])
     },
     Preset {
         default_model: Some("mistral-medium-latest"),
         ..service("mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"])
     },
-    Preset { default_model: Some("kimi-k2.5"), ..service("kimi", "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"]) },
+    Preset { default_model: Some("kimi-k3"), ..service("kimi", "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"]) },
     server("ollama", "http://localhost:11434/v1", &["OLLAMA_API_KEY"]),
     server("vllm", "http://localhost:8000/v1", &["VLLM_API_KEY"]),
     server("llamacpp", "http://localhost:8080/v1", &["LLAMA_API_KEY"]),
@@ -90,6 +97,12 @@ impl Preset {
     /// The key in the environment, if one is set.
     pub fn key(&self) -> Option<String> {
         self.key_variables.iter().find_map(|name| variable(name))
+    }
+
+    /// Whether this is the provider's own server, or a regional one such as `eu.api.openai.com`.
+    pub(crate) fn is_served_at(&self, url: &Url) -> bool {
+        let host = |url: &Url| format!(".{}", url.host_str().unwrap_or_default());
+        Url::parse(self.base_url).ok().is_none_or(|own| host(url).ends_with(&host(&own)))
     }
 }
 

@@ -23,13 +23,15 @@ pub struct Prices {
     pub cached: Option<f64>,
 }
 
+/// Anthropic and OpenAI charge this much more for input that they write to the cache.
+const CACHE_WRITE_SURCHARGE: f64 = 0.25;
+
 impl Prices {
-    pub(crate) fn of(&self, usage: Usage) -> f64 {
-        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens) as f64 * self.input;
-        (fresh
-            + usage.cached_tokens as f64 * self.cached.unwrap_or(self.input)
-            + usage.output_tokens as f64 * self.output)
-            / 1e6
+    pub(crate) fn of(&self, usage: Usage, cache_writes: u64) -> f64 {
+        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens) as f64;
+        let input = (fresh + cache_writes as f64 * CACHE_WRITE_SURCHARGE) * self.input;
+        let cached = usage.cached_tokens as f64 * self.cached.unwrap_or(self.input);
+        (input + cached + usage.output_tokens as f64 * self.output) / 1e6
     }
 }
 
@@ -38,19 +40,20 @@ impl Prices {
 #[must_use]
 pub struct Provider {
     pub(crate) preset: &'static Preset,
+    pub(crate) api: Api,
     pub(crate) model: String,
-    base_url: Option<String>,
+    pub(crate) base_url: Option<String>,
     pub(crate) key: Option<String>,
     pub(crate) prices: Option<Prices>,
     pub(crate) context_window: Option<u64>,
     pub(crate) max_output_tokens: Option<u32>,
     pub(crate) attempts: u32,
     pub(crate) first_backoff: Duration,
-    stall_timeout: Duration,
+    pub(crate) stall_timeout: Duration,
 }
 
 impl Provider {
-    /// A model by `PROVIDER:NAME`, such as `openai:gpt-5-mini` or `ollama:qwen3:8b`. Its key comes from the provider's
+    /// A model by `PROVIDER:NAME`, such as `openai:gpt-6-luna` or `ollama:qwen3:8b`. Its key comes from the provider's
     /// usual variable.
     pub fn named(spec: &str) -> Result<Self, ModelError> {
         let (provider, model) = spec.trim().split_once(':').unwrap_or((spec.trim(), ""));
@@ -65,6 +68,7 @@ impl Provider {
         let model = model.ok_or_else(|| ModelError::new(format!("name a model too, as in {}:NAME", preset.name)))?;
         Ok(Self {
             preset,
+            api: preset.api,
             model: model.into(),
             base_url: preset.url_variable.and_then(variable),
             key: preset.key(),
@@ -123,8 +127,19 @@ impl Provider {
     }
 
     /// Checks the settings. Nothing is sent until the first request.
-    pub fn connect(self) -> Result<RemoteModel, ModelError> {
-        let (url, name) = (self.url()?, self.name());
+    pub fn connect(mut self) -> Result<RemoteModel, ModelError> {
+        let (base, name) = (self.base()?, self.name());
+        if let Some(Prices { input, output, cached }) = self.prices
+            && ![input, output, cached.unwrap_or(0.0)].iter().all(|price| (0.0..f64::INFINITY).contains(price))
+        {
+            return Err(ModelError::new(format!("a price of {name} is not valid: write a number that is 0 or more")));
+        }
+        let first_party = self.preset.is_served_at(&base);
+        if first_party && self.preset.name == "openai" {
+            // OpenAI's current models take tools only through Responses.
+            self.api = Api::Responses;
+        }
+        let url = self.endpoint(base);
         let loopback = match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -133,23 +148,25 @@ impl Provider {
         if self.key.is_none() && !loopback && !self.preset.self_hosted {
             return Err(ModelError::new(format!("{name} needs a key: set {}", self.preset.key_variables[0])));
         }
-        let first_party = !self.preset.base_url.is_empty() && url.as_str().starts_with(self.preset.base_url);
         let transport = Transport::new(url, self.headers()?, loopback, self.stall_timeout)?;
         Ok(RemoteModel::new(self, transport, first_party))
     }
 
-    fn url(&self) -> Result<Url, ModelError> {
+    fn base(&self) -> Result<Url, ModelError> {
         let base = self.base_url.as_deref().unwrap_or(self.preset.base_url);
         let parsed = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = parsed.ok_or_else(|| match (base, self.preset.url_variable) {
+        parsed.ok_or_else(|| match (base, self.preset.url_variable) {
             ("", Some(variable)) => ModelError::new(format!("{} needs its endpoint: set {variable}", self.name())),
             _ => {
                 ModelError::new(format!("the base URL '{base}' is not valid: write it as in http://localhost:8080/v1"))
             }
-        })?;
+        })
+    }
+
+    fn endpoint(&self, mut url: Url) -> Url {
         let root = url.path().trim_end_matches('/');
-        let path = match self.preset.api {
-            Api::Chat if self.preset.name == "azure" && root.is_empty() => "/openai/v1/chat/completions".into(),
+        let path = match self.api {
+            _ if self.preset.name == "azure" && root.is_empty() => "/openai/v1/responses".into(),
             Api::Chat => format!("{root}/chat/completions"),
             Api::Responses => format!("{root}/responses"),
             Api::Anthropic => format!("{}/v1/messages", root.trim_end_matches("/v1")),
@@ -159,21 +176,21 @@ impl Provider {
             }
         };
         url.set_path(&path);
-        if self.preset.api == Api::Gemini {
+        if self.api == Api::Gemini {
             url.query_pairs_mut().append_pair("alt", "sse");
         }
-        Ok(url)
+        url
     }
 
     fn headers(&self) -> Result<HeaderMap, ModelError> {
         let mut headers = HeaderMap::new();
-        let (name, scheme) = match self.preset.api {
+        let (name, scheme) = match self.api {
             Api::Anthropic => {
                 headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
                 ("x-api-key", "")
             }
             Api::Gemini => ("x-goog-api-key", ""),
-            Api::Chat if self.preset.name == "azure" => ("api-key", ""),
+            _ if self.preset.name == "azure" => ("api-key", ""),
             Api::Chat | Api::Responses => ("authorization", "Bearer "),
         };
         if let Some(key) = &self.key {

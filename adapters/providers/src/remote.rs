@@ -1,6 +1,6 @@
 //! The retry loop around one wire format.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::Provider;
 use crate::failure::{Failure, Kind};
 use crate::transport::Transport;
-use crate::wire::{self, Api, Extra, Format, Options};
+use crate::wire::{self, Api, Extra, Format, Options, PER_REQUEST};
 
 /// A server that refuses connections is more likely down than busy, so people hear of it soon.
 const ATTEMPTS_WHEN_UNREACHABLE: u32 = 3;
@@ -22,11 +22,11 @@ const LONGEST_DELAY: Duration = Duration::from_secs(180);
 /// A model behind an HTTP API. Make one with [`Provider`].
 pub struct RemoteModel {
     name: String,
-    settings: Provider,
+    pub(crate) settings: Provider,
     transport: Transport,
-    first_party: bool,
+    pub(crate) first_party: bool,
     /// The [`Extra`]s that the server has refused.
-    refused: AtomicU8,
+    refused: AtomicU16,
     /// When the server is busy, every frame that uses it waits, not only the one that was told.
     quiet_until: Mutex<Option<Instant>>,
 }
@@ -35,36 +35,45 @@ impl RemoteModel {
     pub(crate) fn new(settings: Provider, transport: Transport, first_party: bool) -> Self {
         Self {
             name: settings.name(),
+            // Chat Completions is spoken only by imitators.
+            first_party: first_party && settings.api != Api::Chat,
             settings,
             transport,
-            first_party,
-            refused: AtomicU8::new(0),
+            refused: AtomicU16::new(0),
             quiet_until: Mutex::default(),
         }
     }
 
     async fn persist<F: Format>(&self, request: Request<'_>, progress: Progress<'_>) -> Result<Reply, ModelError> {
-        let (Provider { model, max_output_tokens, .. }, mut attempt) = (&self.settings, 0);
+        let (Provider { model, max_output_tokens, .. }, mut attempt, mut given_up) = (&self.settings, 0, 0);
         loop {
             while let Some(until) = self.quiet(None) {
                 Box::pin(tokio::time::sleep_until(until + self.settings.first_backoff.mul_f64(fastrand::f64() / 2.0)))
                     .await;
             }
-            let (refused, first_party) = (self.refused.load(Ordering::Relaxed), self.first_party);
+            let (refused, first_party) = (self.refused.load(Ordering::Relaxed) | given_up, self.first_party);
             let options = Options { request, model, max_output_tokens: *max_output_tokens, first_party, refused };
             let mut format = F::default();
             let streamed = self.transport.stream(F::body(&options), |event| format.absorb(event, progress)).await;
+            let cache_writes = format.cache_writes();
             let failure = match streamed.and_then(|done| format.finish(done)) {
                 Ok(mut reply) => {
                     wire::restore_names(&mut reply.message.calls, request.tools);
-                    reply.usage.cost = self.settings.prices.map(|prices| prices.of(reply.usage));
+                    if self.settings.api == Api::Responses && !first_party {
+                        // llama.cpp calls a reply complete when it has run into the limit.
+                        reply.truncated |=
+                            max_output_tokens.is_some_and(|most| reply.usage.output_tokens == u64::from(most));
+                    }
+                    reply.usage.cost = self.settings.prices.map(|prices| prices.of(reply.usage, cache_writes));
+                    // Only a reply shows that a refusal was read rightly.
+                    self.refused.fetch_or(given_up & !PER_REQUEST, Ordering::Relaxed);
                     return Ok(reply);
                 }
                 Err(failure) => failure,
             };
-            if let Some(extra) = Extra::refused_in(&failure, &options) {
-                self.refused.fetch_or(extra as u8, Ordering::Relaxed);
-                progress(Delta::Retry(&format!("{} takes no {}, so that is left out.", self.name, extra.name())));
+            if let Some((extra, name)) = Extra::refused_in(&failure, &options, F::EXTRAS) {
+                given_up |= extra.bit();
+                progress(Delta::Retry(&format!("{} refused {name}. Trying again without.", self.name)));
                 continue;
             }
             attempt += 1;
@@ -93,7 +102,7 @@ impl RemoteModel {
             _ => 1,
         };
         let backoff = self.settings.first_backoff.saturating_mul(1 << (attempt - 1).min(16)).min(LONGEST_BACKOFF);
-        let wait = failure.delay.unwrap_or_else(|| backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
+        let wait = failure.delay.unwrap_or_default().max(backoff.mul_f64(0.5 + fastrand::f64() / 2.0));
         (attempt < attempts && wait <= LONGEST_DELAY).then_some(wait)
     }
 
@@ -112,9 +121,12 @@ impl RemoteModel {
                 format!("{name} is not served at {origin}: {shown}. Check the model's name and the base URL.")
             }
             Kind::Refused => format!("{name} refused the request: {shown}."),
-            Kind::Passing | Kind::Busy => {
-                format!("{name} gave no reply in {attempts} tries: {shown}. Try again later.")
-            }
+            Kind::Passing | Kind::Busy => match failure.delay.filter(|delay| *delay > LONGEST_DELAY) {
+                Some(delay) => {
+                    format!("{name} is busy: {shown}. Try again in {} minutes.", delay.as_secs().div_ceil(60))
+                }
+                None => format!("{name} gave no reply by try {attempts}: {shown}. Try again later."),
+            },
         })
     }
 }
@@ -133,7 +145,7 @@ impl Model for RemoteModel {
         request: Request<'a>,
         progress: Progress<'a>,
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        match self.settings.preset.api {
+        match self.settings.api {
             Api::Chat => Box::pin(self.persist::<wire::Chat>(request, progress)),
             Api::Responses => Box::pin(self.persist::<wire::Responses>(request, progress)),
             Api::Anthropic => Box::pin(self.persist::<wire::Anthropic>(request, progress)),

@@ -6,11 +6,12 @@ use rolecast_core::model::{Cached, ToolCall, ToolSpec};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
+use super::text_of;
+
 const MAX_NAME: usize = 64;
 
 /// A name that every provider takes: the same one if possible, and else a stable, distinct stand-in.
 pub(super) fn name(name: &str) -> Cow<'_, str> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     if starts_well && name.len() <= MAX_NAME && name.chars().all(allowed) {
         return name.into();
@@ -18,6 +19,22 @@ pub(super) fn name(name: &str) -> Cow<'_, str> {
     let letters = name.chars().map(|c| if allowed(c) { c } else { '_' });
     let stem: String = (!starts_well).then_some('_').into_iter().chain(letters).take(MAX_NAME - 9).collect();
     format!("{stem}_{:08x}", crc32fast::hash(name.as_bytes())).into()
+}
+
+pub(super) fn allowed(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// Makes a call's id nine letters and digits, which suits the strictest provider.
+pub(super) fn shorten_id(id: &mut String) {
+    if id.len() != 9 || !id.chars().all(|c| c.is_ascii_alphanumeric()) {
+        *id = format!("x{:08x}", crc32fast::hash(id.as_bytes()));
+    }
+}
+
+pub(super) fn is_whole_object(json: &str) -> bool {
+    let trimmed = json.trim();
+    trimmed.starts_with('{') && trimmed.ends_with('}') && serde_json::from_str::<IgnoredAny>(json).is_ok()
 }
 
 pub(crate) fn restore_names(calls: &mut [ToolCall], tools: &[Cached<ToolSpec>]) {
@@ -30,9 +47,7 @@ pub(crate) fn restore_names(calls: &mut [ToolCall], tools: &[Cached<ToolSpec>]) 
 
 /// A call's arguments as they are sent back. Servers refuse a history that holds any but a JSON object.
 pub(super) fn arguments(call: &ToolCall) -> &str {
-    let is_object =
-        call.arguments.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
-    if is_object { &call.arguments } else { "{}" }
+    if is_whole_object(&call.arguments) { &call.arguments } else { "{}" }
 }
 
 pub(super) fn arguments_value(call: &ToolCall) -> Value {
@@ -66,9 +81,7 @@ fn complete(schema: &mut Value) {
         *schema = Map::new().into();
     }
     let Value::Object(schema) = schema else { return };
-    let is_array =
-        |kind: &Value| kind == "array" || kind.as_array().is_some_and(|kinds| kinds.iter().any(|kind| kind == "array"));
-    if schema.get("type").is_some_and(is_array) {
+    if schema.get("type").is_some_and(|kinds| has_type(kinds, "array")) {
         schema.entry("items").or_insert_with(|| json!({}));
     }
     for (key, value) in schema {
@@ -79,4 +92,40 @@ fn complete(schema: &mut Value) {
             _ => {}
         }
     }
+}
+
+/// An answer's schema in the subset that providers enforce: closed objects, and no bounds. There is none if that would
+/// keep out what the answer is meant to hold, as for a map, or if `all_required` and a property is optional.
+pub(super) fn closed(schema: &Value, all_required: bool) -> Option<Value> {
+    let inner = |schema: &Value| closed(schema, all_required);
+    let mut subset = Map::new();
+    for (key, value) in schema.as_object()? {
+        let (key, value) = match key.as_str() {
+            "type" | "enum" | "const" | "required" | "description" | "$ref" => (key.as_str(), value.clone()),
+            "items" => ("items", inner(value)?),
+            "anyOf" | "oneOf" => ("anyOf", value.as_array()?.iter().map(inner).collect::<Option<_>>()?),
+            "properties" | "$defs" | "definitions" => {
+                let named = value.as_object()?.iter().map(|(name, schema)| Some((name.clone(), inner(schema)?)));
+                (key.as_str(), named.collect::<Option<_>>()?)
+            }
+            "additionalProperties" if *value == false => continue,
+            "additionalProperties" | "patternProperties" | "prefixItems" | "allOf" | "if" => return None,
+            _ => continue,
+        };
+        subset.insert(key.into(), value);
+    }
+    if has_type(&schema["type"], "object") {
+        let properties = schema["properties"].as_object().filter(|named| !named.is_empty())?;
+        let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+        let described = required.iter().all(|name| properties.contains_key(text_of(name)));
+        if !described || (all_required && required.len() < properties.len()) || subset.contains_key("anyOf") {
+            return None;
+        }
+        subset.insert("additionalProperties".into(), false.into());
+    }
+    ["type", "enum", "const", "anyOf", "$ref"].iter().any(|key| subset.contains_key(*key)).then(|| subset.into())
+}
+
+fn has_type(kinds: &Value, kind: &str) -> bool {
+    kinds == kind || kinds.as_array().is_some_and(|kinds| kinds.iter().any(|listed| listed == kind))
 }

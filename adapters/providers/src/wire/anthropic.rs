@@ -60,7 +60,7 @@ fn encode(message: &Message) -> Vec<Piece> {
 
 /// Ids from another provider may hold characters that this one refuses.
 fn id(id: &str) -> String {
-    adapt::name(id).into_owned()
+    if id.chars().all(adapt::allowed) { id.into() } else { adapt::name(id).into_owned() }
 }
 
 #[derive(Default)]
@@ -76,13 +76,15 @@ pub(crate) struct Anthropic {
 impl Format for Anthropic {
     type Event = Value;
 
+    const EXTRAS: &[Extra] = &[Extra::Caching, Extra::LongOutput];
+
     fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
         let default_tokens = if options.sends(Extra::LongOutput) { OUTPUT_TOKENS.0 } else { OUTPUT_TOKENS.1 };
         let mut settings = json!({ "model": options.model, "stream": true, "max_tokens": options.max_output_tokens.unwrap_or(default_tokens) });
         if let Some(temperature) = options.temperature() {
             settings["temperature"] = temperature.min(1.0).into();
         }
-        if let Some(schema) = options.output_schema() {
+        if let Some(schema) = options.output_schema().and_then(|schema| adapt::closed(schema, false)) {
             settings["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
         }
         // One mark after the system prompt serves every run of the skill. The one on the request follows the last
@@ -146,10 +148,15 @@ impl Format for Anthropic {
         Ok(())
     }
 
+    fn cache_writes(&self) -> u64 {
+        self.usage.get("cache_creation_input_tokens").map_or(0, count)
+    }
+
     fn finish(self, _: bool) -> Result<Reply, Failure> {
         let truncated = match self.stop_reason.as_deref() {
             _ if !self.stopped => return Err(Failure::cut()),
             Some(reason @ "refusal") => return Err(Failure::filtered(reason)),
+            Some(reason @ "schema_enforcement_failed") => return Err(Failure::abandoned(reason)),
             reason => matches!(reason, Some("max_tokens" | "model_context_window_exceeded")),
         };
         let (mut calls, mut blocks) = (Vec::new(), Vec::new());

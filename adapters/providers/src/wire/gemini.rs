@@ -5,7 +5,9 @@ use rolecast_core::model::{Message, Progress, Reply, Role, ToolCall};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Format, List, Options, Piece, adapt, count, keep_native, native, piece, text_of, write_text};
+use super::{
+    Extra, Format, List, Options, Piece, adapt, arguments_text, count, keep_native, native, piece, text_of, write_text,
+};
 use crate::failure::Failure;
 
 const FORMAT: &str = "gemini";
@@ -63,7 +65,10 @@ fn encode(message: &Message, asked: Option<&Message>) -> Vec<Piece> {
             if let Some(id) = kept.filter_map(|part| part.get("functionCall")).nth(at).and_then(|call| call.get("id")) {
                 response["id"] = id.clone();
             }
-            [json!({ "functionResponse": response })].into_iter().chain(images).collect()
+            if !message.images.is_empty() {
+                response["parts"] = images.collect();
+            }
+            vec![json!({ "functionResponse": response })]
         }
     };
     parts.iter().map(piece).collect()
@@ -79,6 +84,8 @@ pub(crate) struct Gemini {
 
 impl Format for Gemini {
     type Event = Value;
+
+    const EXTRAS: &[Extra] = &[];
 
     fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
         let mut config = json!({});
@@ -147,18 +154,18 @@ impl Format for Gemini {
 
     fn finish(self, _: bool) -> Result<Reply, Failure> {
         let truncated = match self.finish_reason.as_deref() {
-            None => return Err(Failure::cut()),
+            None | Some("" | "FINISH_REASON_UNSPECIFIED") => return Err(Failure::cut()),
             Some("STOP") => false,
-            Some("MAX_TOKENS") => true,
+            Some("MAX_TOKENS" | "CONTINUATION") => true,
             Some(reason) if reason.contains("_CALL") || reason.contains("MALFORMED") || reason == "OTHER" => {
-                return Err(Failure::passing(format!("the model gave up on the reply ({reason})")));
+                return Err(Failure::abandoned(reason));
             }
             Some(reason) => return Err(Failure::filtered(reason)),
         };
         let calls = self.parts.iter().filter_map(|part| part.get("functionCall")).map(|call| ToolCall {
             id: text_of(&call["id"]).into(),
             name: text_of(&call["name"]).into(),
-            arguments: call.get("args").filter(|args| !args.is_null()).map(Value::to_string).unwrap_or_default(),
+            arguments: arguments_text(call["args"].clone()),
         });
         let mut message = Message::assistant(self.text, calls.collect());
         if self.parts.iter().any(|part| part.as_object().is_some_and(|part| part.keys().any(|key| key != "text"))) {

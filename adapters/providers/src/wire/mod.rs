@@ -3,6 +3,7 @@
 mod adapt;
 mod anthropic;
 mod chat;
+mod extra;
 mod gemini;
 mod responses;
 
@@ -11,16 +12,17 @@ use std::borrow::Cow;
 use rolecast_core::model::{Cached, Delta, Image, Message, Progress, Reply, Request, Role, ToolSpec};
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 pub(crate) use adapt::restore_names;
 pub(crate) use anthropic::Anthropic;
 pub(crate) use chat::Chat;
+pub(crate) use extra::{Extra, PER_REQUEST};
 pub(crate) use gemini::Gemini;
 pub(crate) use responses::Responses;
 
-use crate::failure::{Failure, Kind};
+use crate::failure::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Api {
@@ -34,63 +36,20 @@ pub(crate) enum Api {
 pub(crate) trait Format: Default + Send {
     type Event: DeserializeOwned + Send + 'static;
 
+    /// The extras that only this format has.
+    const EXTRAS: &[Extra];
+
     fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a;
 
     fn absorb(&mut self, event: Self::Event, progress: Progress<'_>) -> Result<(), Failure>;
 
+    /// The input tokens that the server wrote to its cache, which cost more.
+    fn cache_writes(&self) -> u64 {
+        0
+    }
+
     /// `done` says that the stream ended with `[DONE]`.
     fn finish(self, done: bool) -> Result<Reply, Failure>;
-}
-
-/// A part of a request that is left out, from then on, if the server refuses it.
-#[derive(Clone, Copy)]
-pub(crate) enum Extra {
-    Temperature = 1,
-    OutputSchema = 2,
-    Images = 4,
-    StreamUsage = 8,
-    Caching = 16,
-    LongOutput = 32,
-    Reasoning = 64,
-}
-
-impl Extra {
-    /// The extra that a refusal speaks of, unless it was left out already.
-    pub fn refused_in(failure: &Failure, options: &Options<'_>) -> Option<Self> {
-        let has_images = options.request.messages.iter().any(|message| !message.images.is_empty());
-        let signs: [(Self, bool, &[&str]); 7] = [
-            (Self::Temperature, options.temperature().is_some(), &["temperature"]),
-            (Self::StreamUsage, true, &["stream_options"]),
-            (Self::Caching, true, &["cache_control"]),
-            (Self::LongOutput, options.max_output_tokens.is_none(), &["max_tokens"]),
-            (Self::Reasoning, true, &["encrypted content", "encrypted_content", "reasoning_content' is unsupported"]),
-            (
-                Self::OutputSchema,
-                options.output_schema().is_some(),
-                &["response_format", "output_config", "schema", "format"],
-            ),
-            (Self::Images, has_images, &["image", "vision", "multimodal"]),
-        ];
-        let refusal =
-            |extra| failure.kind == Kind::Refused || (matches!(extra, Self::Images) && failure.kind != Kind::Overflow);
-        let named = |words: &[&str]| words.iter().any(|word| failure.detail.contains(word));
-        let found = signs
-            .into_iter()
-            .find(|(extra, sent, words)| *sent && options.sends(*extra) && refusal(*extra) && named(words));
-        found.map(|(extra, ..)| extra)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Temperature => "temperature",
-            Self::OutputSchema => "such output schema",
-            Self::Images => "images",
-            Self::StreamUsage => "request for usage",
-            Self::Caching => "cache marks",
-            Self::LongOutput => "long replies",
-            Self::Reasoning => "earlier reasoning",
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -98,23 +57,23 @@ pub(crate) struct Options<'a> {
     pub request: Request<'a>,
     pub model: &'a str,
     pub max_output_tokens: Option<u32>,
-    /// The provider's own server, and not a compatible one.
+    /// The server of the format's own maker, and not a compatible one.
     pub first_party: bool,
-    pub refused: u8,
+    pub refused: u16,
 }
 
 impl<'a> Options<'a> {
     fn sends(&self, extra: Extra) -> bool {
-        self.refused & extra as u8 == 0
+        self.refused & extra.bit() == 0
     }
 
     fn temperature(&self) -> Option<f64> {
         self.request.temperature.filter(|_| self.sends(Extra::Temperature))
     }
 
-    /// Many servers enforce a schema from the first token, which would keep the model from calling its tools.
+    /// Compatible servers enforce a schema from the first token, which would keep the model from calling its tools.
     fn output_schema(&self) -> Option<&'a Value> {
-        let usable = self.sends(Extra::OutputSchema) && self.request.tools.is_empty();
+        let usable = self.sends(Extra::OutputSchema) && (self.first_party || self.request.tools.is_empty());
         self.request.output_schema.filter(|schema| usable && schema["type"] == "object")
     }
 
@@ -125,16 +84,28 @@ impl<'a> Options<'a> {
         message: &'a Cached<Message>,
         encode: impl Fn(&Message) -> Vec<Piece>,
     ) -> Pieces<'a> {
+        if self.refused == 0 {
+            return message.wire(format, encode);
+        }
         let drops_images = !message.images.is_empty() && !self.sends(Extra::Images);
         let drops_native = message.native.is_some() && !self.sends(Extra::Reasoning);
-        if !drops_images && !drops_native {
+        let lacks_reasoning = message.role == Role::Assistant && !self.sends(Extra::RepliesWithoutReasoning);
+        if !drops_images && !drops_native && !lacks_reasoning && self.sends(Extra::AnyCallId) {
             return message.wire(format, encode);
         }
         let mut plain = Message::clone(message);
         plain.native.take_if(|_| drops_native);
         if drops_images {
             plain.images.clear();
-            plain.content += "\n[An image is left out: this model cannot see images.]";
+            plain.content += "\n[An image is left out: this model did not accept it.]";
+        }
+        if lacks_reasoning
+            && native(&plain, format).is_none_or(|kept| text_of(&kept["message"]["reasoning_content"]).is_empty())
+        {
+            keep_native(&mut plain, format, json!({ "message": { "reasoning_content": " " } }));
+        }
+        if !self.sends(Extra::AnyCallId) {
+            plain.calls.iter_mut().map(|call| &mut call.id).chain(&mut plain.call_id).for_each(adapt::shorten_id);
         }
         Cow::Owned(encode(&plain))
     }
@@ -201,6 +172,15 @@ fn write_text(text: &mut String, more: &str, progress: Progress<'_>) {
     if !more.is_empty() {
         text.push_str(more);
         progress(Delta::Text(more));
+    }
+}
+
+/// Arguments come as JSON text, as an object, or not at all.
+fn arguments_text(arguments: Value) -> String {
+    match arguments {
+        Value::String(text) => text,
+        Value::Null => String::new(),
+        other => other.to_string(),
     }
 }
 

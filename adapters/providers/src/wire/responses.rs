@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Extra, Format, List, Options, Piece, adapt, count, data_url, keep_native, native, piece, text_of, write_text,
+    Extra, Format, List, Options, Piece, adapt, arguments_text, count, data_url, keep_native, native, piece, text_of,
+    write_text,
 };
 use crate::failure::Failure;
 
@@ -25,7 +26,9 @@ fn encode(message: &Message) -> Vec<Piece> {
     let content = || match &message.images[..] {
         [] => Value::from(message.content.as_str()),
         images => {
-            let images = images.iter().map(|image| json!({ "type": "input_image", "image_url": data_url(image) }));
+            let images = images
+                .iter()
+                .map(|image| json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" }));
             [json!({ "type": "input_text", "text": message.content })].into_iter().chain(images).collect()
         }
     };
@@ -66,9 +69,11 @@ pub(crate) struct Responses {
 impl Format for Responses {
     type Event = Value;
 
+    const EXTRAS: &[Extra] = &[Extra::EncryptedReasoning, Extra::AnyCallId];
+
     fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
         let mut settings = json!({ "model": options.model, "stream": true, "store": false });
-        if options.sends(Extra::Reasoning) {
+        if options.sends(Extra::EncryptedReasoning) {
             settings["include"] = json!(["reasoning.encrypted_content"]);
         }
         if let Some(temperature) = options.temperature() {
@@ -78,8 +83,10 @@ impl Format for Responses {
             settings["max_output_tokens"] = tokens.into();
         }
         if let Some(schema) = options.output_schema() {
+            let closed = adapt::closed(schema, true);
+            let (strict, schema) = (closed.is_some(), closed.as_ref().unwrap_or(schema));
             settings["text"] =
-                json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": false } });
+                json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": strict } });
         }
         // Strict mode, the default here, would make every optional argument required.
         let tool = |name: &str, description: &str, parameters| json!({ "type": "function", "name": name, "description": description, "parameters": parameters, "strict": false });
@@ -106,11 +113,19 @@ impl Format for Responses {
         Ok(())
     }
 
+    fn cache_writes(&self) -> u64 {
+        self.response
+            .as_ref()
+            .map_or(0, |response| count(&response["usage"]["input_tokens_details"]["cache_write_tokens"]))
+    }
+
     fn finish(self, _: bool) -> Result<Reply, Failure> {
         let response = self.response.ok_or_else(Failure::cut)?;
         let reason = text_of(&response["incomplete_details"]["reason"]);
         if reason == "content_filter" {
             return Err(Failure::filtered(reason));
+        } else if let status @ ("failed" | "cancelled") = text_of(&response["status"]) {
+            return Err(Failure::abandoned(status));
         }
         let items = response["output"]
             .as_array()
@@ -121,11 +136,13 @@ impl Format for Responses {
         let calls = of_type("function_call").map(|item| ToolCall {
             id: text_of(&item["call_id"]).into(),
             name: text_of(&item["name"]).into(),
-            arguments: item["arguments"].as_str().map_or_else(|| item["arguments"].to_string(), Into::into),
+            arguments: arguments_text(item["arguments"].clone()),
         });
         let parts = of_type("message").filter_map(|item| item["content"].as_array()).flatten();
         let text =
             if self.streamed.is_empty() { parts.map(|part| text_of(&part["text"])).collect() } else { self.streamed };
+        let truncated =
+            !reason.is_empty() || items.iter().chain([&response]).any(|part| part["status"] == "incomplete");
         let mut message = Message::assistant(text, calls.collect());
         if items.iter().any(|item| item["type"] == "reasoning" || !item["phase"].is_null()) {
             keep_native(&mut message, FORMAT, items);
@@ -133,6 +150,6 @@ impl Format for Responses {
         let counts = &response["usage"];
         let mut usage = Usage::new(count(&counts["input_tokens"]), count(&counts["output_tokens"]));
         usage.cached_tokens = count(&counts["input_tokens_details"]["cached_tokens"]);
-        Ok(Reply { message, usage, truncated: !reason.is_empty() || response["status"] == "incomplete" })
+        Ok(Reply { message, usage, truncated })
     }
 }
