@@ -1,7 +1,7 @@
 //! Models over HTTP. Four wire formats share one transport and one retry loop.
 //!
 //! ```no_run
-//! let model = rolecast_providers::Provider::named("anthropic:claude-sonnet-4-5")?.connect()?;
+//! let model = rolecast_providers::Provider::named("anthropic:claude-sonnet-5-6")?.connect()?;
 //! # Ok::<(), rolecast_core::model::ModelError>(())
 //! ```
 
@@ -10,6 +10,8 @@ mod fallback;
 mod preset;
 mod provider;
 mod remote;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod wire;
 
