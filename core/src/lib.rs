@@ -19,7 +19,7 @@ pub use model::{Image, Message, Model, ScriptedModel, Usage};
 pub use permission::{Decision, Policy, Rule};
 pub use run::{
     Activation, Approval, ApprovalRequest, CallRecord, CallStatus, Caller, Delegate, Ending, Event, EventKind, Events,
-    Faults, Limit, Limits, Run, RunError, RunResult, Runtime, RuntimeBuilder, Session, SkillRef, ToolServers,
+    Fault, Faults, Limit, Limits, Run, RunError, RunResult, Runtime, RuntimeBuilder, Session, SkillRef, ToolServers,
 };
 pub use skill::{Example, Kind, Scope, Skill, SkillDefinition, Swarm, ToolExample, split_rules};
 pub use tokio_util::sync::CancellationToken;

@@ -11,20 +11,24 @@
 
 pub mod builtin;
 mod check;
+mod create;
 mod diagnostic;
 mod discover;
 mod export;
 mod format;
 mod load;
 mod plugin;
+mod search;
 mod source;
 mod spec;
 mod walk;
 
 pub use check::{check, locate};
+pub use create::create_skill;
 pub use diagnostic::{Diagnostic, Severity};
 pub use discover::{Found, Hidden, discover, standard_dirs};
 pub use export::{template, to_markdown};
 pub use format::slug;
 pub use load::{load, parse};
+pub use search::{Hit, Search};
 pub use source::MAX_FILE_BYTES;

@@ -47,6 +47,7 @@ pub(super) enum Entry {
     },
     Resumed {
         answer: Option<Answer>,
+        limits: Limits,
     },
     Skills {
         skills: Vec<Arc<Skill>>,
@@ -89,8 +90,6 @@ pub struct RunStart<'a> {
     pub caller: Option<&'a str>,
     /// The run whose conversation it continues, and which must be kept as long as it is.
     pub after: Option<&'a str>,
-    /// Its limits.
-    pub limits: Limits,
     /// The application's own data.
     pub note: &'a Value,
 }
@@ -113,15 +112,17 @@ impl Record {
     /// Set on a run's first record.
     pub fn start(&self) -> Option<RunStart<'_>> {
         let Entry::Begun { brief, .. } = &self.entry else { return None };
-        let Brief { prompt, skills, caller, after, limits, note, .. } = &**brief;
-        Some(RunStart {
-            prompt,
-            skills,
-            caller: caller.as_deref(),
-            after: after.as_deref(),
-            limits: limits.unwrap_or_default(),
-            note,
-        })
+        let Brief { prompt, skills, caller, after, note, .. } = &**brief;
+        Some(RunStart { prompt, skills, caller: caller.as_deref(), after: after.as_deref(), note })
+    }
+
+    /// The limits in force from here on, on the records that begin or resume a run.
+    pub fn limits(&self) -> Option<Limits> {
+        match &self.entry {
+            Entry::Begun { brief, .. } => brief.limits,
+            Entry::Resumed { limits, .. } => Some(*limits),
+            _ => None,
+        }
     }
 
     /// Set on the record that ends a run, until a resume goes on after it.

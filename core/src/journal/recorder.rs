@@ -9,7 +9,7 @@ use crate::effects::{Admission, Call, CallResult, Effects, Entrance, Permitted, 
 use crate::model::Reply;
 use crate::run::{Answer, Brief, Frame, Tree};
 use crate::skill::Entry as SkillEntry;
-use crate::{Ending, EventKind, RunResult, Skill, lock};
+use crate::{Ending, EventKind, Limits, RunResult, Skill, lock};
 
 const IN_DOUBT: &str = "The outcome of this call is unknown: the run was interrupted while it was under way, and it \
 was not repeated. Check whether it took effect before you call it again.";
@@ -36,8 +36,13 @@ impl Recorder {
         self.attach(log, Entry::Begun { version: FORMAT_VERSION, brief: Box::new(brief), skills }).await
     }
 
-    pub async fn resume(&self, log: Box<dyn RunLog>, answer: Option<Answer>) -> Result<(), JournalError> {
-        self.attach(log, Entry::Resumed { answer }).await
+    pub async fn resume(
+        &self,
+        log: Box<dyn RunLog>,
+        answer: Option<Answer>,
+        limits: Limits,
+    ) -> Result<(), JournalError> {
+        self.attach(log, Entry::Resumed { answer, limits }).await
     }
 
     async fn attach(&self, log: Box<dyn RunLog>, entry: Entry) -> Result<(), JournalError> {

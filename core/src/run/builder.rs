@@ -46,7 +46,7 @@ pub struct RuntimeBuilder {
     shared: Shared,
     tools: Vec<Tool>,
     catalog: Catalog,
-    faults: Vec<String>,
+    faults: Vec<crate::Fault>,
 }
 
 impl RuntimeBuilder {
@@ -195,7 +195,7 @@ impl RuntimeBuilder {
         let Self { mut shared, tools, catalog, mut faults } = self;
         let mut names = std::collections::HashSet::new();
         for tool in tools.iter().filter(|tool| !names.insert(tool.name())) {
-            faults.push(format!("two tools are named '{}': rename or remove one", tool.name()));
+            faults.push(format!("two tools are named '{}': rename or remove one", tool.name()).into());
         }
         let (mut policy, mut roles) = (shared.policy.clone(), shared.roles.clone());
         let (mut direct, mut grants) = (shared.direct.clone(), shared.grants.clone());
@@ -204,7 +204,7 @@ impl RuntimeBuilder {
         for rule in lists.chain(&mut direct).chain(grants.values_mut()).flatten() {
             match shared.unaliased(rule.clone()) {
                 Ok(unaliased) => *rule = unaliased,
-                Err(error) => faults.push(error.to_string()),
+                Err(error) => faults.push(error.to_string().into()),
             }
         }
         (shared.policy, shared.roles, shared.direct, shared.grants) = (policy, roles, direct, grants);

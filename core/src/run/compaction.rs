@@ -39,7 +39,13 @@ impl Frame {
             }
         }
         let _ = write!(opening.content, "\n\n# Summary of the work so far\n\n{}", summary?.message.content);
-        talk.messages.splice(..kept_from, [Cached::new(opening)]);
+        // Reasoning is signed over what came before it, so providers refuse it after a change there.
+        let kept = talk
+            .messages
+            .split_off(kept_from)
+            .into_iter()
+            .map(|message| Message { native: None, ..message.into_inner() });
+        talk.messages = std::iter::once(opening).chain(kept).map(Cached::new).collect();
         talk.size = 0;
         self.emit(|| EventKind::Compacted { messages_before, messages_after: talk.messages.len() });
         Ok(())

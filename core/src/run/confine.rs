@@ -10,7 +10,7 @@ use crate::{Scope, Skill, SkillDefinition, lock, prompt};
 impl Frame {
     /// Rewrites a new skill so that it holds no more than this frame, whoever calls it later.
     pub fn confine(&self, mut definition: SkillDefinition) -> Result<SkillDefinition, Faults> {
-        let mut faults: Vec<_> = Faults::of_definition(&definition.clone().into()).collect();
+        let mut faults: Vec<_> = Faults::of_definition(&definition.clone().into()).map(|fault| fault.message).collect();
         if self.tree.skill(&definition.name).is_some() {
             faults.push(format!("a skill named '{}' exists: choose another name", definition.name));
         }

@@ -26,16 +26,28 @@ pub(super) struct Launched {
 impl Run {
     /// The system prompt and tools that the root's model would get. No hook, server or inline command runs.
     pub fn preview(mut self) -> Result<(String, Vec<ToolSpec>), Faults> {
-        let root = self.root(Box::new(Live), None)?;
+        let root = self.inspect()?;
         let tools = root.offered(&[]).iter().map(|spec| (**spec).clone()).collect();
         Ok((root.preview_prompt(&self.brief.prompt), tools))
+    }
+
+    /// Resolves the run as starting it would, and reports every fault.
+    pub fn validate(mut self) -> Result<(), Faults> {
+        self.inspect().map(drop)
+    }
+
+    /// The skills that a model may choose for this caller, under the policy.
+    pub fn callable_skills(mut self) -> Result<Vec<Arc<crate::Skill>>, Faults> {
+        Ok(self.inspect()?.callable_skills().into_iter().map(|entry| entry.skill.clone()).collect())
     }
 
     pub(super) fn launch(mut self) -> BoxFuture<'static, Result<Launched, Faults>> {
         Box::pin(async move {
             let journal = self.runtime.0.journal.clone();
             let root = match (self.origin, journal) {
-                (Origin::Prompt, None) if !self.brief.waits => self.root(self.budget(Spent::default()), None)?,
+                (Origin::Prompt, None) if self.brief.waits != Some(true) => {
+                    self.root(self.budget(Spent::default()), None)?
+                }
                 (_, None) => return Err("resume, replay and waiting for approval need a journal on the runtime".into()),
                 (Origin::Prompt, Some(journal)) => self.begin(&*journal).await?,
                 (_, Some(journal)) => self.recall(&*journal).await?,
@@ -76,7 +88,7 @@ impl Run {
         let root = self.root(Box::new(recorder.clone()), Some(skills))?;
         *lock(&root.tree.answers) = answers;
         if let Some(log) = log {
-            recorder.resume(log, answer).await?;
+            recorder.resume(log, answer, root.tree.limits).await?;
         }
         Ok(root)
     }
@@ -90,7 +102,7 @@ impl Run {
         let given = std::mem::replace(&mut self.brief, stored);
         self.brief.policies.extend(given.policies);
         self.brief.limits = given.limits.or(self.brief.limits);
-        self.brief.waits |= given.waits;
+        self.brief.waits = given.waits.or(self.brief.waits);
         if self.brief.history.is_empty() {
             self.brief.history = given.history;
         }
@@ -127,7 +139,7 @@ impl Run {
         let Runtime(shared) = &self.runtime;
         (self.brief.caller, self.brief.role) = (self.caller.id.clone(), self.caller.role.clone());
         let mut policies = vec![(Layer::Policy, shared.policy.clone())];
-        if let Some(role) = self.caller.role() {
+        if let Some(role) = self.caller.role().filter(|_| self.origin != Origin::Replay) {
             let hint = || did_you_mean(role, shared.roles.keys().map(String::as_str));
             let policy = shared.roles.get(role).ok_or_else(|| format!("no role is named '{role}'.{}", hint()))?;
             policies.push((Layer::Role, policy.clone()));

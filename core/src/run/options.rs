@@ -29,7 +29,7 @@ pub(crate) struct Brief {
     pub policies: Vec<Arc<Policy>>,
     pub limits: Option<Limits>,
     pub output_schema: Option<Value>,
-    pub waits: bool,
+    pub waits: Option<bool>,
     pub note: Value,
 }
 
@@ -162,8 +162,8 @@ impl Run {
     }
 
     /// Ends the run as waiting when the policy asks, so that a later [`Runtime::resume`] can answer.
-    pub fn wait_for_approval(mut self) -> Self {
-        self.brief.waits = true;
+    pub fn wait_for_approval(mut self, wait: bool) -> Self {
+        self.brief.waits = Some(wait);
         self
     }
 

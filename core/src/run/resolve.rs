@@ -1,68 +1,17 @@
 //! Follows `requires` and `delegates` and checks every name, before any model call.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Setting, Tree};
-use crate::journal::JournalError;
+use super::{Fault, Faults, Setting, Tree};
 use crate::permission::Rule;
 use crate::skill::Entry;
 use crate::{Kind, Skill, SkillDefinition, did_you_mean};
 
 /// How deep prerequisites may nest.
 const MAX_REQUIRES_DEPTH: usize = 64;
-
-/// Everything that keeps a runtime or a run from starting, each with its remedy.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct Faults(Vec<String>);
-
-impl Faults {
-    /// Each fault.
-    pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
-    }
-
-    pub(crate) fn unless_empty(faults: Vec<String>) -> Result<(), Self> {
-        let faults: indexmap::IndexSet<_> = faults.into_iter().collect();
-        if faults.is_empty() { Ok(()) } else { Err(Self(faults.into_iter().collect())) }
-    }
-
-    pub(crate) fn of_definition(skill: &Skill) -> impl Iterator<Item = String> {
-        skill.faults().into_iter().map(|(field, message)| fault(skill, field, message))
-    }
-}
-
-impl fmt::Display for Faults {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.join("\n"))
-    }
-}
-
-impl From<String> for Faults {
-    fn from(fault: String) -> Self {
-        Self(vec![fault])
-    }
-}
-
-impl From<&str> for Faults {
-    fn from(fault: &str) -> Self {
-        fault.to_owned().into()
-    }
-}
-
-impl From<JournalError> for Faults {
-    fn from(error: JournalError) -> Self {
-        error.to_string().into()
-    }
-}
-
-fn fault(skill: &Skill, field: &str, message: impl fmt::Display) -> String {
-    let file = skill.source.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
-    format!("{file}skill '{}', {field}: {message}", skill.name)
-}
 
 /// The skills of one frame, resolved.
 #[derive(Clone)]
@@ -114,7 +63,7 @@ impl Tree {
     }
 
     /// The names in a skill's `tools` that none of the `known` tools has.
-    pub(super) fn missing_tools<'a>(&self, entry: &Entry, known: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
+    pub(super) fn missing_tools<'a>(&self, entry: &Entry, known: impl Iterator<Item = &'a str> + Clone) -> Vec<Fault> {
         let (rules, names) = (&self.rules_of(entry).0, entry.skill.tools.as_deref().unwrap_or_default());
         let exists = |rule: &Rule| known.clone().any(|tool| rule.names(tool));
         if rules.len() >= names.len() && entry.skill.allowed_tools.is_none() && rules.iter().all(exists) {
@@ -128,13 +77,16 @@ impl Tree {
             )),
             Err(error) => Some(error.to_string()),
         };
-        names.iter().filter_map(problem).map(|problem| fault(&entry.skill, "tools", problem)).collect()
+        names
+            .iter()
+            .filter_map(|name| Some(Fault::in_field(&entry.skill, "tools", problem(name)?).about(name)))
+            .collect()
     }
 }
 
 struct Resolver<'a> {
     tree: &'a Tree,
-    faults: Vec<String>,
+    faults: Vec<Fault>,
 }
 
 impl Resolver<'_> {
@@ -155,7 +107,7 @@ impl Resolver<'_> {
         if let [first, second, ..] = personas[..] {
             let message =
                 format!("'{}' is a persona too, and a frame has one: make either an instruction", first.skill.name);
-            self.faults.push(fault(&second.skill, "kind", message));
+            self.faults.push(Fault::in_field(&second.skill, "kind", message));
         }
         let mut delegates = Vec::new();
         let declared = parts.iter().flat_map(|part| part.skill.delegates.iter().map(|name| (name, Some(&*part.skill))));
@@ -175,18 +127,22 @@ impl Resolver<'_> {
         };
         if let Some(Err(problem)) = whole.skill.output_schema.as_ref().map(|schema| whole.output_schema.compile(schema))
         {
-            self.faults.push(fault(&whole.skill, "outputSchema", problem));
+            self.faults.push(Fault::in_field(&whole.skill, "outputSchema", problem));
         }
         Plan { parts, whole, delegates }
     }
 
-    fn find(&mut self, name: &str, named_by: Option<(&Skill, &str)>) -> Option<Arc<Entry>> {
+    fn find(&mut self, name: &str, named_by: Option<(&Skill, &'static str)>) -> Option<Arc<Entry>> {
         let found = self.tree.skill(name);
         if found.is_none() && !(self.tree.replaying && named_by.is_some()) {
             let skills = self.tree.skills();
             let hint = did_you_mean(name, skills.iter().map(|entry| entry.skill.name.as_str()));
             let message = format!("no skill is named '{name}'.{hint} Correct the name, or add the skill.");
-            self.faults.push(named_by.map_or(message.clone(), |(skill, field)| fault(skill, field, &message)));
+            self.faults.push(
+                named_by.map_or(message.clone().into(), |(skill, field)| {
+                    Fault::in_field(skill, field, &message).about(name)
+                }),
+            );
         }
         found
     }
@@ -203,7 +159,7 @@ impl Resolver<'_> {
                 let kind =
                     if circular { "form a cycle".into() } else { format!("nest over {MAX_REQUIRES_DEPTH} deep") };
                 let message = format!("prerequisites {kind}: {} → {name}. Remove one of them.", trail.join(" → "));
-                return self.faults.push(fault(skill, "requires", message));
+                return self.faults.push(Fault::in_field(skill, "requires", message));
             }
         }
         if parts.iter().any(|part| part.skill.name == name) {
@@ -221,7 +177,7 @@ impl Resolver<'_> {
         self.faults.extend(Faults::of_definition(skill));
         if self.tree.rules_of(entry).1.len() < skill.disallowed_tools.len() {
             let errors = skill.disallowed_tools.iter().filter_map(|rule| rule.parse::<Rule>().err());
-            self.faults.extend(errors.map(|error| fault(skill, "disallowedTools", error)));
+            self.faults.extend(errors.map(|error| Fault::in_field(skill, "disallowedTools", error)));
         }
         // Tools that a hook or a server brings are known, and checked, when the frame starts.
         if !self.tree.replaying && !self.tree.awaits_tools(entry, parts) {
@@ -243,7 +199,7 @@ impl Resolver<'_> {
                     None => continue,
                 },
             };
-            self.faults.push(fault(&part.skill, "onActivate", problem));
+            self.faults.push(Fault::in_field(&part.skill, "onActivate", problem));
         }
     }
 }

@@ -52,7 +52,7 @@ impl Tree {
             delegates: run.brief.delegates.clone(),
             effects,
             replaying: run.origin == Origin::Replay,
-            waits: run.brief.waits,
+            waits: run.brief.waits == Some(true),
             halt: OnceLock::new(),
             approvals: Default::default(),
             answers: Mutex::default(),

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Tool, ToolError};
-use crate::effects::Call;
-use crate::permission::{Access, Decision, Need, Objection};
+use crate::effects::{Call, CallResult};
+use crate::permission::{Access, Decision, Need, Objection, refusal};
 use crate::run::{Caller, Frame};
 use crate::{Skill, SkillDefinition, lock};
 
@@ -40,6 +40,11 @@ impl ToolContext {
     pub async fn require(&self, access: Access) -> Result<(), ToolError> {
         self.frame.permit(&self.call, &self.tool, &[Need::required(access)], None).await.map_err(Box::new)?;
         Ok(())
+    }
+
+    /// An error that ends the call as refused, for a check that only the tool can make.
+    pub fn refusal(&self, reason: &str) -> ToolError {
+        Box::new(CallResult::denied(refusal(self.tool.name(), [reason])))
     }
 
     /// Whether an `allow` rule of the operator names this host literally.

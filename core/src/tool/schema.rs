@@ -3,6 +3,7 @@ use std::sync::OnceLock;
 use jsonschema::Validator;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use serde_json::Value;
 
 const MOST_FAULTS: usize = 8;
@@ -12,10 +13,19 @@ pub(crate) fn schema_of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.meta_schema = None;
         settings.inline_subschemas = true;
+        settings.transforms.push(Box::new(RecursiveTransform(without_number_format)));
     });
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
     schema.to_value()
+}
+
+/// Formats such as `uint64` are Rust's, and some providers refuse them.
+fn without_number_format(schema: &mut schemars::Schema) {
+    let format = schema.get("format").and_then(Value::as_str).unwrap_or_default();
+    if ["int", "uint", "float", "double"].iter().any(|number| format.starts_with(number)) {
+        schema.remove("format");
+    }
 }
 
 /// A validator that is compiled at its first use, so that unused tools cost nothing.

@@ -201,7 +201,7 @@ async fn a_failure_that_the_parent_has_acted_on_stands_and_another_is_tried_agai
 async fn each_waiting_call_is_answered_on_its_own() {
     let world = World::default();
     let asking = || world.builder(world.journal.clone()).policy(Policy::default().ask("send").unwrap());
-    let mut result = world.start(asking()).wait_for_approval().finish().await.unwrap();
+    let mut result = world.start(asking()).wait_for_approval(true).finish().await.unwrap();
     let mut approved = Vec::new();
     while let Ending::Waiting { approval } = &result.ending {
         let key = approval.arguments["key"].as_str().unwrap().to_owned();
