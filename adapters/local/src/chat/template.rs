@@ -1,0 +1,199 @@
+//! Prompts in the form that each family of models was trained on. The fixed phrases follow its chat template.
+//!
+//! The templates are not run as Jinja: they join markup and text into one string, after which nobody can tell them
+//! apart, and some leave out earlier calls.
+
+use rolecast_core::model::{Cached, Message, Request, Role, ToolCall, ToolSpec};
+use serde_json::{Value, json};
+
+use super::Piece::{self, Markup, Text};
+
+/// A variety of ChatML.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    SmolLm2,
+    SmolLm3,
+    Qwen2,
+    Qwen3,
+}
+
+impl Dialect {
+    pub fn of(architecture: &str) -> Self {
+        match architecture {
+            "smollm3" => Self::SmolLm3,
+            "qwen2" => Self::Qwen2,
+            "qwen3" => Self::Qwen3,
+            _ => Self::SmolLm2,
+        }
+    }
+
+    /// The prompt for the next reply. The prompt of a later step starts with it.
+    pub fn render(self, request: Request<'_>) -> Vec<Piece> {
+        let mut prompt = self.system(request.system.trim(), request.tools);
+        for turn in request.messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool) {
+            prompt.push(Markup(if turn[0].role == Role::Assistant {
+                self.reply_start()
+            } else {
+                "<|im_start|>user\n"
+            }));
+            for (index, message) in turn.iter().enumerate() {
+                prompt.extend((index > 0).then_some(Markup("\n")));
+                self.message(message, &mut prompt);
+            }
+            prompt.push(Markup("<|im_end|>\n"));
+        }
+        prompt.push(Markup(self.reply_start()));
+        prompt
+    }
+
+    /// An empty thought makes a reasoning model answer at once, where thinking would take minutes on a CPU.
+    fn reply_start(self) -> &'static str {
+        match self {
+            Self::SmolLm3 => "<|im_start|>assistant\n<think>\n\n</think>\n",
+            Self::Qwen3 => "<|im_start|>assistant\n<think>\n\n</think>\n\n",
+            Self::SmolLm2 | Self::Qwen2 => "<|im_start|>assistant\n",
+        }
+    }
+
+    fn system(self, instructions: &str, tools: &[Cached<ToolSpec>]) -> Vec<Piece> {
+        let mut prompt = vec![Markup("<|im_start|>system\n")];
+        if self == Self::SmolLm3 {
+            prompt.push(Markup(
+                "## Metadata\n\nKnowledge Cutoff Date: June 2025\nReasoning Mode: /no_think\n\n\
+                 ## Custom Instructions\n\n",
+            ));
+        }
+        prompt
+            .push(Text(if instructions.is_empty() { "You are a helpful AI assistant." } else { instructions }.into()));
+        if !tools.is_empty() {
+            prompt.extend(self.tools(tools));
+        }
+        prompt.push(Markup("<|im_end|>\n"));
+        prompt
+    }
+
+    fn tools(self, tools: &[Cached<ToolSpec>]) -> Vec<Piece> {
+        let tools = tools.iter().map(|tool| match self {
+            Self::SmolLm3 => spaced(&json!(**tool), python_scalar),
+            _ => spaced(&json!({ "type": "function", "function": **tool }), Value::to_string),
+        });
+        if self == Self::SmolLm2 {
+            return vec![
+                Markup("\n\nYou have access to the following tools:\n<tools>["),
+                Text(tools.collect::<Vec<_>>().join(", ")),
+                Markup(
+                    "]</tools>\n\nTo call tools, use this format:\n<tool_call>[{\"name\": \"func_name1\", \
+                     \"arguments\": {\"argument1\": \"value1\"}}]</tool_call>",
+                ),
+            ];
+        }
+        vec![
+            Markup(if self == Self::SmolLm3 { "\n\n### Tools\n\n" } else { "\n\n# Tools\n\n" }),
+            Markup(
+                "You may call one or more functions to assist with the user query.\n\
+                 You are provided with function signatures within <tools></tools> XML tags:\n\n<tools>\n",
+            ),
+            Text(tools.map(|tool| tool + "\n").collect()),
+            Markup(
+                "</tools>\n\nFor each function call, return a json object with function name and arguments within \
+                 <tool_call></tool_call> XML tags:\n<tool_call>\n\
+                 {\"name\": <function-name>, \"arguments\": <args-json-object>}\n</tool_call>\n\n",
+            ),
+        ]
+    }
+
+    fn message(self, message: &Message, prompt: &mut Vec<Piece>) {
+        let content = Text(message.content.clone());
+        if message.role == Role::Tool {
+            return prompt.extend([Markup("<tool_response>\n"), content, Markup("\n</tool_response>")]);
+        }
+        prompt.push(content);
+        let (open, close) = match self {
+            Self::SmolLm2 => ("<tool_call>[", "]</tool_call>"),
+            _ => ("<tool_call>\n", "\n</tool_call>"),
+        };
+        for (index, call) in message.calls.iter().enumerate() {
+            prompt.extend((index > 0 || !message.content.is_empty()).then_some(Markup("\n")));
+            prompt.extend([Markup(open), Text(call_json(call)), Markup(close)]);
+        }
+    }
+}
+
+fn call_json(call: &ToolCall) -> String {
+    format!(r#"{{"name": {}, "arguments": {}}}"#, Value::from(&*call.name), call.arguments)
+}
+
+/// A value with a space after each comma and colon, as in the training data.
+fn spaced(value: &Value, scalar: fn(&Value) -> String) -> String {
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(|item| spaced(item, scalar)).collect::<Vec<_>>().join(", "))
+        }
+        Value::Object(fields) => {
+            let fields =
+                fields.iter().map(|(key, value)| format!("{}: {}", scalar(&json!(key)), spaced(value, scalar)));
+            format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
+        }
+        _ => scalar(value),
+    }
+}
+
+/// SmolLM3 saw its tools as Python prints them.
+fn python_scalar(value: &Value) -> String {
+    match value {
+        Value::Null => "None".into(),
+        Value::Bool(true) => "True".into(),
+        Value::Bool(false) => "False".into(),
+        Value::String(text) if !text.contains(['\'', '"']) => value.to_string().replace('"', "'"),
+        _ => value.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The prompt after this many messages of one conversation, with text that is not markup in «».
+    fn prompt(dialect: Dialect, messages: usize) -> String {
+        let call = |path| ToolCall { id: "1".into(), name: "read".into(), arguments: format!(r#"{{"p": "{path}"}}"#) };
+        let conversation = [
+            Message::user("Compare"),
+            Message::assistant("", vec![call("a"), call("b")]),
+            Message::tool("1", "A"),
+            Message::tool("2", "B"),
+        ]
+        .map(Cached::new);
+        let tool = ToolSpec { name: "read".into(), description: "Reads".into(), parameters: json!({"a": [1, true]}) };
+        let (system, tools) = (Cached::new("Be brief.".into()), [Cached::new(tool)]);
+        let pieces = dialect.render(Request::new(&system, &tools, &conversation[..messages]));
+        let show = |piece| match piece {
+            Markup(markup) => markup.into(),
+            Text(text) => format!("«{text}»"),
+        };
+        pieces.into_iter().map(show).collect()
+    }
+
+    #[test]
+    fn renders_calls_and_results() {
+        let expected = "<|im_start|>user\n«Compare»<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n«»\
+            <tool_call>\n«{\"name\": \"read\", \"arguments\": {\"p\": \"a\"}}»\n</tool_call>\n\
+            <tool_call>\n«{\"name\": \"read\", \"arguments\": {\"p\": \"b\"}}»\n</tool_call><|im_end|>\n\
+            <|im_start|>user\n<tool_response>\n«A»\n</tool_response>\n<tool_response>\n«B»\n</tool_response>\
+            <|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n";
+        let prompt = prompt(Dialect::SmolLm3, 4);
+        assert!(prompt.ends_with(expected), "{prompt}");
+    }
+
+    #[test]
+    fn every_dialect_shows_the_tools_and_extends_its_prompt() {
+        for dialect in [Dialect::SmolLm2, Dialect::SmolLm3, Dialect::Qwen2, Dialect::Qwen3] {
+            let first = prompt(dialect, 1);
+            assert!(first.contains("«Be brief.»"));
+            assert!(first.contains(match dialect {
+                Dialect::SmolLm3 => "{'name': 'read', 'description': 'Reads', 'parameters': {'a': [1, True]}}",
+                _ => r#"{"name": "read", "description": "Reads", "parameters": {"a": [1, true]}}"#,
+            }));
+            assert!(prompt(dialect, 4).starts_with(&first));
+        }
+    }
+}

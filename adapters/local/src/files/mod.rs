@@ -1,0 +1,48 @@
+//! A model's files: finding, downloading and quantizing them.
+
+mod download;
+mod hub;
+mod q4k;
+mod quantized;
+mod source;
+
+use std::fs::{self, File};
+use std::path::Path;
+
+pub use hub::Hub;
+pub(crate) use quantized::Weights;
+pub(crate) use source::{Shard, Source};
+
+use crate::{Error, Result};
+
+/// Creates `target` unless it exists. `write` fills `partial`, which takes the final name only when it is whole.
+/// A second process waits on `lock` and then finds the work done.
+fn create_once(target: &Path, lock: &Path, write: impl FnOnce(&mut File, &Path) -> Result<()>) -> Result<()> {
+    if target.exists() {
+        return Ok(());
+    }
+    create_parent(target)?;
+    create_parent(lock)?;
+    let _held = File::create(lock).and_then(|file| file.lock().map(|()| file)).map_err(Error::io(lock))?;
+    if target.exists() {
+        return Ok(());
+    }
+    let partial = target.with_added_extension("incomplete");
+    let opened = File::options().read(true).write(true).create(true).truncate(false).open(&partial);
+    let mut file = opened.map_err(Error::io(&partial))?;
+    write(&mut file, &partial)?;
+    file.sync_all().and_then(|()| fs::rename(&partial, target)).map_err(Error::io(target))
+}
+
+fn create_parent(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).map_err(Error::io(parent)))
+}
+
+/// Whether a name from outside is safe as one part of a path or an address.
+fn is_plain_name(name: &str) -> bool {
+    !name.is_empty() && !name.starts_with('.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn is_sha256(name: &str) -> bool {
+    name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
