@@ -1,5 +1,15 @@
 //! Rolecast runs declarative skills.
 
 pub use rolecast_core::*;
+#[cfg(feature = "local")]
+pub use rolecast_local as local;
 #[cfg(feature = "providers")]
 pub use rolecast_providers::{self as providers, Provider};
+#[cfg(feature = "skills")]
+pub use rolecast_skills::{self as skills, builtin};
+#[cfg(feature = "sqlite")]
+pub use rolecast_sqlite::{RunSummary, SqliteJournal};
+#[cfg(feature = "tools")]
+pub use rolecast_tools::{self as tools, Workspace, workspace_tools};
+#[cfg(feature = "web")]
+pub use rolecast_web as web;

@@ -82,18 +82,19 @@ async fn follow(clients: &Clients, context: &ToolContext, mut target: Target) ->
 
 async fn get(clients: &Clients, context: &ToolContext, target: &Target, time: Duration) -> Result<Response, ToolError> {
     let Target { url, host, port } = target;
-    let refusal = |why: &NotPublic| format!("Refused to fetch from {host}: {why}. To permit it: {}", target.allow());
+    let refusal =
+        |why: &NotPublic| context.refusal(&format!("{host}: {why} (the operator can pass {})", target.allow()));
     let route = if context.is_named_host(host, *port) { Route::trusted(url) } else { Route::Public };
     // An address in the URL never reaches the client's lookup.
     if let Some(address) = address::literal(url).filter(|at| route == Route::Public && !address::is_public(*at)) {
-        return Err(refusal(&NotPublic(address)).into());
+        return Err(refusal(&NotPublic(address)));
     }
     let request = clients.get(route).await?.get(url.clone()).timeout(time);
     let request =
         request.header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8").header(ACCEPT_ENCODING, "identity");
     request.send().await.map_err(|error| {
         if let Some(why) = http::root(&error).downcast_ref() {
-            return refusal(why).into();
+            return refusal(why);
         }
         let mut message = format!("Could not reach {host}: {}.", http::cause(&error));
         if route == Route::Public && PROXY_VARIABLES.iter().any(|name| std::env::var_os(name).is_some()) {

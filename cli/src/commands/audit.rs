@@ -1,0 +1,120 @@
+use std::fmt::Write;
+
+use anyhow::Result;
+use clap::Args;
+use rolecast::Decision;
+use rolecast::audit::{Power, Reach};
+use rolecast::permission::Verdict;
+use serde_json::json;
+
+use super::DONE;
+use crate::app::App;
+use crate::terminal::{self, one_line};
+
+#[derive(Args)]
+pub struct Audit {
+    /// The skill; with none, a run without a skill
+    #[arg(value_name = "NAME|PATH")]
+    name: Option<String>,
+    /// Explain the verdict on one call, as in 'bash(git push)', wherever the skill could make it
+    #[arg(long, value_name = "CALL")]
+    call: Option<String>,
+    /// Print a Mermaid flowchart
+    #[arg(long, conflicts_with = "call")]
+    mermaid: bool,
+}
+
+impl Audit {
+    pub fn execute(self, app: &App) -> Result<u8> {
+        let (runtime, skills) = (app.runtime()?, [&app.settings.skill[..], self.name.as_slice()].concat());
+        let run = app.activate(&runtime, runtime.run(""), &skills)?;
+        match self.call {
+            Some(call) => explain(&run.explain(&call)?, app.json),
+            None if app.json => terminal::print_json(&run.audit()?),
+            None if self.mermaid => terminal::print(&mermaid(&run.audit()?)),
+            None => terminal::print(&tree(&run.audit()?).join("\n")),
+        }
+        Ok(DONE)
+    }
+}
+
+fn word(decision: Decision) -> String {
+    format!("{decision:?}").to_lowercase()
+}
+
+fn explain(verdicts: &[(Vec<String>, Verdict)], json: bool) {
+    if json {
+        let entry = |(path, verdict): &(Vec<String>, Verdict)| json!({ "path": path, "decision": verdict.decision, "objections": verdict.objections });
+        return terminal::print_json(&verdicts.iter().map(entry).collect::<Vec<_>>());
+    }
+    for (path, verdict) in verdicts {
+        let reasons: String = verdict.objections.iter().map(|objection| format!("\n    {objection}")).collect();
+        terminal::print(&format!("{}: {}{reasons}", path.join(" → "), word(verdict.decision)));
+    }
+}
+
+fn power(Power { name, rules, otherwise, policy, .. }: &Power) -> String {
+    let unbounded = rules.iter().any(|rule| !rule.contains('('));
+    let what = if unbounded { name.clone() } else { format!("{name}, only {}", rules.join(", ")) };
+    let verdicts =
+        policy.iter().cloned().chain([format!("{}{}", if policy.is_empty() { "" } else { "else " }, word(*otherwise))]);
+    format!("{what}  [{}]", verdicts.collect::<Vec<_>>().join("; "))
+}
+
+/// A frame's own lines.
+fn facts(reach: &Reach) -> Vec<String> {
+    let lists = [
+        ("requires", &reach.prerequisites),
+        ("never", &reach.disallowed),
+        ("inline command", &reach.inline_commands),
+        ("tools from the hook", &reach.hooks),
+        ("tools from the MCP server", &reach.servers),
+    ];
+    let listed = lists.into_iter().flat_map(|(label, items)| items.iter().map(move |item| format!("{label}: {item}")));
+    let fault = reach.fault.iter().map(|fault| format!("cannot start: {fault}"));
+    reach.tools.iter().map(power).chain(listed).chain(fault).map(|line| one_line(&line, usize::MAX)).collect()
+}
+
+pub fn tree(reach: &Reach) -> Vec<String> {
+    let mut title = reach.skill.clone();
+    if !reach.via.is_empty() {
+        let _ = write!(title, ", through {}", reach.via.join(", "));
+    }
+    title += match reach {
+        Reach { repeated: true, .. } => " (shown in full elsewhere)",
+        Reach { inherits: true, .. } => " (declares no grant, so it inherits)",
+        _ => "",
+    };
+    let branches: Vec<_> =
+        facts(reach).into_iter().map(|fact| vec![fact]).chain(reach.children.iter().map(tree)).collect();
+    let mut lines = vec![title];
+    for (at, branch) in branches.iter().enumerate() {
+        let (first, rest) = if at + 1 == branches.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        lines.extend(branch.iter().enumerate().map(|(n, line)| format!("{}{line}", if n == 0 { first } else { rest })));
+    }
+    lines
+}
+
+fn mermaid(root: &Reach) -> String {
+    // Rules and commands are a stranger's text, so all but plain characters become entities.
+    let escape = |c: char| {
+        if c.is_alphanumeric() || " _-.,/".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+    };
+    let text = |text: &str| text.chars().map(escape).collect::<String>();
+    let frames: Vec<_> = root.walk().into_iter().map(|(_, reach)| reach).collect();
+    let node = |wanted: &Reach| {
+        frames.iter().position(|reach| {
+            std::ptr::eq(*reach, wanted) || (wanted.repeated && !reach.repeated && reach.skill == wanted.skill)
+        })
+    };
+    let mut chart = String::from("flowchart LR\n");
+    for (at, reach) in frames.iter().enumerate().filter(|(at, reach)| node(reach) == Some(*at)) {
+        let lines: String = facts(reach).iter().map(|fact| format!("<br>{}", text(fact))).collect();
+        let _ = writeln!(chart, "    n{at}[\"<b>{}</b>{lines}\"]", text(&reach.skill));
+        for child in &reach.children {
+            let _ =
+                writeln!(chart, "    n{at} -->|\"{}\"| n{}", text(&child.via.join(", ")), node(child).unwrap_or(at));
+        }
+    }
+    chart
+}

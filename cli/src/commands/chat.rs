@@ -1,0 +1,123 @@
+use anyhow::{Context, Result};
+use clap::Args;
+use rolecast::{Runtime, Session, SqliteJournal};
+use rustyline::error::ReadlineError;
+use rustyline::{Config, DefaultEditor};
+
+use super::DONE;
+use super::drive::Output;
+use crate::app::App;
+use crate::models::Models;
+use crate::terminal;
+
+const HELP: &str = "/skill NAME…  use these skills from now on; with no name, none
+/skills       list the skills
+/new          start a new conversation
+/exit         leave, as Ctrl-D does. Ctrl-C stops an answer.
+End a line with \\ to go on in the next.";
+
+#[derive(Args)]
+pub struct Chat {
+    /// Pick up this workspace's last conversation, or the one that ends in this run
+    #[arg(long = "continue", short, alias = "resume", value_name = "ID", num_args = 0..=1, default_missing_value = "")]
+    earlier: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Chat {
+    pub async fn execute(self, app: &App) -> Result<u8> {
+        let (models, journal) = (Models::new(app).checked()?, app.journal()?);
+        let runtime = app.live_runtime(models.clone(), journal.clone())?;
+        let (mut session, mut skills) = (runtime.session().caller(app.caller()?), app.settings.skill.clone());
+        if let Some(id) = &self.earlier {
+            let journal = journal.as_ref().context("--continue needs the journal: leave out --no-journal")?;
+            let (id, used) = last_turn(app, journal, id).await?;
+            session = session.after(&id).await?;
+            skills = if skills.is_empty() { used } else { skills };
+            terminal::note(&format!("Continuing after run {id}, with {} messages.", session.messages().len()));
+        }
+        app.activate(&runtime, runtime.run(""), &skills)?.preview()?;
+
+        let mut editor =
+            DefaultEditor::with_config(Config::builder().max_history_size(1000)?.auto_add_history(true).build())?;
+        let history = journal.as_ref().map(|_| app.home.join("history"));
+        // The history is a convenience, and the first chat has none.
+        let _ = history.as_ref().map(|path| editor.load_history(path));
+        terminal::note("/help lists the commands.");
+        while let Some(line) = read(&mut editor, &skills)? {
+            let _ = history.as_ref().map(|path| editor.append_history(path));
+            let mut words = line.split_whitespace();
+            let outcome = match words.next() {
+                None => Ok(()),
+                Some("/exit" | "/quit") => break,
+                Some("/new") => app.caller().map(|caller| session = runtime.session().caller(caller)),
+                Some("/skills") => app.caller().map(|caller| super::catalog::print_skills(&runtime.skills(&caller))),
+                Some("/skill") => switch(app, &runtime, words.map(Into::into).collect()).map(|chosen| skills = chosen),
+                Some(word) if word.starts_with('/') && !word[1..].contains('/') => {
+                    terminal::note(HELP);
+                    Ok(())
+                }
+                Some(_) => self.turn(app, (&runtime, &models), &mut session, &skills, &line).await,
+            };
+            outcome.unwrap_or_else(|error| terminal::error(&format!("{error:#}")));
+        }
+        if let Some(id) = session.last_run().filter(|_| journal.is_some()) {
+            terminal::note(&format!("Pick this up with `rolecast chat --continue {id}`."));
+        }
+        Ok(DONE)
+    }
+
+    async fn turn(
+        &self,
+        app: &App,
+        (runtime, models): (&Runtime, &Models),
+        session: &mut Session,
+        skills: &[String],
+        line: &str,
+    ) -> Result<()> {
+        let run = app.recallable(app.activate(runtime, session.turn(line), skills)?, models);
+        let (result, _) = self.output.drive(run, app.json, false).await?;
+        // A turn that the model never answered would only be in the way of the next.
+        if result.steps > 0 {
+            session.keep(&result);
+        }
+        Ok(())
+    }
+}
+
+fn switch(app: &App, runtime: &Runtime, skills: Vec<String>) -> Result<Vec<String>> {
+    app.activate(runtime, runtime.run(""), &skills)?.preview()?;
+    Ok(skills)
+}
+
+fn read(editor: &mut DefaultEditor, skills: &[String]) -> Result<Option<String>> {
+    let (mut text, mut prompt) = (String::new(), format!("{}> ", terminal::one_line(&skills.join("+"), 40)));
+    loop {
+        match editor.readline(&prompt) {
+            Ok(line) => match line.strip_suffix('\\') {
+                Some(start) => (text, prompt) = (text + start + "\n", "… ".into()),
+                None => return Ok(Some(text + &line)),
+            },
+            Err(ReadlineError::Interrupted) => return Ok(Some(String::new())),
+            Err(ReadlineError::Eof) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+/// The run to continue from, and its skills.
+async fn last_turn(app: &App, journal: &SqliteJournal, id: &str) -> Result<(String, Vec<String>)> {
+    let ids = if id.is_empty() {
+        journal.runs(1000)?.into_iter().map(|run| run.run_id).collect()
+    } else {
+        vec![journal.find(id)?]
+    };
+    for candidate in ids {
+        let start = super::journal::start_of(journal, &candidate).await?;
+        if !id.is_empty() || (start.workspace.as_ref() == Some(&app.workspace) && start.caller == app.settings.caller) {
+            return Ok((candidate, start.skills));
+        }
+    }
+    anyhow::bail!("this workspace has no conversation yet: start one with `rolecast chat`")
+}

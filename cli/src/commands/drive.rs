@@ -1,0 +1,152 @@
+//! What every command that runs something shares: the runtime's last parts, signals, output and the exit code.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use futures::StreamExt;
+use rolecast::{CancellationToken, Ending, EventKind, Limit, Run, RunResult, Runtime, SqliteJournal};
+use serde_json::json;
+
+use super::{DONE, FAILED};
+use crate::app::{App, open_journal};
+use crate::models::Models;
+use crate::settings::{OnAsk, Settings};
+use crate::terminal::{self, Live};
+
+const LIMIT: u8 = 3;
+const WAITING: u8 = 4;
+const CANCELLED: u8 = 130;
+
+#[derive(Args, Clone, Copy, Default)]
+#[command(about = None, long_about = None)]
+pub struct Output {
+    /// Print each event as a line of JSON
+    #[arg(long)]
+    events: bool,
+    /// Show no progress; refusals and warnings still appear
+    #[arg(long, short)]
+    quiet: bool,
+}
+
+impl App {
+    pub fn journal(&self) -> Result<Option<SqliteJournal>> {
+        let off = self.settings.no_journal == Some(true);
+        ensure!(
+            !off || self.settings.on_ask != Some(OnAsk::Wait),
+            "--on-ask wait needs the journal: leave out --no-journal"
+        );
+        (!off).then(open_journal).transpose()
+    }
+
+    /// A runtime that runs: with the journal, and with the person at the terminal to answer approvals.
+    pub fn live_runtime(&self, models: Models, journal: Option<SqliteJournal>) -> Result<Runtime> {
+        let mut builder = journal.into_iter().fold(self.builder(models)?, rolecast::RuntimeBuilder::journal);
+        if self.settings.on_ask.is_none() && terminal::can_prompt() {
+            builder = builder.approver(terminal::prompt);
+        }
+        self.finish(builder)
+    }
+
+    /// Adds what `resume` must recall. The config's other parts are read again then, and may hold secrets.
+    pub fn recallable(&self, run: Run, models: &Models) -> Run {
+        let Settings { deny, ask, direct, default, role, caller, base_url, .. } = self.settings.clone();
+        let base_url = base_url.filter(|url| !url.contains(['@', '?']));
+        let settings = Settings {
+            model: Some(models.name.clone()),
+            base_url,
+            deny,
+            ask,
+            direct,
+            default,
+            role,
+            caller,
+            ..self.given.clone()
+        };
+        let run = run.note(json!({ "workspace": self.workspace.to_string_lossy(), "settings": settings }));
+        run.wait_for_approval(self.settings.on_ask == Some(OnAsk::Wait))
+    }
+}
+
+impl Output {
+    /// Runs to the end and prints the outcome. An interrupt cancels the run, and a second one ends the process.
+    pub async fn drive(self, run: Run, json: bool, resumable: bool) -> Result<(RunResult, u8)> {
+        let (token, mut signals) = (CancellationToken::new(), Signals::new()?);
+        let mut events = run.cancel_on(token.clone()).stream().await?;
+        let mut live = Live::new(!json && !self.events, self.quiet);
+        let mut redraw = tokio::time::interval(Duration::from_millis(100));
+        redraw.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let (is_drawn, mut streamed) = (live.is_drawn(), false);
+        let result = loop {
+            tokio::select! {
+                event = events.next() => {
+                    let event = event.context("the run ended without a result")?;
+                    live.show(&event);
+                    if self.events {
+                        terminal::print(&serde_json::to_string(&event)?);
+                    }
+                    match event.kind {
+                        EventKind::Text { .. } if &*event.frame == "0" => streamed = live.streams,
+                        EventKind::RunEnded { result } => break *result,
+                        _ => {}
+                    }
+                }
+                () = signals.next() => if token.is_cancelled() { std::process::exit(CANCELLED.into()) } else { token.cancel() },
+                _ = redraw.tick(), if is_drawn => live.draw(),
+            }
+        };
+        if json {
+            terminal::print_json(&result);
+        } else if !self.events && !streamed && !matches!(result.ending, Ending::Failed { .. }) {
+            terminal::print(&result.output.as_ref().map_or(result.content.clone(), ToString::to_string));
+        }
+        let code = report(&result, resumable);
+        Ok((result, code))
+    }
+}
+
+fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool) -> u8 {
+    let (code, remedy) = match ending {
+        Ending::Done => return DONE,
+        Ending::Limit { limit: Limit::Output | Limit::Context } => (LIMIT, String::new()),
+        Ending::Limit { .. } => (LIMIT, format!("Go on with `rolecast resume {run_id}` and a higher limit.")),
+        Ending::Waiting { approval } => {
+            terminal::note(&console::strip_ansi_codes(&terminal::describe(approval)));
+            (WAITING, format!("Go on with `rolecast resume {run_id} --approve` or `--refuse`."))
+        }
+        Ending::Cancelled => (CANCELLED, format!("Go on with `rolecast resume {run_id}`.")),
+        _ => (FAILED, format!("Then go on with `rolecast resume {run_id}`.")),
+    };
+    match ending {
+        Ending::Failed { error } => terminal::error(error),
+        _ => terminal::warning(&format!("the run {ending}")),
+    }
+    if resumable && !remedy.is_empty() {
+        terminal::note(&remedy);
+    }
+    code
+}
+
+/// Interrupt and terminate.
+pub struct Signals {
+    #[cfg(unix)]
+    kinds: [tokio::signal::unix::Signal; 2],
+}
+
+impl Signals {
+    pub fn new() -> std::io::Result<Self> {
+        #[cfg(unix)]
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self {
+            #[cfg(unix)]
+            kinds: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
+        })
+    }
+
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        futures::future::select_all(self.kinds.iter_mut().map(|kind| Box::pin(kind.recv()))).await;
+        #[cfg(not(unix))]
+        let _ = tokio::signal::ctrl_c().await;
+    }
+}

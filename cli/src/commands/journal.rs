@@ -1,0 +1,125 @@
+//! `runs`, `resume` and `replay`.
+
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use rolecast::journal::{Journal, Record};
+use rolecast::{Approval, Caller, Limits, Runtime, ScriptedModel, SqliteJournal};
+use serde::Deserialize;
+
+use super::DONE;
+use super::drive::Output;
+use crate::app::{App, open_journal};
+use crate::models::Models;
+use crate::settings::{OnAsk, Settings, Time, time};
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Runs {
+    /// How many to list [default: 20, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Remove the runs that have rested this long, as in 30d
+    #[arg(long, value_name = "AGE", value_parser = time)]
+    prune: Option<Time>,
+}
+
+impl Runs {
+    pub fn execute(self, json: bool) -> Result<u8> {
+        let journal = open_journal()?;
+        if let Some(age) = self.prune {
+            terminal::note(&format!("Removed {} runs.", journal.prune(age.duration())?));
+            return Ok(DONE);
+        }
+        let runs = journal.runs(self.limit.unwrap_or(if json { usize::MAX } else { 20 }))?;
+        if json {
+            terminal::print_json(&runs);
+            return Ok(DONE);
+        }
+        let rows = runs.into_iter().map(|run| {
+            let began = humantime::format_rfc3339_seconds(
+                UNIX_EPOCH + Duration::from_millis(run.began_ms.clamp(0, 1 << 47) as u64),
+            );
+            [run.run_id, began.to_string(), run.status, run.skills.join("+"), run.prompt]
+        });
+        terminal::print_table(&rows.collect::<Vec<_>>());
+        Ok(DONE)
+    }
+}
+
+/// What the command stored with a run.
+pub struct Start {
+    pub workspace: Option<PathBuf>,
+    pub caller: Option<String>,
+    pub skills: Vec<String>,
+    settings: Settings,
+    limits: Limits,
+}
+
+pub async fn start_of(journal: &SqliteJournal, id: &str) -> Result<Start> {
+    let records = journal.read(id).await?;
+    let start = records.first().and_then(Record::start).with_context(|| format!("run {id} has no first record"))?;
+    let settings = start.note.get("settings").map(Settings::deserialize).transpose();
+    let settings =
+        settings.with_context(|| format!("run {id} has settings from a newer Rolecast"))?.unwrap_or_default();
+    let (workspace, caller) = (start.note["workspace"].as_str().map(Into::into), start.caller.map(Into::into));
+    let skills = if settings.skill.is_empty() { start.skills.to_vec() } else { settings.skill.clone() };
+    Ok(Start {
+        workspace,
+        caller,
+        skills,
+        settings,
+        limits: records.iter().rev().find_map(Record::limits).unwrap_or_default(),
+    })
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// The run, or the start of its id
+    id: String,
+    /// Let the call that it waits for run
+    #[arg(long, conflicts_with = "refuse")]
+    approve: bool,
+    /// Refuse that call
+    #[arg(long)]
+    refuse: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Resume {
+    pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<u8> {
+        let journal = open_journal()?;
+        let id = journal.find(&self.id)?;
+        let start = start_of(&journal, &id).await?;
+        let limits = flags.limits(start.limits);
+        let app = App::new(workspace.or(start.workspace), flags.over(start.settings)?, json)?;
+        let runtime = app.live_runtime(Models::new(&app).checked()?, Some(journal))?;
+        let mut run = runtime.resume(id).caller(app.caller()?).limits(limits);
+        run = run.wait_for_approval(app.settings.on_ask == Some(OnAsk::Wait));
+        if self.approve || self.refuse {
+            run = run.answer(if self.approve { Approval::Once } else { Approval::No });
+        }
+        Ok(self.output.drive(run, json, true).await?.1)
+    }
+}
+
+#[derive(Args)]
+pub struct Replay {
+    /// The run, or the start of its id
+    id: String,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Replay {
+    pub async fn execute(self, json: bool) -> Result<u8> {
+        let journal = open_journal()?;
+        let id = journal.find(&self.id)?;
+        let caller = start_of(&journal, &id).await?.caller.map(Caller::new).unwrap_or_default();
+        let runtime = Runtime::builder(ScriptedModel::new([])).journal(journal).build()?;
+        Ok(self.output.drive(runtime.replay(id).caller(caller), json, false).await?.1)
+    }
+}

@@ -1,0 +1,223 @@
+//! Which model a name means. Each is opened at its first request, so one that is not used costs nothing.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use rolecast::model::{BoxFuture, ModelError, Progress, Reply, Request};
+use rolecast::providers::{Fallback, PRESETS};
+use rolecast::{Model, Provider, Runtime, RuntimeBuilder};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use crate::app::App;
+use crate::settings::{Settings, Time};
+use crate::terminal;
+
+const LOCAL: &str = "local";
+const MAX_ALIAS_DEPTH: usize = 8;
+
+/// A table under `[models]`.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+struct Entry {
+    model: String,
+    base_url: Option<String>,
+    api_key_env: Option<String>,
+    context_window: Option<u64>,
+    max_output_tokens: Option<u32>,
+    stall_timeout: Option<Time>,
+}
+
+#[derive(Clone)]
+pub struct Models {
+    /// The root's model.
+    pub name: String,
+    /// Why that one, if the user named none.
+    reason: Option<&'static str>,
+    settings: Arc<Settings>,
+    cache: PathBuf,
+    opened: Option<Arc<dyn Model>>,
+}
+
+impl Models {
+    pub fn new(app: &App) -> Self {
+        let (name, reason) = match (&app.given.model, &app.settings.model) {
+            (Some(name), _) => (name.clone(), None),
+            (None, Some(name)) => (name.clone(), Some("from the config")),
+            (None, None) => match Provider::from_env() {
+                Some(provider) => (provider.name(), Some("as its key is set")),
+                None => {
+                    (embedded::default_name(), Some("the embedded model, as no model is configured and no key is set"))
+                }
+            },
+        };
+        Self { name, reason, settings: Arc::new(app.settings.clone()), cache: app.home.join("models"), opened: None }
+    }
+
+    /// Checks the root's model now, so that a missing key is found before the run starts, and says which it is.
+    pub fn checked(mut self) -> Result<Self> {
+        ensure!(
+            self.settings.model.is_some() || self.settings.base_url.is_none(),
+            "--base-url needs --model too, as in --model openai:NAME"
+        );
+        self.opened = Some(self.by_name(&self.name, 0)?);
+        if let Some(reason) = self.reason {
+            terminal::note(&format!("Using {}, {reason}. --model picks another.", self.name));
+        }
+        Ok(self)
+    }
+
+    pub fn builder(&self) -> RuntimeBuilder {
+        let later = |name: &str| {
+            let (models, own) = (self.clone(), name.to_owned());
+            Lazy::new(name, move || models.by_name(&own, 0))
+        };
+        let root = self.opened.clone().unwrap_or_else(|| Arc::new(later(&self.name)));
+        let tier = |builder: RuntimeBuilder, alias: &String| {
+            if *alias == self.name { builder.model(alias, root.clone()) } else { builder.model(alias, later(alias)) }
+        };
+        self.settings.models.keys().fold(Runtime::builder(root.clone()), tier)
+    }
+
+    /// Every API key in the environment that Rolecast knows of.
+    pub fn keys(&self) -> Vec<String> {
+        let tables = self
+            .settings
+            .models
+            .values()
+            .flat_map(|entry| entry.as_array().map_or(std::slice::from_ref(entry), Vec::as_slice));
+        let variables = PRESETS.iter().flat_map(|preset| preset.key_variables).copied();
+        let variables = variables.chain(tables.filter_map(|table| table["api-key-env"].as_str())).chain(["HF_TOKEN"]);
+        variables.filter_map(|name| Some(std::env::var(name).ok()?.trim().to_owned())).collect()
+    }
+
+    fn by_name(&self, name: &str, depth: usize) -> Result<Arc<dyn Model>> {
+        ensure!(depth < MAX_ALIAS_DEPTH, "it leads back to itself");
+        match self.settings.models.get(name) {
+            Some(entry) => self.by_value(entry, depth + 1).with_context(|| format!("[models] {name}")),
+            None => {
+                // The base URL is that of the root's server, which may serve tiers from the same provider too.
+                let same_provider = self.name.split(':').next() == name.split(':').next()
+                    || self.settings.models.contains_key(&self.name);
+                self.open(Entry {
+                    model: name.into(),
+                    base_url: self.settings.base_url.clone().filter(|_| same_provider),
+                    ..Entry::default()
+                })
+            }
+        }
+    }
+
+    fn by_value(&self, entry: &Value, depth: usize) -> Result<Arc<dyn Model>> {
+        match entry {
+            Value::String(name) => self.by_name(name, depth),
+            Value::Array(list) => {
+                let mut models = list.iter().map(|entry| self.by_value(entry, depth));
+                let first = Fallback::new(models.next().context("the list is empty")??);
+                Ok(Arc::new(models.try_fold(first, |list, next| next.map(|next| list.or(next)))?))
+            }
+            table => self.open(Entry::deserialize(table)?),
+        }
+    }
+
+    fn open(&self, entry: Entry) -> Result<Arc<dyn Model>> {
+        let (provider, name) = entry.model.split_once(':').unwrap_or((&entry.model, ""));
+        if provider.eq_ignore_ascii_case(LOCAL) {
+            return embedded::open(name, &entry, &self.cache);
+        }
+        let mut provider = Provider::named(&entry.model)?;
+        match self.settings.prices.get(&provider.name()) {
+            Some(prices) => provider = provider.prices(*prices),
+            None if self.settings.max_cost.is_some() => {
+                bail!("--max-cost needs prices: add [prices.\"{}\"] to rolecast.toml", provider.name())
+            }
+            None => {}
+        }
+        if let Some(variable) = entry.api_key_env {
+            provider = provider.api_key(
+                std::env::var(&variable)
+                    .ok()
+                    .with_context(|| format!("{} needs a key: set {variable}", entry.model))?,
+            );
+        }
+        provider = entry.base_url.into_iter().fold(provider, Provider::base_url);
+        provider = entry.context_window.into_iter().fold(provider, Provider::context_window);
+        provider = entry.max_output_tokens.into_iter().fold(provider, Provider::max_output_tokens);
+        provider = entry.stall_timeout.map(Time::duration).into_iter().fold(provider, Provider::stall_timeout);
+        Ok(Arc::new(provider.connect()?))
+    }
+}
+
+type Open = dyn Fn() -> Result<Arc<dyn Model>> + Send + Sync;
+
+struct Lazy {
+    name: String,
+    open: Arc<Open>,
+    model: OnceCell<Result<Arc<dyn Model>, ModelError>>,
+}
+
+impl Lazy {
+    fn new(name: &str, open: impl Fn() -> Result<Arc<dyn Model>> + Send + Sync + 'static) -> Self {
+        Self { name: name.into(), open: Arc::new(open), model: OnceCell::new() }
+    }
+}
+
+impl Model for Lazy {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn context_window(&self) -> Option<u64> {
+        self.model.get()?.as_ref().ok()?.context_window()
+    }
+
+    fn complete<'a>(
+        &'a self,
+        request: Request<'a>,
+        progress: Progress<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        let open = || async {
+            let open = self.open.clone();
+            let opened = tokio::task::spawn_blocking(move || open()).await.unwrap_or_else(|panic| Err(panic.into()));
+            opened.map_err(|error| ModelError::new(format!("{error:#}")))
+        };
+        Box::pin(async move { self.model.get_or_init(open).await.clone()?.complete(request, progress).await })
+    }
+}
+
+#[cfg(feature = "local")]
+pub mod embedded {
+    use rolecast::local::{DEFAULT_MODEL, LocalModel, Options};
+
+    use super::{Arc, Entry, LOCAL, Lazy, Model, Result, terminal};
+
+    pub fn default_name() -> String {
+        format!("{LOCAL}:{DEFAULT_MODEL}")
+    }
+
+    pub fn options(cache: &std::path::Path) -> Options {
+        Options::new(cache).on_progress(|at| terminal::progress(&at.stage.to_string(), at.done, at.total))
+    }
+
+    pub(super) fn open(name: &str, entry: &Entry, cache: &std::path::Path) -> Result<Arc<dyn Model>> {
+        let (name, mut options) = (if name.is_empty() { DEFAULT_MODEL } else { name }.to_owned(), options(cache));
+        options.context_tokens = entry.context_window.map_or(options.context_tokens, |tokens| tokens as usize);
+        options.output_tokens = entry.max_output_tokens.map_or(options.output_tokens, |tokens| tokens as usize);
+        Ok(Arc::new(Lazy::new(&format!("{LOCAL}:{name}"), move || Ok(Arc::new(LocalModel::open(&name, &options)?)))))
+    }
+}
+
+#[cfg(not(feature = "local"))]
+mod embedded {
+    use super::{Arc, Entry, LOCAL, Model, Result, bail};
+
+    pub fn default_name() -> String {
+        LOCAL.into()
+    }
+
+    pub(super) fn open(_: &str, _: &Entry, _: &std::path::Path) -> Result<Arc<dyn Model>> {
+        bail!("this build has no embedded model: pass --model PROVIDER:NAME, or build with the `local` feature")
+    }
+}

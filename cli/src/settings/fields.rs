@@ -1,0 +1,229 @@
+//! Every setting, once: as a flag, a `ROLECAST_*` variable and a config key.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use rolecast::providers::Prices;
+use rolecast::{Decision, Limits};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+const MODEL: &str = "Model";
+const SKILLS: &str = "Skills";
+const PERMISSIONS: &str = "Permissions";
+const LIMITS: &str = "Limits";
+
+#[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", default, deny_unknown_fields)]
+#[command(about = None, long_about = None)]
+pub struct Settings {
+    /// PROVIDER:NAME, such as anthropic:NAME, ollama:NAME or local:NAME, or a name from [models]
+    #[arg(long, global = true, help_heading = MODEL)]
+    pub model: Option<String>,
+    /// The model's server, as that provider's own SDK takes it
+    #[arg(long, global = true, value_name = "URL", help_heading = MODEL)]
+    pub base_url: Option<String>,
+
+    /// A skill to activate; several compose
+    #[arg(long, global = true, value_name = "NAME|PATH", help_heading = SKILLS)]
+    pub skill: Vec<String>,
+    /// One more folder of skills
+    #[arg(long, global = true, value_name = "DIR", help_heading = SKILLS)]
+    pub skills_dir: Vec<PathBuf>,
+    /// Leave out the built-in skills
+    #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true, help_heading = SKILLS)]
+    pub no_builtins: Option<bool>,
+    /// A file of MCP servers, in the usual mcpServers JSON
+    #[arg(long, global = true, value_name = "FILE", help_heading = SKILLS)]
+    pub mcp_config: Vec<PathBuf>,
+
+    /// Run matching calls unasked, as in 'bash(cargo *)' or 'edit(src/**)'
+    #[arg(long, global = true, value_name = "RULE", help_heading = PERMISSIONS)]
+    pub allow: Vec<String>,
+    /// Ask before matching calls; beats --allow
+    #[arg(long, global = true, value_name = "RULE", help_heading = PERMISSIONS)]
+    pub ask: Vec<String>,
+    /// Refuse matching calls; beats --ask and --allow
+    #[arg(long, global = true, value_name = "RULE", help_heading = PERMISSIONS)]
+    pub deny: Vec<String>,
+    /// For calls that no rule matches [default: reading and skills are allowed, the rest asks]
+    #[arg(long, global = true, value_name = "allow|ask|deny", help_heading = PERMISSIONS)]
+    pub default: Option<Decision>,
+    /// Narrow the root frame alone; 'Skill(*)' lets it act only through skills
+    #[arg(long, global = true, value_name = "RULE", help_heading = PERMISSIONS)]
+    pub direct: Vec<String>,
+    /// Add to what a skill declares
+    #[arg(long, global = true, value_name = "SKILL=RULE", help_heading = PERMISSIONS)]
+    pub grant: Vec<String>,
+    /// Also check the policy of this name from [roles]
+    #[arg(long, global = true, value_name = "NAME", help_heading = PERMISSIONS)]
+    pub role: Option<String>,
+    /// What a call that asks does [default: prompt at a terminal, else refuse]
+    #[arg(long, global = true, value_name = "WHAT", help_heading = PERMISSIONS)]
+    pub on_ask: Option<OnAsk>,
+    /// Let tools read and write one more folder
+    #[arg(long, global = true, value_name = "DIR", help_heading = PERMISSIONS)]
+    pub add_dir: Vec<PathBuf>,
+    /// Pass an environment variable to commands
+    #[arg(long, global = true, value_name = "NAME", help_heading = PERMISSIONS)]
+    pub env: Vec<String>,
+    /// Give commands the network
+    #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true, help_heading = PERMISSIONS)]
+    pub net: Option<bool>,
+    /// Run commands with all of your own access
+    #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true, help_heading = PERMISSIONS)]
+    pub no_sandbox: Option<bool>,
+    /// Who the run is for, as hooks and owned skills see it
+    #[arg(long, global = true, value_name = "ID", help_heading = PERMISSIONS)]
+    pub caller: Option<String>,
+    /// Give hooks a credential, from an environment variable
+    #[arg(long, global = true, value_name = "NAME=VARIABLE", help_heading = PERMISSIONS)]
+    pub credential: Vec<String>,
+
+    /// Model calls of one frame [default: 50]
+    #[arg(long, global = true, value_name = "N", help_heading = LIMITS)]
+    pub max_steps: Option<u32>,
+    /// How deep delegates nest [default: 3]
+    #[arg(long, global = true, value_name = "N", help_heading = LIMITS)]
+    pub max_depth: Option<u32>,
+    /// Child frames of the run [default: 100]
+    #[arg(long, global = true, value_name = "N", help_heading = LIMITS)]
+    pub max_spawns: Option<u32>,
+    /// Model calls of the run [default: 500]
+    #[arg(long, global = true, value_name = "N", help_heading = LIMITS)]
+    pub max_calls: Option<u32>,
+    /// Model and tool calls at once [default: 16]
+    #[arg(long, global = true, value_name = "N", help_heading = LIMITS)]
+    pub max_parallel: Option<std::num::NonZeroU32>,
+    /// Tokens of the run
+    #[arg(long, global = true, value_name = "N", help_heading = LIMITS)]
+    pub max_tokens: Option<u64>,
+    /// Cost of the run, by the config's [prices]
+    #[arg(long, global = true, value_name = "AMOUNT", value_parser = amount, help_heading = LIMITS)]
+    pub max_cost: Option<f64>,
+    /// Time of the run: seconds, or as in 90s, 10m, 2h
+    #[arg(long, global = true, value_name = "TIME", value_parser = time, help_heading = LIMITS)]
+    pub timeout: Option<Time>,
+
+    /// Keep no record of the run, which then cannot be resumed
+    #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    pub no_journal: Option<bool>,
+    /// For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
+    #[arg(long, global = true, value_name = "ENGINE", hide_short_help = true)]
+    pub search_engine: Option<String>,
+
+    #[arg(skip)]
+    pub models: BTreeMap<String, Value>,
+    #[arg(skip)]
+    pub prices: BTreeMap<String, Prices>,
+    #[arg(skip)]
+    pub roles: BTreeMap<String, Rules>,
+    #[arg(skip)]
+    pub tool_aliases: BTreeMap<String, String>,
+    #[arg(skip)]
+    pub mcp_servers: Map<String, Value>,
+    #[arg(skip)]
+    pub hooks: BTreeMap<String, Hook>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnAsk {
+    /// Refuse it, even at a terminal
+    Refuse,
+    /// Suspend the run until `rolecast resume ID --approve` or `--refuse`
+    Wait,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rules {
+    pub allow: Vec<String>,
+    pub ask: Vec<String>,
+    pub deny: Vec<String>,
+    pub default: Option<Decision>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    pub skills: Vec<PathBuf>,
+    pub servers: Map<String, Value>,
+}
+
+/// A length of time, in seconds.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Time(f64);
+
+impl Time {
+    pub fn duration(self) -> Duration {
+        Duration::from_secs_f64(self.0)
+    }
+}
+
+impl TryFrom<Value> for Time {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        time(&value.as_str().map_or_else(|| value.to_string(), Into::into))
+    }
+}
+
+pub fn time(text: &str) -> Result<Time, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration =
+        seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|duration| duration.as_secs() < 1 << 40);
+    duration
+        .map(|duration| Time(duration.as_secs_f64()))
+        .ok_or_else(|| format!("'{text}' is not a time: write it as in 90, 90s, 10m or 2h"))
+}
+
+fn amount(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
+        .ok_or_else(|| "write a number, as in 0.50".into())
+}
+
+impl Settings {
+    /// `base`, with the limits that are set here.
+    pub fn limits(&self, base: Limits) -> Limits {
+        Limits {
+            max_steps: self.max_steps.unwrap_or(base.max_steps),
+            max_depth: self.max_depth.unwrap_or(base.max_depth),
+            max_spawns: self.max_spawns.unwrap_or(base.max_spawns),
+            max_calls: self.max_calls.unwrap_or(base.max_calls),
+            max_parallel: self.max_parallel.map_or(base.max_parallel, Into::into),
+            max_tokens: self.max_tokens.or(base.max_tokens),
+            max_cost: self.max_cost.or(base.max_cost),
+            timeout: self.timeout.map(Time::duration).or(base.timeout),
+        }
+    }
+
+    /// Makes paths start at `folder`, so that they mean the same from anywhere.
+    pub(super) fn anchor_paths(&mut self, folder: &std::path::Path) {
+        let anchor = |path: &mut PathBuf| {
+            *path = match (path.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => folder.join(&path),
+            }
+        };
+        let of_hooks = self.hooks.values_mut().flat_map(|hook| &mut hook.skills);
+        self.skills_dir
+            .iter_mut()
+            .chain(&mut self.mcp_config)
+            .chain(&mut self.add_dir)
+            .chain(of_hooks)
+            .for_each(anchor);
+        for skill in self.skill.iter_mut().filter(|skill| !rolecast::SkillDefinition::is_valid_name(skill)) {
+            let mut path = PathBuf::from(&skill);
+            anchor(&mut path);
+            if path.exists() {
+                *skill = path.to_string_lossy().into_owned();
+            }
+        }
+    }
+}

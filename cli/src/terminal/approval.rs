@@ -1,0 +1,70 @@
+//! Asks the person at the terminal about one call.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, IsTerminal};
+
+use console::style;
+use rolecast::{Approval, ApprovalRequest};
+
+use super::screen::screen;
+use super::{inert, one_line};
+
+/// The keyboard, even when standard input is a pipe.
+const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
+
+pub fn can_prompt() -> bool {
+    std::io::stderr().is_terminal() && File::open(KEYBOARD).is_ok()
+}
+
+/// The skill, the call, the whole command or diff, and why it asks.
+pub fn describe(request: &ApprovalRequest) -> String {
+    let title = format!("Skill '{}' wants to call {}", request.skill, one_line(&request.name, 100));
+    let detail = request.preview.clone().unwrap_or_else(|| format!("{:#}", request.arguments));
+    let is_diff = detail.starts_with("--- ");
+    let mut text = format!("\n{}\n", style(title).for_stderr().bold());
+    for line in inert(&detail).lines() {
+        let styled = match line.chars().next().filter(|_| is_diff) {
+            Some('+') => style(line).green(),
+            Some('-') => style(line).red(),
+            _ => style(line),
+        };
+        text += &format!("  │ {}\n", styled.for_stderr());
+    }
+    for objection in &request.objections {
+        text += &format!("  {}\n", style(one_line(&objection.to_string(), 400)).for_stderr().dim());
+    }
+    text
+}
+
+pub async fn prompt(request: ApprovalRequest) -> Approval {
+    /// Lets the other output through again, also when the run is cancelled at the prompt.
+    struct Hold;
+    impl Drop for Hold {
+        fn drop(&mut self) {
+            let mut screen = screen();
+            screen.held.take().into_iter().flatten().for_each(|line| screen.write(&format!("{line}\n")));
+        }
+    }
+    let _hold = Hold;
+    {
+        let mut screen = screen();
+        screen.write(&describe(&request));
+        screen.held = Some(Vec::new());
+    }
+    let (answered, answer) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || answered.send(read_answer()));
+    answer.await.ok().flatten().unwrap_or(Approval::No)
+}
+
+fn read_answer() -> Option<Approval> {
+    let mut lines = BufReader::new(File::open(KEYBOARD).ok()?).lines();
+    loop {
+        screen().write("Allow it? [y] once  [a] for this run  [n] no: ");
+        match lines.next()?.ok()?.trim().to_lowercase().as_str() {
+            "y" | "yes" => return Some(Approval::Once),
+            "a" | "always" => return Some(Approval::ForRun),
+            "n" | "no" => return Some(Approval::No),
+            _ => {}
+        }
+    }
+}

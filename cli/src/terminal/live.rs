@@ -1,0 +1,140 @@
+//! Shows a run as it goes: the answer streaming, a line for each call, and a tree of who is doing what.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Instant;
+
+use console::style;
+use rolecast::{CallStatus, Event, EventKind, Usage};
+use serde_json::Value;
+
+use super::screen::{line, screen};
+use super::{inert, note, one_line, warning};
+
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+
+pub struct Live {
+    /// Whether the root's text goes to standard output as it arrives.
+    pub streams: bool,
+    quiet: bool,
+    frames: BTreeMap<Arc<str>, Frame>,
+    /// The calls under way, by address.
+    calls: HashMap<String, String>,
+    usage: Usage,
+    started: Instant,
+}
+
+struct Frame {
+    skill: Arc<str>,
+    doing: String,
+    tokens: u64,
+}
+
+impl Live {
+    pub fn new(wants_text: bool, quiet: bool) -> Self {
+        let (frames, calls, usage) = Default::default();
+        Self {
+            streams: wants_text && std::io::stdout().is_terminal(),
+            quiet,
+            frames,
+            calls,
+            usage,
+            started: Instant::now(),
+        }
+    }
+
+    pub fn is_drawn(&self) -> bool {
+        !self.quiet && screen().is_live()
+    }
+
+    pub fn show(&mut self, Event { frame: path, skill, kind, .. }: &Event) {
+        let indent = "  ".repeat(path.matches('/').count());
+        let frame = self.frames.entry(path.clone()).or_insert_with(|| Frame {
+            skill: skill.clone(),
+            doing: String::new(),
+            tokens: 0,
+        });
+        match kind {
+            EventKind::ModelAsked { .. } => frame.doing = "thinking".into(),
+            EventKind::Text { text } => {
+                frame.doing = "writing".into();
+                if self.streams && &**path == "0" {
+                    screen().answer(&inert(text));
+                }
+            }
+            EventKind::ModelReplied { usage, .. } => {
+                frame.tokens = frame.tokens.saturating_add(usage.total());
+                self.usage += *usage;
+                if &**path == "0" {
+                    screen().end_answer();
+                }
+            }
+            EventKind::CallStarted { call, name, arguments } => {
+                frame.doing = one_line(&format!("{name} {}", subject(arguments)), 80);
+                self.calls.insert(call.clone(), frame.doing.clone());
+            }
+            EventKind::CallEnded { call, status, content, .. } => {
+                let call = format!("{skill}: {}", self.calls.remove(call).unwrap_or_default());
+                let last_words =
+                    || one_line(content.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default(), 300);
+                match status {
+                    CallStatus::Denied => line(&format!(
+                        "{indent}{} {call}\n{indent}  {}",
+                        style("⊘").for_stderr().yellow(),
+                        one_line(content, 2000)
+                    )),
+                    _ if self.quiet => {}
+                    CallStatus::Error => {
+                        line(&format!("{indent}{} {call}\n{indent}  {}", style("✗").for_stderr().red(), last_words()))
+                    }
+                    CallStatus::Ok => note(&format!("{indent}✓ {call}")),
+                }
+            }
+            EventKind::TextWithdrawn { reason } => warning(&one_line(reason, 700)),
+            EventKind::Notice { message } => warning(message),
+            EventKind::Compacted { messages_before, messages_after } if !self.quiet => {
+                note(&format!("{indent}{skill}: compacted {messages_before} messages to {messages_after}"));
+            }
+            EventKind::FrameEnded { .. } => drop(self.frames.remove(path)),
+            EventKind::RunEnded { result } => {
+                screen().write("");
+                if self.is_drawn() && result.usage.total() > 0 {
+                    note(&format!("{} · run {}", self.totals(result.usage), result.run_id));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn draw(&self) {
+        let spinner = SPINNER[(self.started.elapsed().as_millis() / 100) as usize % SPINNER.len()];
+        let row = |(path, Frame { skill, doing, tokens }): (&Arc<str>, &Frame)| {
+            let branch =
+                path.matches('/').count().checked_sub(1).map(|above| "  ".repeat(above) + "└ ").unwrap_or_default();
+            let tokens = style(format!("{tokens} tokens")).for_stderr().dim();
+            format!(
+                "{branch}{} {} {doing}  {tokens}",
+                style(spinner).for_stderr().cyan(),
+                style(skill).for_stderr().bold()
+            )
+        };
+        let totals = style(self.totals(self.usage)).for_stderr().dim().to_string();
+        screen().draw(&self.frames.iter().map(row).chain([totals]).collect::<Vec<_>>());
+    }
+
+    fn totals(&self, usage: Usage) -> String {
+        let cached = if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
+        let cost = usage.cost.map(|cost| format!(" · cost {cost:.4}")).unwrap_or_default();
+        let seconds = self.started.elapsed().as_secs_f32();
+        format!("{} tokens in{cached}, {} out{cost} · {seconds:.1} s", usage.input_tokens, usage.output_tokens)
+    }
+}
+
+/// The argument that best tells what a call is about.
+fn subject(arguments: &Value) -> &str {
+    let named = ["command", "file_path", "pattern", "url", "query", "skill_name", "name"]
+        .into_iter()
+        .find_map(|key| arguments[key].as_str());
+    named.or_else(|| arguments.as_object()?.values().find_map(Value::as_str)).unwrap_or_default()
+}

@@ -1,0 +1,82 @@
+//! All that the command prints. Standard output carries the answer alone, and everything else goes to standard error.
+
+mod approval;
+mod live;
+mod screen;
+
+use std::io::{IsTerminal, Write};
+
+use console::style;
+use rolecast::skills::Diagnostic;
+
+pub use approval::{can_prompt, describe, prompt};
+pub use live::Live;
+#[cfg(feature = "local")]
+pub use screen::progress;
+
+/// Text from a model, a file or a skill, with whatever a terminal would obey made visible.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+        if (c.is_control() && c != '\n' && c != '\t') || reorders {
+            shown.extend(c.escape_default())
+        } else {
+            shown.push(c)
+        }
+    }
+    shown
+}
+
+/// The same on one line, cut to a width.
+pub fn one_line(text: &str, width: usize) -> String {
+    let start = &text[..text.floor_char_boundary(width.saturating_mul(8))];
+    console::truncate_str(&inert(&start.split_whitespace().collect::<Vec<_>>().join(" ")), width, "…").into_owned()
+}
+
+/// Prints a line or more of the answer. A pipe gets it as it is.
+pub fn print(text: &str) {
+    let mut out = std::io::stdout().lock();
+    let text = if out.is_terminal() { &inert(text) } else { text };
+    // A reader that has gone, such as `head`, is no failure.
+    let _ = write!(out, "{text}{}", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
+}
+
+pub fn print_json(value: &impl serde::Serialize) {
+    let json = if std::io::stdout().is_terminal() {
+        serde_json::to_string_pretty(value)
+    } else {
+        serde_json::to_string(value)
+    };
+    json.map_or_else(|problem| error(&problem.to_string()), |json| print(&json));
+}
+
+/// Prints rows as columns. At a terminal the last one is cut to fit.
+pub fn print_table<const N: usize>(rows: &[[String; N]]) {
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| console::measure_text_width(&row[at])).max().unwrap_or(0));
+    let room = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+    let line = |row: &[String; N]| {
+        let start: String = row[..N - 1].iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let last = one_line(&row[N - 1], room.saturating_sub(console::measure_text_width(&start)).max(20));
+        format!("{}\n", (start + &last).trim_end())
+    };
+    print(&rows.iter().map(line).collect::<String>());
+}
+
+pub fn note(text: &str) {
+    screen::line(&style(inert(text)).for_stderr().dim().to_string());
+}
+
+pub fn warning(text: &str) {
+    screen::line(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), inert(text)));
+}
+
+pub fn error(text: &str) {
+    text.lines()
+        .for_each(|line| screen::line(&format!("{} {}", style("error:").for_stderr().red().bold(), inert(line))));
+}
+
+pub fn problems(problems: &[Diagnostic]) {
+    problems.iter().for_each(|problem| screen::line(&inert(&problem.to_string())));
+}

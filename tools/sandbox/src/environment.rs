@@ -1,0 +1,74 @@
+//! The variables that a command gets.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+/// Exact names, because families such as `CARGO_*` and `NPM_*` include tokens.
+const PASSED: &[&str] = &[
+    // Identity and locale; `LC_*` passes too.
+    "HOME PATH USER LOGNAME LANG LANGUAGE TZ XDG_CONFIG_HOME",
+    "GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL GIT_CONFIG_GLOBAL",
+    // Toolchains.
+    "CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN RUSTFLAGS RUSTDOCFLAGS RUST_BACKTRACE",
+    "CC CXX AR CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LD_LIBRARY_PATH PKG_CONFIG_PATH SDKROOT DEVELOPER_DIR",
+    "GOROOT GOPATH JAVA_HOME DOTNET_ROOT NVM_DIR NODE_PATH VOLTA_HOME RBENV_ROOT GEM_HOME ASDF_DATA_DIR",
+    "PYENV_ROOT PYENV_VERSION PYTHONPATH VIRTUAL_ENV CONDA_PREFIX",
+    // Certificate authorities.
+    "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE GIT_SSL_CAINFO NODE_EXTRA_CA_CERTS PIP_CERT REQUESTS_CA_BUNDLE",
+    // Windows programs do not start without these.
+    "Path PATHEXT ComSpec SystemRoot USERPROFILE",
+];
+
+/// The variable that moves each tool's cache, and its place in the private cache folder.
+const CACHES: &[(&str, &str)] = &[
+    ("XDG_CACHE_HOME", "xdg"),
+    ("npm_config_cache", "npm"),
+    ("YARN_CACHE_FOLDER", "yarn"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("UV_CACHE_DIR", "uv"),
+    ("GOCACHE", "go-build"),
+    ("GOMODCACHE", "go-mod"),
+];
+
+/// A set of environment variables. It has no `Debug`, since the user's own set holds secrets.
+#[derive(Clone)]
+pub(crate) struct Environment(pub BTreeMap<OsString, OsString>);
+
+impl Environment {
+    /// The variable's value, if it is an absolute path.
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.0.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    /// Every absolute path in any value, lists such as `PATH` included.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.values().flat_map(std::env::split_paths).filter(|path| path.is_absolute())
+    }
+
+    /// Cargo's folder, if the user has one.
+    pub fn cargo_home(&self) -> Option<PathBuf> {
+        self.path("CARGO_HOME").or_else(|| Some(self.path("HOME")?.join(".cargo")))?.canonicalize().ok()
+    }
+
+    /// The harmless variables, and those named in `extra`.
+    pub fn filtered(&self, extra: &[OsString]) -> Self {
+        let harmless = |name: &str| {
+            name.starts_with("LC_") || PASSED.iter().flat_map(|group| group.split(' ')).any(|passed| passed == name)
+        };
+        let kept = self.0.iter().filter(|(name, _)| extra.contains(name) || name.to_str().is_some_and(harmless));
+        Self(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    /// Sets a variable, unless the user's value was passed.
+    pub fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.entry(name.into()).or_insert_with(|| value.into());
+    }
+
+    /// Points build tools at caches below `folder`.
+    pub fn use_caches_in(&mut self, folder: &Path) {
+        for (name, place) in CACHES {
+            self.set_default(name, folder.join(place));
+        }
+    }
+}

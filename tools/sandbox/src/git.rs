@@ -1,0 +1,53 @@
+//! Finds the git directory of a workspace without trusting what a command may have written there.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// The repository that a workspace belongs to.
+pub(crate) struct Repository {
+    /// The folder that a commit writes to.
+    pub git_dir: PathBuf,
+    /// What decides which programs git runs, later and outside the sandbox.
+    pub controls: Vec<PathBuf>,
+}
+
+impl Repository {
+    pub fn around(workspace: &Path) -> Option<Self> {
+        workspace.ancestors().find_map(Self::at)
+    }
+
+    fn at(top: &Path) -> Option<Self> {
+        let dot_git = top.join(".git");
+        let own = if dot_git.symlink_metadata().ok()?.is_dir() { dot_git.clone() } else { claimed_dir(top)? };
+        let shared = own.parent().filter(|parent| own != dot_git && parent.ends_with("worktrees"));
+        let git_dir = shared.and_then(Path::parent).unwrap_or(&own).to_path_buf();
+        if !git_dir.join("HEAD").is_file() || !git_dir.join("objects").is_dir() {
+            return None;
+        }
+        // Git takes a folder at one of these names for a broken file, so they are guarded only if present.
+        let pointers = [dot_git, own.join("commondir"), own.join("gitdir"), own.join("config.worktree")];
+        let mut controls = vec![git_dir.join("hooks"), git_dir.join("config")];
+        controls.extend(pointers.into_iter().filter(|path| path.is_file()));
+        Some(Self { git_dir, controls })
+    }
+}
+
+/// The folder that the file `top/.git` names, provided that the folder names `top` in return, as those of linked
+/// worktrees and submodules do. A command can forge the first half only.
+fn claimed_dir(top: &Path) -> Option<PathBuf> {
+    let dot_git = top.join(".git");
+    let dir = top.join(read_start(&dot_git)?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+    let leads_to = |text: &str, goal: &Path| dir.join(text.trim()).canonicalize().is_ok_and(|path| path == goal);
+    let is_worktree = read_start(&dir.join("gitdir")).is_some_and(|text| leads_to(&text, &dot_git));
+    let is_submodule = read_start(&dir.join("config")).is_some_and(|config| {
+        config.lines().filter_map(|line| line.trim().strip_prefix("worktree =")).any(|text| leads_to(text, top))
+    });
+    (is_worktree || is_submodule).then_some(dir)
+}
+
+/// The start of a regular file: a pipe or a huge file in its place must not stall us.
+fn read_start(path: &Path) -> Option<String> {
+    fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?;
+    std::io::read_to_string(File::open(path).ok()?.take(1 << 16)).ok()
+}

@@ -1,0 +1,82 @@
+//! Turns a sandbox's description into the real paths that one command may and may not touch.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::git::Repository;
+use crate::route::{Route, outermost, within};
+use crate::{Error, Sandbox, credentials};
+
+/// Real paths, as they are when a command starts.
+pub(crate) struct Layout {
+    pub writable: Vec<PathBuf>,
+    /// Paths that are open on request, although they may be credentials.
+    pub readable: Vec<PathBuf>,
+    pub read_only: Vec<Route>,
+    /// Only paths that exist.
+    pub unreadable: Vec<Route>,
+    /// The writable folder for build caches.
+    pub caches: PathBuf,
+}
+
+impl Layout {
+    pub fn of(sandbox: &Sandbox) -> Result<Self, Error> {
+        let caches = Route::of(&sandbox.cache).end.join("tools");
+        fs::create_dir_all(&caches).map_err(Error::at(&caches))?;
+
+        let mut read_only = routes(&sandbox.read_only);
+        let frozen = ends(read_only.iter().filter(|route| !route.dead_end));
+        let mut wanted = routes(sandbox.writable.iter().chain([&sandbox.workspace, &caches]));
+        if let Some(repository) = Repository::around(&sandbox.workspace) {
+            read_only.extend(routes(repository.controls.iter().filter(|path| !sandbox.writable.contains(path))));
+            if !within(&sandbox.workspace, &frozen) {
+                wanted.push(Route::of(&repository.git_dir));
+            }
+        }
+
+        // A command may have planted a link in any folder that it can write to, so such links open nothing.
+        let exposed = ends(&wanted);
+        let trusted =
+            |route: &&Route| route.exists() && !route.barred && !route.links.iter().any(|link| within(link, &exposed));
+        let writable = ends(wanted.iter().filter(trusted).filter(|route| !within(&route.end, &frozen)));
+        let readable: Vec<_> =
+            routes(&sandbox.readable).iter().filter(trusted).map(|route| route.end.clone()).collect();
+
+        let mut unreadable = routes(&sandbox.unreadable);
+        for route in routes(&credentials::locate(&sandbox.host)).into_iter().filter(Route::exists) {
+            close_around(route, &readable, &mut unreadable);
+        }
+        unreadable.retain(Route::exists);
+        Ok(Self { writable, readable, read_only, unreadable, caches })
+    }
+}
+
+/// Closes a credential path, or only its other entries if it holds something `readable`.
+fn close_around(route: Route, readable: &[PathBuf], closed: &mut Vec<Route>) {
+    if readable.contains(&route.end) {
+        return;
+    }
+    let holds_readable = readable.iter().any(|path| path.starts_with(&route.end));
+    match holds_readable.then(|| fs::read_dir(&route.end)) {
+        Some(Ok(entries)) => {
+            for entry in entries.flatten().map(|entry| Route::of(&entry.path())) {
+                // Descending only keeps links from leading us in circles.
+                if entry.end.parent() == Some(&route.end) {
+                    close_around(entry, readable, closed);
+                } else if !readable.iter().any(|path| path.starts_with(&entry.end)) {
+                    closed.push(entry);
+                }
+            }
+        }
+        _ => closed.push(route),
+    }
+}
+
+fn routes(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<Route> {
+    paths.into_iter().map(|path| Route::of(path.as_ref())).collect()
+}
+
+/// Where the routes end, without ends that another one contains.
+pub(crate) fn ends<'a>(routes: impl IntoIterator<Item = &'a Route>) -> Vec<PathBuf> {
+    outermost(routes.into_iter().map(|route| route.end.clone()))
+}

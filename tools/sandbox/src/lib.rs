@@ -1,0 +1,41 @@
+//! Runs a command with limited access to files, the environment and the network.
+//!
+//! A [`Sandbox`] lists concrete paths and switches; it knows nothing of rules. `docs/sandbox.md` says what a
+//! command finds inside, and where the protection ends.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! use rolecast_sandbox::Sandbox;
+//!
+//! let sandbox = Sandbox::new(".")?.unreadable([".env"]).read_only(["rolecast.toml"]);
+//! let mut child = sandbox.spawn("bash", ["-c", "cargo test"])?;
+//! tokio::io::copy(child.output(), &mut tokio::io::sink()).await?;
+//! assert!(child.wait().await?.success());
+//! # Ok(()) }
+//! ```
+
+// Each system's back end uses its own part of the shared modules; only Linux uses all of them.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
+mod child;
+mod credentials;
+mod environment;
+mod error;
+mod git;
+mod hint;
+#[cfg(unix)]
+mod keeper;
+mod layout;
+#[cfg(target_os = "linux")]
+mod linux;
+mod route;
+mod sandbox;
+mod scratch;
+#[cfg(any(target_os = "macos", test))]
+mod seatbelt;
+
+pub use child::Child;
+pub use credentials::CREDENTIALS;
+pub use error::Error;
+pub use hint::{Hint, hint};
+pub use sandbox::Sandbox;

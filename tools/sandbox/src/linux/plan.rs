@@ -1,0 +1,150 @@
+//! Works out the mounts and placeholders that give a command its layout.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+
+use super::cargo::{self, Overlay};
+use super::mounts::{CLOSED_FILE, CLOSED_FOLDER, Graft, Mounts, Source, c_path};
+use super::placeholders::{Placeholders, is_placeholder};
+use crate::environment::Environment;
+use crate::layout::{Layout, ends};
+use crate::route::{Route, outermost, within};
+use crate::{Error, Sandbox};
+
+const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
+
+/// Shared folders, and the folders in the scratch folder that take their place.
+const PRIVATE: [(&str, &str); 2] = [("/tmp", "tmp"), ("/dev/shm", "shm")];
+
+/// Lays out in `scratch` what commands see as `/dev`.
+pub(crate) fn furnish(scratch: &Path) -> io::Result<()> {
+    let inside = |path: &std::ffi::CStr| scratch.join(OsStr::from_bytes(&path.to_bytes()[1..]));
+    let dev = scratch.join("dev");
+    for folder in ["shm", "dev/shm", "dev/pts"] {
+        fs::create_dir_all(scratch.join(folder))?;
+    }
+    for file in DEVICES.map(|name| dev.join(name)).into_iter().chain([inside(CLOSED_FILE)]) {
+        File::options().write(true).create_new(true).mode(0o000).open(file)?;
+    }
+    DirBuilder::new().mode(0o000).create(inside(CLOSED_FOLDER))?;
+    let links =
+        [("fd", "/proc/self/fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("ptmx", "pts/ptmx")];
+    links.iter().try_for_each(|(name, target)| symlink(target, dev.join(name)))
+}
+
+pub(super) struct Plan {
+    pub mounts: Mounts,
+    pub placeholders: Placeholders,
+    /// Reserves the layer over cargo's home.
+    pub cargo_lock: Option<File>,
+}
+
+impl Plan {
+    pub fn new(sandbox: &Sandbox, mut layout: Layout, environment: &Environment) -> Result<Self, Error> {
+        if layout.writable.iter().any(|path| path.parent().is_none()) {
+            return Err(Error::at(Path::new("/"))(io::Error::other("the whole file system cannot be writable")));
+        }
+        let mut grafts = system_grafts(sandbox, &layout, environment)?;
+        let cargo_lock = graft_cargo(sandbox, &mut layout, &mut grafts).map_err(Error::at(&sandbox.cache))?;
+        grafts.extend(layout.writable.iter().map(|path| Graft::new(Source::Writable(c_path(path)), path)));
+        grafts.sort_by(|a, b| a.target.cmp(&b.target));
+
+        let Layout { writable, mut read_only, mut unreadable, .. } = layout;
+        read_only.push(Route::of(&sandbox.scratch.path().join("dev")));
+        read_only.iter_mut().for_each(stop_where_nothing_can_be_made);
+        // The host's devices and processes are out of sight already.
+        let replaced =
+            |path: &Path| path.starts_with("/proc") || path.starts_with("/dev") && !path.starts_with("/dev/shm");
+        unreadable.retain(|route| !replaced(&route.end));
+        let closed = ends(&unreadable);
+        let frozen = ends(read_only.iter().filter(|route| !route.dead_end && within(&route.end, &writable)));
+
+        let covered = outermost(frozen.iter().chain(&closed).cloned());
+        let exposed = |entry: &&Path| entry.parent().is_some_and(|it| within(it, &writable) && !within(it, &covered));
+        let on_the_way = read_only.iter().chain(&unreadable).flat_map(|route| &route.entries).map(PathBuf::as_path);
+        let on_the_way: BTreeSet<_> = on_the_way.filter(exposed).collect();
+        let absent = |entry: &&Path| is_placeholder(entry) || entry.symlink_metadata().is_err();
+
+        let mounts = Mounts {
+            pins: on_the_way.iter().filter(|entry| !within(entry, &covered)).map(c_path).collect(),
+            grafts,
+            read_only: frozen.iter().filter(|path| !within(path, &closed)).map(c_path).collect(),
+            unreadable: closed.iter().map(c_path).collect(),
+            workspace: c_path(&sandbox.workspace),
+        };
+        Ok(Self { mounts, placeholders: Placeholders::new(on_the_way.iter().copied().filter(absent)), cargo_lock })
+    }
+}
+
+/// Ends a route at a folder in which no placeholder can be made. The command cannot create anything there either,
+/// unless it owns the folder and changes its mode; in that case the whole folder has to be read-only.
+fn stop_where_nothing_can_be_made(route: &mut Route) {
+    let Some(folder) = route.missing.first().and_then(|first| first.parent()) else { return };
+    if access(folder, Access::WRITE_OK).is_err() {
+        route.dead_end = !fs::metadata(folder).is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw());
+        route.end = folder.into();
+        route.entries.retain(|entry| !route.missing.contains(entry));
+    }
+}
+
+/// `/dev` and the private folders, with those entries of the real ones that lead to something the command needs.
+fn system_grafts(sandbox: &Sandbox, layout: &Layout, environment: &Environment) -> Result<Vec<Graft>, Error> {
+    let (scratch, dev) = (sandbox.scratch.path(), Path::new("/dev"));
+    let mut grafts = vec![Graft::new(Source::ReadOnly(c_path(scratch.join("dev"))), dev)];
+    grafts.extend(DEVICES.map(|name| dev.join(name)).map(|path| Graft::new(Source::Device(c_path(&path)), &path)));
+
+    let named = [&layout.writable, &sandbox.writable, &sandbox.readable, &sandbox.read_only, &sandbox.unreadable];
+    let needed = named.into_iter().flatten().chain([&sandbox.workspace]).cloned().chain(environment.paths());
+    let mut entries: BTreeSet<_> = needed.flat_map(|path| Route::of(&path).entries).collect();
+    entries.extend(layout.unreadable.iter().flat_map(|route| route.entries.clone()));
+
+    for (shared, name) in PRIVATE.map(|(shared, name)| (Path::new(shared), name)) {
+        if layout.writable.iter().any(|path| path == shared) {
+            continue;
+        }
+        grafts.push(Graft::new(Source::Writable(c_path(scratch.join(name))), shared));
+        for entry in entries.iter().filter(|entry| entry.parent() == Some(shared)) {
+            let (Ok(metadata), Some(last)) = (entry.symlink_metadata(), entry.file_name()) else { continue };
+            make_mount_point(&scratch.join(name).join(last), metadata.is_dir()).map_err(Error::at(entry))?;
+            grafts.push(Graft::new(Source::ReadOnly(c_path(entry)), entry));
+        }
+    }
+    Ok(grafts)
+}
+
+/// Commands write to the folder around `path`; neither call follows a link that one left there.
+fn make_mount_point(path: &Path, folder: bool) -> io::Result<()> {
+    match if folder { fs::create_dir(path) } else { File::create_new(path).map(drop) } {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Lays a private layer over cargo's home, unless that is writable anyway, and takes the tokens out of its settings.
+fn graft_cargo(sandbox: &Sandbox, layout: &mut Layout, grafts: &mut Vec<Graft>) -> io::Result<Option<File>> {
+    let Some(home) = sandbox.host.cargo_home() else { return Ok(None) };
+    for name in ["config", "config.toml"] {
+        let config = Route::of(&home.join(name));
+        if !layout.readable.contains(&config.end)
+            && let Some(copy) = cargo::without_tokens(&config.end, sandbox.scratch.path().join(name))?
+        {
+            grafts.push(Graft::new(Source::ReadOnly(c_path(copy)), &config.end));
+            layout.read_only.push(config);
+        }
+    }
+    if within(&home, &layout.writable) {
+        return Ok(None);
+    }
+    let layers = layout.caches.with_file_name("cargo");
+    let (overlay, lock) = Overlay::claim(&home, &layers)?;
+    layout.read_only.push(Route::of(&layers));
+    grafts.push(Graft::new(Source::Overlay(overlay), &home));
+    Ok(Some(lock))
+}

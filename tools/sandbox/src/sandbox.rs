@@ -1,0 +1,149 @@
+//! The description of a sandbox, and the ways to start a command from it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::process::Command;
+
+use crate::environment::Environment;
+use crate::scratch::Scratch;
+use crate::{Child, Error};
+
+/// What a command may reach.
+///
+/// Relative paths start at the workspace, and every path is looked up anew for each command. `unreadable` beats
+/// `read_only`, which beats `writable`. Clones share one private temporary folder, which is removed with the last
+/// clone or [`Child`]: keep one value for a run, and add each command's paths to a clone of it.
+#[derive(Clone)]
+pub struct Sandbox {
+    pub(crate) workspace: PathBuf,
+    pub(crate) writable: Vec<PathBuf>,
+    pub(crate) readable: Vec<PathBuf>,
+    pub(crate) read_only: Vec<PathBuf>,
+    pub(crate) unreadable: Vec<PathBuf>,
+    pub(crate) network: bool,
+    pub(crate) cache: PathBuf,
+    pub(crate) host: Environment,
+    pub(crate) scratch: Arc<Scratch>,
+    passed: Vec<OsString>,
+}
+
+impl Sandbox {
+    /// A sandbox whose commands start in `workspace`, and can write to it and to its git directory.
+    pub fn new(workspace: impl AsRef<Path>) -> Result<Self, Error> {
+        let workspace = workspace.as_ref().canonicalize().map_err(Error::at(workspace.as_ref()))?;
+        let scratch = Scratch::new().map_err(Error::at(&std::env::temp_dir()))?;
+        Ok(Self {
+            workspace,
+            writable: Vec::new(),
+            readable: Vec::new(),
+            read_only: Vec::new(),
+            unreadable: Vec::new(),
+            network: false,
+            cache: scratch.path().join("cache"),
+            host: Environment(std::env::vars_os().collect()),
+            scratch: Arc::new(scratch),
+            passed: Vec::new(),
+        })
+    }
+
+    /// Opens more existing paths for writing. The repository's `hooks` and `config` open only if named exactly.
+    pub fn writable(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        self.writable.extend(below(&self.workspace, paths));
+        self
+    }
+
+    /// Keeps paths readable although they are among the [`CREDENTIALS`](crate::CREDENTIALS) or in the real `/tmp`.
+    pub fn readable(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        self.readable.extend(below(&self.workspace, paths));
+        self
+    }
+
+    /// Keeps files or folders from being changed, moved or created. Naming the workspace covers its git directory.
+    pub fn read_only(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        self.read_only.extend(below(&self.workspace, paths));
+        self
+    }
+
+    /// Closes existing files or folders to reading and writing.
+    pub fn unreadable(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        self.unreadable.extend(below(&self.workspace, paths));
+        self
+    }
+
+    /// Passes more environment variables, by name.
+    pub fn pass_env(mut self, names: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        self.passed.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Takes `variables` for the user's environment, in place of this process's. They are filtered all the same.
+    pub fn host_env(mut self, variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
+        self.host = Environment(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        self
+    }
+
+    /// Shares the host's network in place of a private loopback.
+    pub fn network(mut self, shared: bool) -> Self {
+        self.network = shared;
+        self
+    }
+
+    /// Keeps build caches in `folder`, where they outlast this value. Commands can alter what later ones build
+    /// from, so give each workspace its own.
+    pub fn cache(mut self, folder: impl AsRef<Path>) -> Self {
+        self.cache = self.workspace.join(folder);
+        self
+    }
+
+    /// Starts a command in the sandbox. It needs a tokio runtime with I/O enabled, and blocks for some milliseconds.
+    pub fn spawn(
+        &self,
+        program: impl AsRef<OsStr>,
+        args: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Result<Child, Error> {
+        let mut command = Command::new(program);
+        command.args(args);
+        cfg_select! {
+            target_os = "linux" => crate::linux::spawn(self, command),
+            target_os = "macos" => crate::seatbelt::spawn(self, command),
+            _ => Err(Error::unavailable("confine a command", "only Linux and macOS are supported")),
+        }
+    }
+
+    /// Starts a command with the filtered environment but the user's full access to files and the network.
+    pub fn spawn_unconfined(
+        &self,
+        program: impl AsRef<OsStr>,
+        args: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Result<Child, Error> {
+        let mut command = Command::new(program);
+        command.args(args);
+        Ok(Child::start_plain(self, command, self.environment(&self.scratch.tmp()))?)
+    }
+
+    /// The filtered environment of a command that finds its temporary folder at `tmp`.
+    pub(crate) fn environment(&self, tmp: &Path) -> Environment {
+        let mut environment = self.host.filtered(&self.passed);
+        environment.set_default("TMPDIR", tmp);
+        environment
+    }
+
+    /// The same, with build tools set up for a read-only home folder.
+    pub(crate) fn confined_environment(&self, tmp: &Path, caches: &Path) -> Environment {
+        let mut environment = self.environment(tmp);
+        environment.use_caches_in(caches);
+        if self.host.cargo_home().is_none() {
+            environment.0.insert("CARGO_HOME".into(), caches.join("cargo").into());
+        }
+        if !self.network {
+            environment.set_default("CARGO_NET_OFFLINE", "true");
+        }
+        environment
+    }
+}
+
+fn below(folder: &Path, paths: impl IntoIterator<Item: AsRef<Path>>) -> impl Iterator<Item = PathBuf> {
+    paths.into_iter().map(move |path| folder.join(path))
+}

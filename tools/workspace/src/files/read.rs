@@ -1,0 +1,117 @@
+use std::fmt::Write;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use rolecast_core::permission::Need;
+use rolecast_core::{Action, Image, Output, Tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::blocking::{Stop, blocking};
+use crate::{MAX_RESULT_BYTES, Workspace};
+
+const DEFAULT_LINES: u64 = 2000;
+/// In base64, this is the 5 MB that the strictest provider takes.
+const MAX_IMAGE_BYTES: u64 = 3_750_000;
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    file_path: String,
+    /// The first line, from 1.
+    offset: Option<u64>,
+    /// How many lines.
+    limit: Option<u64>,
+    /// Bytes to skip in the first line.
+    column: Option<u64>,
+}
+
+pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
+    let prepare = move |args: Args| {
+        let (place, workspace) = (workspace.locate(&args.file_path)?, workspace.clone());
+        let needs = vec![Need::required(workspace.reading(&place))];
+        let work = move |stop: &Stop| {
+            if place.is_dir {
+                return Err(workspace.at(&place)("it is a folder: list it with ls"));
+            }
+            workspace.open_file(&place.real).and_then(|file| show(file, &args, stop)).map_err(workspace.at(&place))
+        };
+        Ok(Action::new(needs, |_| blocking(work)))
+    };
+    Tool::guarded("read", "Reads a text file, with line numbers, or an image.", prepare).idempotent()
+}
+
+/// A PNG, JPEG, GIF or WebP file as a picture for a model. None if it is none of these.
+pub fn image(mut file: impl Read) -> io::Result<Option<Image>> {
+    let mut bytes = Vec::new();
+    file.by_ref().take(32).read_to_end(&mut bytes)?;
+    let Some(kind) = infer::get(&bytes).filter(|kind| IMAGE_TYPES.contains(&kind.mime_type()) && bytes.contains(&0))
+    else {
+        return Ok(None);
+    };
+    if file.take(MAX_IMAGE_BYTES).read_to_end(&mut bytes)? as u64 == MAX_IMAGE_BYTES {
+        return Err(io::Error::other(format!("the image is over {MAX_IMAGE_BYTES} bytes: scale it down")));
+    }
+    Ok(Some(Image { media_type: kind.mime_type().into(), data: BASE64_STANDARD.encode(bytes) }))
+}
+
+fn show(mut file: std::fs::File, args: &Args, stop: &Stop) -> io::Result<Output> {
+    let size = file.metadata()?.len();
+    if let Some(image) = image(&file)? {
+        let mut output = Output::from(format!("[An image, {}, of {size} bytes.]", image.media_type));
+        output.images.push(image);
+        return Ok(output);
+    }
+    file.rewind()?;
+    let mut text = BufReader::with_capacity(
+        1 << 16,
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file),
+    );
+    let mut start = Vec::new();
+    text.by_ref().take(8000).read_to_end(&mut start)?;
+    if start.contains(&0) {
+        return Ok(format!(
+            "[A binary file of {size} bytes. A shell command such as xxd or strings can show parts of it.]"
+        )
+        .into());
+    }
+    lines(start.chain(text), args, stop).map(Output::from)
+}
+
+fn lines(mut text: impl BufRead, args: &Args, stop: &Stop) -> io::Result<String> {
+    let (first, mut column) = (args.offset.unwrap_or(1).max(1), args.column.unwrap_or(0));
+    for skipped in 0..first - 1 {
+        stop.check()?;
+        if text.skip_until(b'\n')? == 0 {
+            return Ok(format!("[The file has only {skipped} lines.]"));
+        }
+    }
+    io::copy(&mut text.by_ref().take(column), &mut io::sink())?;
+    let (mut shown, mut line) = (String::new(), Vec::new());
+    for number in first.. {
+        if text.fill_buf()?.is_empty() {
+            break;
+        }
+        line.clear();
+        text.by_ref().take(MAX_RESULT_BYTES as u64).read_until(b'\n', &mut line)?;
+        let full =
+            number - first >= args.limit.unwrap_or(DEFAULT_LINES).max(1) || shown.len() + line.len() > MAX_RESULT_BYTES;
+        if full {
+            let _ = write!(shown, "[There is more: go on with offset {number}.]");
+            break;
+        }
+        if !line.ends_with(b"\n") && !text.fill_buf()?.is_empty() {
+            // The last character may be cut in two, so it is left for the next part.
+            let whole = line.iter().rposition(|byte| byte & 0xC0 != 0x80).filter(|&at| at > 0).unwrap_or(line.len());
+            let (part, column) = (String::from_utf8_lossy(&line[..whole]), column + whole as u64);
+            return Ok(format!(
+                "{number}\t{part}\n[The line goes on: go on with offset {number} and column {column}.]"
+            ));
+        }
+        let _ = writeln!(shown, "{number}\t{}", String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']));
+        column = 0;
+    }
+    Ok(if shown.is_empty() { "[The file has no text there.]".into() } else { shown })
+}

@@ -1,0 +1,30 @@
+//! The tools that work in a folder: files, search, a sandboxed shell and git worktrees.
+//!
+//! Each tool locates what a call would touch, lets the runtime check that, and then touches exactly that.
+
+mod blocking;
+mod files;
+mod handle;
+mod protected;
+mod shell;
+mod workspace;
+
+use std::io;
+use std::path::Path;
+
+use rolecast_core::Tool;
+
+pub use files::read::image;
+pub use workspace::Workspace;
+
+/// The most text that one result holds, in bytes. A result that is cut says how to get the rest.
+pub const MAX_RESULT_BYTES: usize = 50_000;
+
+/// Every tool of a [`Workspace`] at `root`, with its default settings.
+pub fn workspace_tools(root: impl AsRef<Path>) -> io::Result<Vec<Tool>> {
+    Ok(Workspace::new(root)?.tools())
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,139 @@
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rolecast_core::{Action, Tool, ToolContext, ToolError};
+use rolecast_sandbox::{Child, Error, Sandbox};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::io::AsyncReadExt;
+
+use super::output::Captured;
+use super::{confine, parse};
+use crate::blocking::blocking;
+use crate::{Workspace, lock};
+
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_TIMEOUT: Duration = Duration::from_secs(900);
+/// The most that Linux passes as one argument.
+const MAX_LINE_BYTES: usize = 131_000;
+const KEPT_OUTPUTS: usize = 8;
+
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    command: String,
+    /// Seconds, up to 900. Default: 120.
+    timeout: Option<f64>,
+    /// Reads a page of this command's earlier output.
+    page: Option<u64>,
+}
+
+/// What the commands of one run share: a private temporary folder for each workspace, and outputs that were cut.
+#[derive(Default)]
+struct RunState {
+    sandboxes: Mutex<HashMap<PathBuf, Sandbox>>,
+    outputs: Mutex<VecDeque<(String, Captured)>>,
+}
+
+pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
+    let prepare = move |Args { command, timeout, page }| {
+        if command.len() > MAX_LINE_BYTES {
+            return Err(format!("the command is over {MAX_LINE_BYTES} bytes: put its text in a file first").into());
+        }
+        // Models that know another product's shell tool give milliseconds.
+        let seconds = timeout
+            .filter(|number| *number > 0.0)
+            .map(|number| if number >= 1000.0 { number / 1000.0 } else { number });
+        let timeout =
+            seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64())));
+        let (needs, shown, workspace) = (parse::needs(&workspace, &command), command.clone(), workspace.clone());
+        let action = Action::new(needs, move |context| async move {
+            let state = context.run_state::<RunState>();
+            let kept = |page| {
+                lock(&state.outputs)
+                    .iter()
+                    .find(|(earlier, _)| *earlier == command)
+                    .map(|(_, output)| output.page(page))
+            };
+            match page.and_then(kept) {
+                Some(text) => Ok(text?),
+                None if page.is_some_and(|page| page > 1) => {
+                    Err("no output of that command is kept: run it without page".into())
+                }
+                None => run(workspace, context, "bash", vec!["-c".into(), command], timeout).await,
+            }
+        });
+        Ok(action.preview(move || shown.clone()))
+    };
+    let description = "Runs a bash command in the workspace, in a sandbox. Nothing that it starts outlives it.";
+    Tool::guarded("bash", description, prepare).needs_confirmation().ordered().timeout(MAX_TIMEOUT * 2)
+}
+
+/// Runs a program under the rules in force. A failure is an error that holds the output.
+pub(super) async fn run(
+    workspace: Arc<Workspace>,
+    context: ToolContext,
+    program: &'static str,
+    args: Vec<String>,
+    timeout: Duration,
+) -> Result<String, ToolError> {
+    let (state, name) = (context.run_state::<RunState>(), args.last().cloned().unwrap_or_default());
+    let mut child = start(&workspace, context, &state, program, args).await?;
+    let mut output = Captured::default();
+    let finish = async {
+        let mut buffer = vec![0; 1 << 16];
+        while let size @ 1.. = child.output().read(&mut buffer).await? {
+            output.push(&buffer[..size])?;
+        }
+        child.wait().await
+    };
+    let status = tokio::time::timeout(timeout, finish).await;
+    drop(child);
+
+    let text = output.text();
+    if output.is_cut() {
+        let mut outputs = lock(&state.outputs);
+        outputs.push_front((name, output));
+        outputs.truncate(KEPT_OUTPUTS);
+    }
+    let ending = match status {
+        Ok(Ok(status)) if status.success() => return Ok(text),
+        Ok(status) => format!("[Exit code {}.]", status?.code().unwrap_or(-1)),
+        Err(_) => {
+            format!("[Timed out after {} s. The command and all that it started were ended.]", timeout.as_secs_f32())
+        }
+    };
+    let hint = rolecast_sandbox::hint(&text, workspace.root()).filter(|_| !workspace.shell.unconfined);
+    let hint = hint.map(|hint| format!("\n[{hint}]")).unwrap_or_default();
+    Err(format!("{}\n{ending}{hint}", text.trim_end()).trim_start().into())
+}
+
+async fn start(
+    workspace: &Arc<Workspace>,
+    context: ToolContext,
+    state: &RunState,
+    program: &str,
+    args: Vec<String>,
+) -> Result<Child, ToolError> {
+    let settings = &workspace.shell;
+    let mut sandbox = match lock(&state.sandboxes).entry(workspace.root().into()) {
+        std::collections::hash_map::Entry::Occupied(known) => known.get().clone(),
+        std::collections::hash_map::Entry::Vacant(new) => new.insert(Sandbox::new(workspace.root())?).clone(),
+    };
+    sandbox = sandbox.network(settings.network).pass_env(&settings.passed_env);
+    if settings.unconfined {
+        return Ok(sandbox.spawn_unconfined(program, args)?);
+    }
+    if let Some(cache) = &settings.cache {
+        sandbox = sandbox.cache(cache);
+    }
+    let workspace = workspace.clone();
+    let sandbox = blocking(move |stop| Ok(confine::confine(sandbox, &workspace, &context, stop))).await?;
+    sandbox.spawn(program, args).map_err(|error| match error {
+        Error::Unavailable { .. } => {
+            format!("{error}. The operator can pass --no-sandbox to run commands unconfined.").into()
+        }
+        other => other.into(),
+    })
+}

@@ -1,0 +1,105 @@
+//! Turns the rules in force into the concrete paths that the sandbox closes and opens.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use ignore::{WalkBuilder, WalkState};
+use rolecast_core::ToolContext;
+use rolecast_core::permission::Place;
+use rolecast_sandbox::Sandbox;
+
+use crate::blocking::Stop;
+use crate::protected::SETTINGS;
+use crate::{Workspace, lock};
+
+#[derive(Default)]
+struct Paths {
+    unreadable: Vec<PathBuf>,
+    read_only: Vec<PathBuf>,
+}
+
+pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Sandbox {
+    let named: Vec<_> =
+        context.path_patterns().into_iter().filter_map(|pattern| workspace.locate(stem(pattern)?).ok()).collect();
+    let standing = SETTINGS.iter().map(PathBuf::from).chain(workspace.guarded.clone()).chain(workspace.secret.clone());
+    let standing: Vec<_> = standing
+        .chain([".git/hooks".into(), ".git/config".into()])
+        .filter_map(|path| workspace.locate(path).ok())
+        .collect();
+    let is_inside = |place: &&Place| workspace.anchors.root_of(&place.real).is_some();
+    let may_read = |place: &&Place| context.may_touch(workspace.reading(place));
+    let may_write = |place: &&Place| context.may_touch(workspace.writing(place));
+    let path = |place: &Place| place.real.clone();
+
+    let outside = named.iter().filter(|place| !is_inside(place) && workspace.secret_name(place).is_none()).map(path);
+    let Paths { unreadable, read_only } = scan(workspace, context, outside, stop);
+    // These may not exist yet, so the scan cannot find them. A missing one is closed as a folder would be.
+    let missing =
+        named.iter().filter(|place| !place.real.exists()).map(|place| Place { is_dir: true, ..place.clone() });
+    let missing: Vec<_> = missing.collect();
+    let closed = standing.iter().chain(&missing).filter(is_inside).filter(|place| !may_write(place));
+    let secret = standing.iter().filter(|place| !may_read(place) && workspace.secret_name(place).is_some());
+    let opened_git =
+        standing.iter().filter(|place| place.real.starts_with(workspace.root().join(".git")) && place.real.exists());
+    let opened_secrets = named.iter().filter(|place| workspace.secret_name(place).is_some()).filter(may_read);
+    sandbox
+        .writable(workspace.anchors.added.iter().cloned().chain(opened_git.filter(may_write).map(path)))
+        .readable(context.skill_folders().into_iter().chain(opened_secrets.map(path)))
+        .read_only(read_only.into_iter().chain(closed.map(path)))
+        .unreadable(unreadable.into_iter().chain(secret.map(path)))
+}
+
+/// The folder or file that a path pattern starts with, before any wildcard.
+fn stem(pattern: &str) -> Option<String> {
+    let path = if pattern.starts_with("//") { &pattern[1..] } else { pattern.trim_start_matches('/') };
+    let plain: Vec<_> = path.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
+    Some(plain.join("/").replace('\\', "")).filter(|stem| !stem.is_empty())
+}
+
+/// Asks the permission check about everything under the roots, and under the paths that rules name elsewhere.
+fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item = PathBuf>, stop: &Stop) -> Paths {
+    let (found, worktrees) = (Mutex::new(Paths::default()), workspace.linked_worktrees());
+    let thorough = !context.path_patterns().is_empty();
+    let mut walk = WalkBuilder::new(workspace.root());
+    workspace.anchors.added.iter().cloned().chain(more).for_each(|root| _ = walk.add(root));
+    let visit = |entry: ignore::DirEntry| {
+        let (is_root, is_dir) = (entry.path() == workspace.root(), entry.file_type().is_some_and(|kind| kind.is_dir()));
+        let is_link = entry.path_is_symlink();
+        let place = workspace.place(entry.into_path(), is_dir, &worktrees);
+        // Git writes its own folder at each commit, so only what would run code later is closed there.
+        if place.real.ends_with(".git") {
+            let own = place.real.parent() == Some(workspace.root());
+            let risky = ["hooks", "config"].map(|name| place.real.join(name)).into_iter().filter(|_| is_dir && !own);
+            lock(&found).read_only.extend(risky);
+            let plain = rolecast_core::permission::Access::Read(place.clone());
+            if !context.may_touch(plain) {
+                lock(&found).unreadable.push(place.real);
+            }
+            return WalkState::Skip;
+        }
+        if !is_root && !context.may_touch(workspace.reading(&place)) {
+            // A link is closed by closing what it leads to.
+            lock(&found).unreadable.extend(if is_link { place.real.canonicalize().ok() } else { Some(place.real) });
+            return WalkState::Skip;
+        }
+        if !is_link && workspace.anchors.root_of(&place.real).is_some() && !context.may_touch(workspace.writing(&place))
+        {
+            let mut found = lock(&found);
+            if !found.read_only.iter().rev().take(64).any(|closed| place.real.starts_with(closed)) {
+                found.read_only.push(place.real.clone());
+            }
+        }
+        if is_dir && !is_root && !thorough && is_generated(&place.real) { WalkState::Skip } else { WalkState::Continue }
+    };
+    walk.standard_filters(false).build_parallel().run(|| {
+        Box::new(|entry| if stop.requested() { WalkState::Quit } else { entry.map_or(WalkState::Continue, &visit) })
+    });
+    std::mem::take(&mut lock(&found))
+}
+
+/// Installed packages and build output: large, and home to sample keys that builds must read.
+fn is_generated(folder: &Path) -> bool {
+    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    matches!(name, "node_modules" | "site-packages" | "__pycache__")
+        || (name == "target" && folder.join("CACHEDIR.TAG").exists())
+}

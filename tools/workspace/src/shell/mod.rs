@@ -1,0 +1,17 @@
+pub(crate) mod bash;
+mod confine;
+mod output;
+mod parse;
+mod programs;
+mod words;
+pub(crate) mod worktree;
+
+use std::path::PathBuf;
+
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub network: bool,
+    pub passed_env: Vec<String>,
+    pub cache: Option<PathBuf>,
+    pub unconfined: bool,
+}

@@ -1,0 +1,211 @@
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+use rolecast_core::permission::{Access, Anchors, Place};
+use rolecast_core::{Tool, ToolError};
+
+use crate::{files, shell};
+
+/// How many dangling links one path may lead through.
+const MAX_LINKS: u32 = 40;
+
+type Make = fn(Arc<Workspace>) -> Tool;
+
+/// A folder that tools work in, and what else they may reach.
+///
+/// Its file tools are allowed once registered. `bash` and `git_worktree` need confirmation or an `allow` rule.
+#[derive(Clone)]
+#[must_use]
+pub struct Workspace {
+    pub(crate) anchors: Arc<Anchors>,
+    /// A handle on the workspace, and on each added folder.
+    pub(crate) roots: Vec<(PathBuf, Arc<Dir>)>,
+    pub(crate) guarded: Vec<PathBuf>,
+    pub(crate) secret: Vec<PathBuf>,
+    pub(crate) shell: shell::Settings,
+}
+
+impl Workspace {
+    /// Opens a folder.
+    pub fn new(root: impl AsRef<Path>) -> io::Result<Self> {
+        let root = open_root(root.as_ref())?;
+        let home = std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home));
+        let anchors = Arc::new(Anchors { workspace: root.0.clone(), added: Vec::new(), home });
+        Ok(Self {
+            anchors,
+            roots: vec![root],
+            guarded: Vec::new(),
+            secret: Vec::new(),
+            shell: shell::Settings::default(),
+        })
+    }
+
+    /// The folder's real path.
+    pub fn root(&self) -> &Path {
+        &self.anchors.workspace
+    }
+
+    /// Lets the tools read and write another folder too.
+    pub fn add_dir(mut self, folder: impl AsRef<Path>) -> io::Result<Self> {
+        let root = open_root(folder.as_ref())?;
+        Arc::make_mut(&mut self.anchors).added.push(root.0.clone());
+        self.roots.push(root);
+        Ok(self)
+    }
+
+    /// Makes writing to more paths ask, as writing to skill folders does.
+    pub fn protect(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        self.guarded.extend(paths.into_iter().filter_map(|path| real_path(&std::path::absolute(path).ok()?, 0).ok()));
+        self
+    }
+
+    /// Makes reading or writing a path ask, as reading `.env` does.
+    pub fn keep_secret(mut self, path: impl AsRef<Path>) -> Self {
+        self.secret.extend(std::path::absolute(path).and_then(|path| real_path(&path, 0)));
+        self
+    }
+
+    /// Gives commands the host's network in place of a private loopback.
+    pub fn network(mut self, shared: bool) -> Self {
+        self.shell.network = shared;
+        self
+    }
+
+    /// Passes more environment variables to commands, by name.
+    pub fn pass_env(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.shell.passed_env.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Keeps the sandbox's build caches in a folder that outlasts a run. Give each workspace its own.
+    pub fn cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.shell.cache = Some(folder.into());
+        self
+    }
+
+    /// Whether commands run in the sandbox, as they do by default. Without it, they can do all that the user can.
+    pub fn sandbox(mut self, confined: bool) -> Self {
+        self.shell.unconfined = !confined;
+        self
+    }
+
+    /// `read`, `ls`, `glob` and `grep`.
+    pub fn reading_tools(&self) -> Vec<Tool> {
+        self.make(&[files::read::tool, files::list::ls, files::list::glob, files::grep::tool])
+    }
+
+    /// `write`, `edit` and `patch`.
+    pub fn writing_tools(&self) -> Vec<Tool> {
+        self.make(&[files::change::write, files::change::edit, files::change::patch])
+    }
+
+    /// `bash` and `git_worktree`.
+    pub fn shell_tools(&self) -> Vec<Tool> {
+        self.make(&[shell::bash::tool, shell::worktree::tool])
+    }
+
+    /// All nine tools.
+    pub fn tools(&self) -> Vec<Tool> {
+        [self.reading_tools(), self.writing_tools(), self.shell_tools()].concat()
+    }
+
+    fn make(&self, makers: &[Make]) -> Vec<Tool> {
+        let shared = Arc::new(self.clone());
+        makers.iter().map(|make| shared.tool(*make)).collect()
+    }
+
+    fn tool(self: &Arc<Self>, make: Make) -> Tool {
+        let original = self.clone();
+        make(self.clone()).in_workspace(self.root(), move |folder| {
+            let (mut moved, root) = (Self::clone(&original), open_root(folder)?);
+            if !root.0.starts_with(original.root()) {
+                return Err(format!("{} leads out of the workspace", folder.display()).into());
+            }
+            Arc::make_mut(&mut moved.anchors).workspace.clone_from(&root.0);
+            moved.roots[0] = root;
+            Ok(Arc::new(moved).tool(make))
+        })
+    }
+
+    /// Where a path that a call names leads. It need not exist.
+    pub(crate) fn locate(&self, path: impl AsRef<Path>) -> Result<Place, ToolError> {
+        let path = path.as_ref();
+        let written = match (path.strip_prefix("~"), &self.anchors.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.root().join(path),
+        };
+        let real = real_path(&written, 0).map_err(|error| format!("{}: {error}", path.display()))?;
+        let mut place = self.place(real.clone(), real.is_dir(), &self.linked_worktrees());
+        if written != real && !written.components().any(|part| part == Component::ParentDir) {
+            place.aliases.push(written.components().collect());
+        }
+        Ok(place)
+    }
+
+    /// A place whose real path is known. A file of a git worktree also stands for its original in the workspace.
+    pub(crate) fn place(&self, real: PathBuf, is_dir: bool, worktrees: &[PathBuf]) -> Place {
+        let aliases =
+            worktrees.iter().filter_map(|worktree| Some(self.root().join(real.strip_prefix(worktree).ok()?))).collect();
+        Place { real, aliases, is_dir, protected: None, anchors: self.anchors.clone() }
+    }
+
+    pub(crate) fn linked_worktrees(&self) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(self.root().join(".git/worktrees")).into_iter().flatten().flatten();
+        let pointers = entries.map(|entry| entry.path().join("gitdir")).filter(|pointer| pointer.is_file());
+        let links = pointers.filter_map(|pointer| std::fs::read_to_string(pointer).ok());
+        links.filter_map(|link| Some(Path::new(link.trim_end()).parent()?.to_owned())).collect()
+    }
+
+    pub(crate) fn reading(&self, place: &Place) -> Access {
+        Access::Read(Place { protected: self.secret_name(place), ..place.clone() })
+    }
+
+    pub(crate) fn writing(&self, place: &Place) -> Access {
+        Access::Write(Place { protected: self.guarded_name(place), ..place.clone() })
+    }
+
+    /// A path as results show it.
+    pub(crate) fn shown(&self, real: &Path) -> String {
+        match real.strip_prefix(self.root()) {
+            Ok(relative) if relative.as_os_str().is_empty() => ".".into(),
+            relative => relative.unwrap_or(real).to_string_lossy().into_owned(),
+        }
+    }
+
+    /// An adapter for `map_err` that names the path.
+    pub(crate) fn at<E: std::fmt::Display>(&self, place: &Place) -> impl Fn(E) -> ToolError + use<E> {
+        let shown = self.shown(&place.real);
+        move |error| format!("{shown}: {error}").into()
+    }
+}
+
+fn open_root(folder: &Path) -> io::Result<(PathBuf, Arc<Dir>)> {
+    let open = |real: PathBuf| Ok((real.clone(), Arc::new(Dir::open_ambient_dir(real, cap_std::ambient_authority())?)));
+    folder
+        .canonicalize()
+        .and_then(open)
+        .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", folder.display())))
+}
+
+/// Like `canonicalize`, for a path whose end does not exist yet or is a dangling link.
+fn real_path(path: &Path, links: u32) -> io::Result<PathBuf> {
+    if let Ok(real) = path.canonicalize() {
+        return Ok(real);
+    }
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            real.pop();
+        } else if let Ok(target) = real.join(part).read_link() {
+            if links == MAX_LINKS {
+                return Err(io::Error::other("its links form a loop"));
+            }
+            real = real_path(&real.join(target), links + 1)?;
+        } else {
+            real.push(part);
+        }
+    }
+    Ok(real)
+}

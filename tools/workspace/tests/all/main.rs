@@ -1,0 +1,8 @@
+//! The tools, called through a runtime on a temporary workspace.
+#![cfg(unix)]
+
+mod files;
+mod kit;
+#[cfg(target_os = "linux")]
+mod sandboxed;
+mod shell_rules;

@@ -1,0 +1,113 @@
+//! `bash` and `git_worktree` under the rules in force. The sandbox's own promises are tested in its crate.
+
+use std::time::Duration;
+
+use rolecast_core::model::Reply;
+
+use crate::kit::*;
+
+const COMMIT: &str = "git add . && git -c user.name=t -c user.email=t@example.com commit -qm change";
+
+#[tokio::test]
+async fn what_the_policy_closes_is_closed_to_commands() {
+    let files = ["deep/.env", "private/a", "b.secret", "locked/a", "rolecast.toml", "open", "../outside/a"]
+        .map(|name| (name, "old"));
+    let folder = Folder::with(&files).deny("read(private/**), read(*.secret), write(locked/**), write(later/**)");
+    for file in ["deep/.env", "private/a", "b.secret"] {
+        let (status, text) = folder.bash(&format!("cat {file}")).await;
+        assert!(status == Error && text.contains("Permission denied"), "{text}");
+    }
+    for file in ["locked/a", "rolecast.toml", "later/a", ".agents/skills/a", "../outside/a"] {
+        folder.bash(&format!("mkdir -p $(dirname {file}); echo new | tee {file}")).await;
+        assert_ne!(folder.get(file), "new\n", "{file}");
+    }
+    assert_eq!(folder.bash("echo new | tee open; cat locked/a").await, (Fine, "new\nold".into()));
+    assert_eq!(folder.allow("read(.env)").bash("cat deep/.env").await, (Fine, "old".into()));
+}
+
+#[tokio::test]
+async fn denying_write_makes_the_workspace_read_only() {
+    let folder = Folder::with(&[("a", "old")]).deny("write");
+    assert_eq!(
+        (folder.bash("cat a").await.0, folder.bash("touch b").await.0, folder.get("b")),
+        (Fine, Error, "(missing)".into())
+    );
+}
+
+#[tokio::test]
+async fn a_time_out_or_a_cancel_ends_all_that_was_started() {
+    let folder = Folder::with(&[]);
+    let command = "echo began; setsid sh -c 'while true; do echo x >> tally; sleep 0.01; done' & sleep 60";
+    let (status, text) = folder.call("bash", json!({ "command": command, "timeout": 1 })).await;
+    assert!(status == Error && text.starts_with("began\n[Timed out"), "{text}");
+    let before = folder.get("tally").len();
+    let grown = async {
+        while folder.get("tally").len() <= before {
+            tokio::time::sleep(Duration::from_millis(10)).await
+        }
+    };
+    tokio::select! { _ = folder.bash(command) => panic!("it ended by itself"), () = grown => {} }
+    let tally = folder.get("tally");
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    assert_eq!(folder.get("tally"), tally);
+}
+
+#[tokio::test]
+async fn long_output_is_cut_and_can_be_paged_without_a_new_run() {
+    let (folder, command) = (Folder::with(&[]), "echo x >> tally; seq 100000");
+    let replies = [json!({ "command": command }), json!({ "command": command, "page": 10 })]
+        .map(|arguments| Reply::call("bash", arguments));
+    let result = folder
+        .builder(ScriptedModel::new(replies.into_iter().chain([Reply::say("ok")])))
+        .build()
+        .unwrap()
+        .run("Go.")
+        .await
+        .unwrap();
+    let (cut, page) = (&result.messages[2].content, &result.messages[4].content);
+    assert!(
+        cut.len() < 31_000 && cut.starts_with("1\n") && cut.ends_with("\n100000\n") && cut.contains("page 1 to 20")
+    );
+    assert!(page.contains("\n50000\n") && folder.get("tally") == "x\n");
+    assert!(folder.bash("head -c 999 /dev/zero").await.1.contains("binary output"));
+}
+
+#[tokio::test]
+async fn a_worker_gets_a_worktree_where_the_policy_still_holds() {
+    let folder = Folder::with(&[("a", "old"), ("private/b", "x")]);
+    assert_eq!(
+        std::process::Command::new("sh")
+            .args(["-c", &format!("git init -q && {COMMIT}")])
+            .current_dir(&folder.root)
+            .status()
+            .unwrap()
+            .code(),
+        Some(0)
+    );
+    let folder = folder.deny("read(private/b)");
+    let work = Reply::call("write", json!({ "file_path": "a", "content": "new" })).and_call("read", path("private/b"));
+    let work = work.and_call("bash", json!({ "command": COMMIT.replace("add .", "add a") }));
+    let runtime = folder.builder(ScriptedModel::new([work, Reply::say("ok")])).build().unwrap();
+    let result = runtime.call("task", json!({ "prompt": "go", "worktree": true })).id("r").await.unwrap();
+    assert_eq!(result.tool_calls.iter().map(|call| call.status).collect::<Vec<_>>(), [Fine, Fine, Fine, Denied, Fine]);
+    assert!(result.content.contains("rolecast/r-0-1"));
+    assert_eq!((folder.get("a"), folder.bash("git show rolecast/r-0-1:a").await.1), ("old".into(), "new".into()));
+    assert_eq!(folder.call("read", path(".worktrees/r-0-1/private/b")).await.0, Denied);
+}
+
+#[tokio::test]
+async fn worktrees_are_made_listed_and_removed() {
+    let folder = Folder::with(&[("a", "old")]);
+    std::process::Command::new("sh")
+        .args(["-c", &format!("git init -q && {COMMIT}")])
+        .current_dir(&folder.root)
+        .status()
+        .unwrap();
+    for (command, listed) in [("create", 2), ("remove", 1), ("create", 2)] {
+        folder.text("git_worktree", json!({ "command": command, "branch": "fix/a" })).await;
+        assert_eq!(folder.text("git_worktree", json!({ "command": "list" })).await.lines().count(), listed);
+    }
+    assert_eq!(folder.bash("git status --porcelain").await, (Fine, String::new()));
+    assert_eq!(folder.call("git_worktree", json!({ "command": "create", "path": "../out" })).await.0, Denied);
+    assert_eq!(folder.call("git_worktree", json!({ "command": "create", "branch": "--force" })).await.0, Error);
+}
