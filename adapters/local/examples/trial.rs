@@ -79,13 +79,14 @@ fn tool(name: &str, description: &str, argument: &str) -> Cached<ToolSpec> {
 }
 
 fn result(call: &ToolCall) -> &'static str {
-    let mentions = |file| call.arguments.contains(file);
+    let mentions = |word| call.arguments.contains(word);
     match &*call.name {
         "read" if mentions("notes.txt") => "The launch moved to Thursday. Mara brings the projector.",
         "read" if mentions("config.toml") => "[server]\nport = 8143",
         "read" if mentions("index.txt") => "The settings are in config.toml.",
         "read" => "error: no such file",
-        "delegate_summarizer" => "The Varn bridge opened in 1907 and was rebuilt after a flood in 1954.",
+        "delegate_summarizer" if mentions("Varn") => "The Varn bridge opened in 1907 and was rebuilt in 1954.",
+        "delegate_summarizer" => "error: the summarizer has no document on that",
         _ => "error: no such tool",
     }
 }

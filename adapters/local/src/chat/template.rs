@@ -73,10 +73,8 @@ impl Dialect {
     }
 
     fn tools(self, tools: &[Cached<ToolSpec>]) -> Vec<Piece> {
-        let tools = tools.iter().map(|tool| match self {
-            Self::SmolLm3 => spaced(&json!(**tool), python_scalar),
-            _ => spaced(&json!({ "type": "function", "function": **tool }), Value::to_string),
-        });
+        let scalar = if self == Self::SmolLm3 { python_scalar } else { Value::to_string };
+        let tools = tools.iter().map(|tool| spaced(&json!({ "type": "function", "function": **tool }), scalar));
         if self == Self::SmolLm2 {
             return vec![
                 Markup("\n\nYou have access to the following tools:\n<tools>["),

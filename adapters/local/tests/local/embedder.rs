@@ -10,7 +10,7 @@ fn similarity(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// The texts and figures are those of the sentence-transformers quickstart.
+/// The figures are what the Python library sentence-transformers gives for these texts.
 #[test]
 fn matches_the_published_similarities() {
     let vectors = embed(&["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]);
