@@ -106,8 +106,18 @@ impl Tool {
     where
         A: DeserializeOwned + JsonSchema,
     {
+        Self::guarded_with_schema(name, description, schema_of::<A>(), prepare)
+    }
+
+    /// Like [`Tool::guarded`], for a schema that is known only at run time.
+    pub fn guarded_with_schema<A: DeserializeOwned>(
+        name: &str,
+        description: &str,
+        parameters: Value,
+        prepare: impl Fn(A) -> Result<Action, ToolError> + Send + Sync + 'static,
+    ) -> Self {
         let prepare = move |arguments: &Value| prepare(A::deserialize(arguments)?);
-        Self::from_body(name, description, schema_of::<A>(), Body::Effect(Arc::new(prepare)))
+        Self::from_body(name, description, parameters, Body::Effect(Arc::new(prepare)))
     }
 
     pub(crate) fn from_body(name: &str, description: &str, parameters: Value, body: Body) -> Self {
