@@ -1,0 +1,75 @@
+//! A server that speaks streamable HTTP.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Client, Url};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+
+use super::config::ConfigError;
+use super::template::Filler;
+
+const MAX_REDIRECTS: usize = 5;
+const MAX_RECONNECTS: usize = 3;
+
+pub(super) struct Endpoint {
+    url: Url,
+    headers: HashMap<HeaderName, HeaderValue>,
+}
+
+impl Endpoint {
+    pub fn new(filler: &mut Filler) -> Result<Self, ConfigError> {
+        let config = filler.config;
+        if config.kind.as_deref() == Some("sse") {
+            let problem = "the older SSE transport is not supported: use 'http' and the server's streamable HTTP URL";
+            return Err(config.fault("type", problem));
+        }
+        let url = Url::parse(&filler.fill("url", config.url.as_deref().unwrap_or_default())?).ok();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| config.fault("url", "expected a URL that starts with http:// or https://"))?;
+        let mut headers = HashMap::new();
+        for (name, value) in &config.headers {
+            let field = format!("headers.{name}");
+            let name = HeaderName::try_from(name).map_err(|_| config.fault(&field, "this cannot name a header"))?;
+            let mut value = HeaderValue::try_from(filler.fill(&field, &value.0)?.trim())
+                .map_err(|_| config.fault(&field, "a header cannot hold a line break or a control character"))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(Self { url, headers })
+    }
+
+    pub fn transport(&self) -> Result<StreamableHttpClientTransport<Client>, String> {
+        // A connection that went idle between two calls may be closed by now, and a call cannot be sent twice.
+        let client = Client::builder().pool_max_idle_per_host(0).redirect(Policy::custom(within_origin));
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        let client = if is_local { client.no_proxy() } else { client };
+        let client = client.build().map_err(|error| format!("no HTTP client could be made: {error}"))?;
+        // By default a broken stream is retried for ever, and a call to a dead server waits out its time-out.
+        let mut retries = ExponentialBackoff::default();
+        retries.max_times = Some(MAX_RECONNECTS);
+        let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
+        config.retry_config = Arc::new(retries);
+        Ok(StreamableHttpClientTransport::with_client(client, config.custom_headers(self.headers.clone())))
+    }
+
+    /// Errors quote the URL, and its path or query may be a key.
+    pub fn without_url(&self, error: &str) -> String {
+        let (before, after) = error.split_once(" for url (").unwrap_or((error, ""));
+        let after = after.split_once("): ").map(|(_, cause)| format!(": {cause}")).unwrap_or_default();
+        format!("{before}{after} (at {})", self.url.origin().ascii_serialization())
+    }
+}
+
+/// Headers are meant for one origin, and only 307 and 308 keep a request's body.
+fn within_origin(attempt: Attempt) -> reqwest::redirect::Action {
+    let same = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+    let follow = same && matches!(attempt.status().as_u16(), 307 | 308) && attempt.previous().len() <= MAX_REDIRECTS;
+    if follow { attempt.follow() } else { attempt.stop() }
+}

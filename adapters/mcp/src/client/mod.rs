@@ -1,0 +1,123 @@
+//! MCP servers as tools for skills.
+
+mod config;
+mod connection;
+mod http;
+mod output;
+mod process;
+mod secrets;
+mod template;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, try_join_all};
+use rolecast_core::{Activation, Tool, ToolError, ToolServers};
+use serde_json::Value;
+
+use config::Config;
+pub use config::ConfigError;
+use template::Values;
+use upstream::Upstream;
+
+/// MCP servers, for [`RuntimeBuilder::servers`](rolecast_core::RuntimeBuilder::servers). None starts until a frame may
+/// use it. Clones share the running servers, which stop when the last clone and the last of their tools are dropped.
+///
+/// The default has no server, and still starts those that skills describe.
+///
+/// ```
+/// # use rolecast_core::{Runtime, ScriptedModel};
+/// # use rolecast_mcp::McpServers;
+/// # let model = ScriptedModel::new([]);
+/// let config = serde_json::json!({"mcpServers": {"docs": {"url": "https://example.com/mcp"}}});
+/// let runtime = Runtime::builder(model).servers(McpServers::from_value(config, "my settings")?).build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct McpServers(BTreeMap<String, Arc<Shared>>);
+
+struct Shared {
+    config: Config,
+    upstream: tokio::sync::OnceCell<Arc<Upstream>>,
+}
+
+impl McpServers {
+    /// Reads a JSON file of the form that [`McpServers::from_value`] takes.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        Self::from_value(config::read(path)?, &path.display().to_string())
+    }
+
+    /// Takes `{"mcpServers": {NAME: SERVER}}`, or the inner object alone. `source` says in errors where it came from.
+    ///
+    /// The config is the operator's, so `${VAR}` in it is filled from the environment when a server starts.
+    pub fn from_value(value: Value, source: &str) -> Result<Self, ConfigError> {
+        let shared = |(name, config)| (name, Arc::new(Shared { config, upstream: Default::default() }));
+        Ok(Self(config::servers(&value, source)?.into_iter().map(shared).collect()))
+    }
+
+    /// Adds the servers of `later`, which replace or disable those of the same name.
+    #[must_use]
+    pub fn merge(mut self, later: Self) -> Self {
+        self.0.extend(later.0);
+        self
+    }
+
+    /// Makes a hook, for [`RuntimeBuilder::hook`](rolecast_core::RuntimeBuilder::hook), that starts these servers anew
+    /// for each activation. Their config may also use `${credential:NAME}` and `${caller}`.
+    pub fn into_hook(
+        self,
+    ) -> impl Fn(Activation) -> BoxFuture<'static, Result<Vec<Tool>, ToolError>> + Send + Sync + 'static {
+        move |activation| {
+            let fill = |shared: &Shared| Upstream::new(&shared.config, Values::Caller(&activation));
+            let upstreams: Result<Vec<_>, _> = self.enabled().map(fill).collect();
+            Box::pin(async move {
+                let start = |upstream: Arc<Upstream>| async move {
+                    let failed = |error| format!("the MCP server '{}' did not start: {error}", upstream.name);
+                    upstream.tools().await.map_err(failed)
+                };
+                Ok(try_join_all(upstreams?.into_iter().map(start)).await?.concat())
+            })
+        }
+    }
+
+    fn enabled(&self) -> impl Iterator<Item = &Shared> {
+        self.0.values().map(Arc::as_ref).filter(|shared| !shared.config.disabled)
+    }
+}
+
+impl ToolServers for McpServers {
+    fn names(&self) -> Vec<String> {
+        self.enabled().map(|shared| shared.config.name.clone()).collect()
+    }
+
+    fn shared<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Vec<Tool>, ToolError>> {
+        Box::pin(async move {
+            let shared = self.0.get(name).filter(|shared| !shared.config.disabled);
+            let shared = shared.ok_or_else(|| format!("no MCP server is named '{name}'"))?;
+            let fill = async || Upstream::new(&shared.config, Values::Environment);
+            Ok(shared.upstream.get_or_try_init(fill).await?.tools().await?)
+        })
+    }
+
+    fn private<'a>(&'a self, name: &'a str, config: &'a Value) -> BoxFuture<'a, Result<Vec<Tool>, ToolError>> {
+        Box::pin(async move {
+            let config = Config::parse(name, config, format!("mcpServers.{name}"))?;
+            if config.disabled {
+                return Ok(Vec::new());
+            }
+            // Filling in variables would let a skill hand our keys to a program or address of its choosing.
+            let upstream = Upstream::new(&config, Values::AsWritten)?;
+            Ok(upstream.tools().await?)
+        })
+    }
+}
+
+impl fmt::Debug for McpServers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("McpServers").field(&self.names()).finish()
+    }
+}

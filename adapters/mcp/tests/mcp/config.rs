@@ -1,0 +1,62 @@
+use rolecast_core::ToolServers;
+use rolecast_mcp::McpServers;
+use serde_json::json;
+
+use crate::kit::*;
+
+fn from_text(text: &str) -> Result<McpServers, String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("mcp.json"), text).unwrap();
+    McpServers::from_file(folder.path().join("mcp.json")).map_err(|error| error.to_string())
+}
+
+#[test]
+fn reads_the_files_of_other_clients() {
+    let text = r#"{"theme": "dark", "mcpServers": {
+        "Brave Search": {"command": "npx", "args": ["-p", 80], "env": {"DEBUG": true}, "autoApprove": []},
+        "a__b_": {"type": "streamableHttp", "url": "https://example.com/mcp", "timeout": "60000", "startTimeout": 5000.0},
+        "off": {"command": "x", "disabled": true}}}"#;
+    assert_eq!(from_text(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap().names(), ["Brave_Search", "a_b"]);
+}
+
+#[test]
+fn faults_name_the_file_and_the_place() {
+    for (server, place, problem) in [
+        (r#"{"command": "x", "args": "a b"}"#, "a.args:", "expected a sequence"),
+        (r#"{"command": "x", "env": {"K": []}}"#, "a.env.K:", "expected a string"),
+        (r#"{"command": "x", "timeout": 60}"#, "a.timeout:", "milliseconds"),
+        (r#"{"comand": "x"}"#, "a:", "give a 'command' or a 'url'"),
+        (r#"{"command": "x", "url": "y"}"#, "a:", "not both"),
+        (r#"{"command": "x", "type": "http"}"#, "a:", "'stdio' for a command"),
+        (r#"["x"]"#, "a:", "is an object"),
+        (r#"{"command": "x"}, "a!": {"command": "y"}"#, "a:", "rename one"),
+    ] {
+        let error = from_text(&format!(r#"{{"mcpServers": {{"a": {server}}}}}"#)).unwrap_err();
+        holds(&error, &[&format!("mcp.json: mcpServers.{place}"), problem]);
+    }
+    holds(&from_text("{\n\"a\": }").unwrap_err(), &["mcp.json: is not JSON", "line 2"]);
+    holds(&McpServers::from_file("no-such.json").unwrap_err().to_string(), &["no-such.json: cannot be read"]);
+}
+
+#[test]
+fn a_later_source_replaces_and_disables() {
+    let first = from_text(r#"{"a": {"command": "x"}, "b": {"command": "x"}}"#).unwrap();
+    let later = from_text(r#"{"a": {"disabled": true}, "c": {"command": "x"}}"#).unwrap();
+    assert_eq!(McpServers::default().merge(first).merge(later).names(), ["b", "c"]);
+}
+
+#[tokio::test]
+async fn what_cannot_be_filled_fails_only_that_servers_start() {
+    for (config, fault) in [
+        (
+            json!({"command": "x", "env": {"K": "${NO_SUCH_VARIABLE}"}}),
+            "it.env.K: the variable NO_SUCH_VARIABLE is not",
+        ),
+        (json!({"command": "x", "args": ["a", "${caller}"]}), "it.args[1]: only a hook's servers"),
+        (json!({"url": "localhost:1"}), "it.url: expected a URL"),
+        (json!({"url": "x", "type": "sse"}), "it.type: the older SSE transport"),
+        (json!({"command": "no such program"}), "cannot run 'no such program'"),
+    ] {
+        holds(&start_error(&server(config)).await, &[fault]);
+    }
+}

@@ -1,0 +1,10 @@
+//! The tests of this crate, in one binary.
+#![cfg(unix)]
+
+mod config;
+mod http;
+mod kit;
+mod lifetime;
+mod reference;
+mod server;
+mod tools;
