@@ -3,6 +3,8 @@
 pub use rolecast_core::*;
 #[cfg(feature = "local")]
 pub use rolecast_local as local;
+#[cfg(feature = "mcp")]
+pub use rolecast_mcp as mcp;
 #[cfg(feature = "providers")]
 pub use rolecast_providers::{self as providers, Provider};
 #[cfg(feature = "skills")]

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
+use rolecast::mcp::McpServers;
 use rolecast::skills::{Search, builtin, create_skill};
 use rolecast::web::{SearchEngine, web_fetch, web_search};
 use rolecast::{
@@ -99,7 +100,26 @@ impl App {
                 grant.split_once('=').with_context(|| format!("--grant {grant}: write it as SKILL=RULE"))?;
             builder = builder.grant(skill.trim(), Rule::parse_list(rules)?);
         }
-        Ok(builder)
+        self.with_servers(builder)
+    }
+
+    /// Adds the MCP servers, and the hooks that start some with the caller's credentials. None starts yet.
+    fn with_servers(&self, mut builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
+        let mut servers = McpServers::from_value(self.settings.mcp_servers.clone().into(), "[mcp-servers]")?;
+        for file in self.settings.mcp_config.iter().rev() {
+            servers = servers.merge(McpServers::from_file(file)?);
+        }
+        for (name, hook) in &self.settings.hooks {
+            let skills = hook
+                .skills
+                .iter()
+                .map(rolecast::skills::load)
+                .collect::<Result<Vec<_>, _>>()
+                .with_context(|| format!("[hooks.{name}]"))?;
+            let own = McpServers::from_value(hook.servers.clone().into(), &format!("[hooks.{name}.servers]"))?;
+            builder = builder.hook(name, skills, own.into_hook());
+        }
+        Ok(builder.servers(servers))
     }
 
     /// Builds the runtime. A restriction that is misspelled would restrict nothing, so it is refused.

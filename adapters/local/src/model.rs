@@ -64,6 +64,9 @@ impl Model for LocalModel {
             loop {
                 match received.next().await.ok_or_else(stopped)? {
                     Event::Text(text) => progress(Delta::Text(&text)),
+                    Event::Done(Err(full @ Error::ContextFull { .. })) => {
+                        return Err(ModelError::overflow(full.to_string()));
+                    }
                     Event::Done(reply) => return reply.map_err(|error| ModelError::new(error.to_string())),
                 }
             }

@@ -48,6 +48,13 @@ impl App {
         self.finish(builder)
     }
 
+    /// A runtime for a server, whose standard streams are not a person's.
+    pub fn unattended_runtime(&self) -> Result<Runtime> {
+        self.finish(
+            self.journal()?.into_iter().fold(self.builder(Models::new(self))?, rolecast::RuntimeBuilder::journal),
+        )
+    }
+
     /// Adds what `resume` must recall. The config's other parts are read again then, and may hold secrets.
     pub fn recallable(&self, run: Run, models: &Models) -> Run {
         let Settings { deny, ask, direct, default, role, caller, base_url, .. } = self.settings.clone();

@@ -49,6 +49,8 @@ pub enum Command {
     Resume(journal::Resume),
     /// Reproduce a run, with no model and no tools
     Replay(journal::Replay),
+    /// Serve the skills to an MCP client, over standard input and output
+    Mcp,
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -78,6 +80,11 @@ impl Command {
             Self::Runs(command) => command.execute(json),
             Self::Resume(command) => command.execute(workspace, flags.with_environment()?, json).await,
             Self::Replay(command) => command.execute(json).await,
+            Self::Mcp => {
+                let app = app()?;
+                rolecast::mcp::serve_stdio(app.unattended_runtime()?, app.caller()?).await?;
+                Ok(DONE)
+            }
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Cli::command(), "rolecast", &mut script);

@@ -25,7 +25,10 @@ impl Hook {
         let skill = &entry.skill;
         let same =
             |bound: &Skill| bound.definition == skill.definition || (entry.journaled && bound.name == skill.name);
-        self.skills.iter().any(|bound| bound.source == skill.source && same(bound))
+        // One file may be spelled in several ways, but its folder is a real path.
+        let same_source =
+            |bound: &Skill| bound.source == skill.source || (bound.folder.is_some() && bound.folder == skill.folder);
+        self.skills.iter().any(|bound| same_source(bound) && same(bound))
     }
 }
 

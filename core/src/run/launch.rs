@@ -36,6 +36,12 @@ impl Run {
         self.inspect().map(drop)
     }
 
+    /// Whether the policy lets the root call or load this skill, perhaps after asking.
+    pub fn may_call(mut self, skill: &str) -> Result<bool, Faults> {
+        let root = self.inspect()?;
+        Ok(root.tool("Skill").is_some_and(|tool| root.may_call(&tool, skill)))
+    }
+
     /// The skills that a model may choose for this caller, under the policy.
     pub fn callable_skills(mut self) -> Result<Vec<Arc<crate::Skill>>, Faults> {
         Ok(self.inspect()?.callable_skills().into_iter().map(|entry| entry.skill.clone()).collect())

@@ -12,7 +12,7 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use rolecast_core::{Caller, Decision, Limits, Policy, Rule, Run, Runtime, Skill};
+use rolecast_core::{Caller, Limits, Policy, Rule, Run, Runtime, Skill};
 use serde::Deserialize;
 
 /// Serves a [`SkillServer`] on standard input and output, until the input closes. Nothing else may write to standard
@@ -57,8 +57,7 @@ impl SkillServer {
     }
 
     fn is_permitted(&self, skill: &Skill) -> bool {
-        let verdicts = self.sketch("").explain(&format!("Skill({})", skill.name));
-        verdicts.is_ok_and(|verdicts| verdicts.iter().all(|(_, verdict)| verdict.decision != Decision::Deny))
+        self.sketch("").may_call(&skill.name).unwrap_or(false)
     }
 
     fn find(&self, name: &str, wanted: impl Fn(&Skill) -> bool) -> Result<Arc<Skill>, ErrorData> {

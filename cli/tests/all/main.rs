@@ -1,0 +1,10 @@
+//! Black-box tests: make a folder, run the command, compare.
+#![cfg(unix)]
+
+mod catalog;
+mod config;
+mod durable;
+#[cfg(feature = "local")]
+mod embedded;
+mod kit;
+mod run;
