@@ -38,15 +38,16 @@ impl Layout {
         let exposed = ends(&wanted);
         let trusted =
             |route: &&Route| route.exists() && !route.barred && !route.links.iter().any(|link| within(link, &exposed));
-        let writable = ends(wanted.iter().filter(trusted).filter(|route| !within(&route.end, &frozen)));
+        let mut writable = ends(wanted.iter().filter(trusted).filter(|route| !within(&route.end, &frozen)));
         let readable: Vec<_> =
             routes(&sandbox.readable).iter().filter(trusted).map(|route| route.end.clone()).collect();
 
         let mut unreadable = routes(&sandbox.unreadable);
-        for route in routes(&credentials::locate(&sandbox.host)).into_iter().filter(Route::exists) {
+        for route in routes(credentials::locate(&sandbox.host)).into_iter().filter(Route::exists) {
             close_around(route, &readable, &mut unreadable);
         }
         unreadable.retain(Route::exists);
+        writable.retain(|path| !unreadable.iter().any(|route| path.starts_with(&route.end)));
         Ok(Self { writable, readable, read_only, unreadable, caches })
     }
 }

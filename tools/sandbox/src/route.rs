@@ -20,7 +20,7 @@ pub(crate) struct Route {
     pub missing: Vec<PathBuf>,
     /// Whether a file or a loop of links stands where the path needs a folder.
     pub dead_end: bool,
-    /// Whether it stopped at a folder that the user cannot enter. A command might reopen that folder with `chmod`,
+    /// Whether it stopped at a folder that we cannot look into. A command might reopen that folder with `chmod`,
     /// so whatever guards the path has to guard the folder.
     pub barred: bool,
 }
@@ -60,7 +60,7 @@ impl Route {
             Err(error) if error.kind() == ErrorKind::InvalidInput && !has_nul(&entry) => {}
             Err(error) if error.kind() == ErrorKind::NotFound => self.missing.push(entry.clone()),
             other => {
-                self.barred = other.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+                self.barred = other.is_err_and(|error| error.kind() != ErrorKind::NotADirectory);
                 self.dead_end = !self.barred;
                 return None;
             }

@@ -18,9 +18,9 @@ use super::mounts::{c_path, locate};
 const MODE: RawMode = 0o1755;
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
-/// Whether another command's placeholder is at `path`.
-pub(super) fn is_placeholder(path: &Path) -> bool {
-    fs::lstat(path).is_ok_and(|stat| is_marked(stat.st_mode))
+/// Whether `path` holds nothing, or another command's placeholder. One look must settle both, as those come and go.
+pub(super) fn is_vacant(path: &Path) -> bool {
+    fs::lstat(path).map_or(true, |stat| is_marked(stat.st_mode))
 }
 
 /// The sticky bit has no other use on a folder that only its owner can write to.

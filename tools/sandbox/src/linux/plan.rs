@@ -9,10 +9,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
+use rustix::io::Errno;
 
 use super::cargo::{self, Overlay};
 use super::mounts::{CLOSED_FILE, CLOSED_FOLDER, Graft, Mounts, Source, c_path};
-use super::placeholders::{Placeholders, is_placeholder};
+use super::placeholders::{Placeholders, is_vacant};
 use crate::environment::Environment;
 use crate::layout::{Layout, ends};
 use crate::route::{Route, outermost, within};
@@ -70,7 +71,7 @@ impl Plan {
         let exposed = |entry: &&Path| entry.parent().is_some_and(|it| within(it, &writable) && !within(it, &covered));
         let on_the_way = read_only.iter().chain(&unreadable).flat_map(|route| &route.entries).map(PathBuf::as_path);
         let on_the_way: BTreeSet<_> = on_the_way.filter(exposed).collect();
-        let absent = |entry: &&Path| is_placeholder(entry) || entry.symlink_metadata().is_err();
+        let placeholders = Placeholders::new(on_the_way.iter().copied().filter(|entry| is_vacant(entry)));
 
         let mounts = Mounts {
             pins: on_the_way.iter().filter(|entry| !within(entry, &covered)).map(c_path).collect(),
@@ -79,7 +80,7 @@ impl Plan {
             unreadable: closed.iter().map(c_path).collect(),
             workspace: c_path(&sandbox.workspace),
         };
-        Ok(Self { mounts, placeholders: Placeholders::new(on_the_way.iter().copied().filter(absent)), cargo_lock })
+        Ok(Self { mounts, placeholders, cargo_lock })
     }
 }
 
@@ -87,7 +88,8 @@ impl Plan {
 /// unless it owns the folder and changes its mode; in that case the whole folder has to be read-only.
 fn stop_where_nothing_can_be_made(route: &mut Route) {
     let Some(folder) = route.missing.first().and_then(|first| first.parent()) else { return };
-    if access(folder, Access::WRITE_OK).is_err() {
+    // A folder that has just gone was another command's placeholder, and will be made again.
+    if access(folder, Access::WRITE_OK).is_err_and(|error| error != Errno::NOENT) {
         route.dead_end = !fs::metadata(folder).is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw());
         route.end = folder.into();
         route.entries.retain(|entry| !route.missing.contains(entry));
@@ -100,10 +102,10 @@ fn system_grafts(sandbox: &Sandbox, layout: &Layout, environment: &Environment) 
     let mut grafts = vec![Graft::new(Source::ReadOnly(c_path(scratch.join("dev"))), dev)];
     grafts.extend(DEVICES.map(|name| dev.join(name)).map(|path| Graft::new(Source::Device(c_path(&path)), &path)));
 
-    let named = [&layout.writable, &sandbox.writable, &sandbox.readable, &sandbox.read_only, &sandbox.unreadable];
+    let named = [&layout.writable, &sandbox.writable, &sandbox.readable];
     let needed = named.into_iter().flatten().chain([&sandbox.workspace]).cloned().chain(environment.paths());
     let mut entries: BTreeSet<_> = needed.flat_map(|path| Route::of(&path).entries).collect();
-    entries.extend(layout.unreadable.iter().flat_map(|route| route.entries.clone()));
+    entries.extend(layout.read_only.iter().chain(&layout.unreadable).flat_map(|route| route.entries.clone()));
 
     for (shared, name) in PRIVATE.map(|(shared, name)| (Path::new(shared), name)) {
         if layout.writable.iter().any(|path| path == shared) {

@@ -1,0 +1,47 @@
+use std::path::Path;
+
+use rolecast_sandbox::{Hint, hint};
+
+use crate::kit::*;
+
+#[tokio::test]
+async fn real_failures_name_their_switch() {
+    let world = World::new();
+    world.host("git init -q; touch .env rolecast.toml");
+    let sandbox = world.sandbox().unreadable([".env"]).read_only(["rolecast.toml"]);
+    let home = world.home.display().to_string();
+    for (script, expected) in [
+        ("touch ~/made", Hint::AddDir(home.clone())),
+        ("echo > ~/made", Hint::AddDir(home)),
+        ("cat .env", Hint::AllowRead(".env".into())),
+        ("echo > $PWD/rolecast.toml", Hint::AllowWrite("rolecast.toml".into())),
+        ("git config a.b c", Hint::AllowWrite(".git/config".into())),
+        ("set -u; echo $API_TOKEN", Hint::Env("API_TOKEN".into())),
+    ] {
+        let output = fails(&sandbox, script, "").await;
+        assert_eq!(hint(&output, &world.workspace), Some(expected), "{output}");
+    }
+}
+
+#[test]
+fn other_tools_messages_are_understood() {
+    for (output, switch) in [
+        ("curl: (6) Could not resolve host: example.com", "`--net`"),
+        (
+            "error: failed to create directory `/opt/app/x`\n\nCaused by:\n  Read-only file system",
+            "`--add-dir /opt/app`",
+        ),
+        ("PermissionError: [Errno 13] Permission denied: '/home/a/.netrc'", "`--allow 'read(//home/a/.netrc)'`"),
+        ("KeyError: 'DATABASE_URL'", "`--env DATABASE_URL`"),
+    ] {
+        let sentence = hint(output, Path::new("/work")).unwrap().to_string();
+        assert!(sentence.contains(switch), "{sentence}");
+    }
+}
+
+#[test]
+fn ordinary_failures_get_no_hint() {
+    for output in ["", "test adds ... FAILED", "Permission denied", "é: the flag is not set"] {
+        assert_eq!(hint(output, Path::new("/work")), None, "{output}");
+    }
+}

@@ -1,0 +1,10 @@
+//! The sandbox's promises, each tried on temporary files and on listeners that the test opens.
+
+#![cfg(target_os = "linux")]
+
+mod files;
+mod hints;
+mod kit;
+mod network;
+mod processes;
+mod toolchains;

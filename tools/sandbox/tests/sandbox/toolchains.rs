@@ -1,0 +1,77 @@
+use crate::kit::*;
+
+const REPOSITORY: &str = "git init -q; git commit -q --allow-empty -m first";
+const COMMIT: &str = "echo > new; git add .; git commit -qm second";
+
+#[tokio::test]
+async fn a_commit_works_wherever_the_git_directory_is() {
+    let submodule = "git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add \"$PWD/../lib\" lib";
+    for (setup, folder) in
+        [("", "."), ("mkdir sub", "sub"), ("git worktree add -q ../linked", "../linked"), (submodule, "lib")]
+    {
+        let world = World::new();
+        world.host(&format!("{REPOSITORY}; {setup}"));
+        let sandbox = world.sandbox_in(folder);
+        passes(&sandbox, COMMIT).await;
+        assert_eq!(world.host(&format!("git -C {folder} log -1 --format='%an %s'")), "Ada second\n");
+        fails(&sandbox, "touch $(git rev-parse --git-path hooks)/pre-commit", READ_ONLY).await;
+        fails(&sandbox, "git config core.pager x", BUSY).await;
+    }
+}
+
+#[tokio::test]
+async fn git_settings_open_when_named() {
+    let world = World::new();
+    world.host(REPOSITORY);
+    let sandbox = world.sandbox().writable([".git/config"]);
+    passes(&sandbox, "git config core.pager x").await;
+    fails(&sandbox, "touch .git/hooks/pre-commit", READ_ONLY).await;
+}
+
+#[tokio::test]
+async fn a_forged_git_pointer_opens_nothing() {
+    for forgery in [
+        "echo gitdir: ~/.git > .git",
+        "echo gitdir: ~/.git/worktrees/linked > .git",
+        "ln -s ~/.git .git",
+        "mkdir own; echo gitdir: own > .git; echo $PWD/.git > own/gitdir; echo ~/.git > own/commondir",
+        "mkfifo .git",
+    ] {
+        let world = World::new();
+        world.host(&format!("cd; {REPOSITORY}; git worktree add -q ../linked"));
+        passes(&world.sandbox(), forgery).await;
+        fails(&world.sandbox(), "touch ~/.git/made || touch ~/.git/worktrees/linked/made", READ_ONLY).await;
+    }
+}
+
+#[tokio::test]
+async fn cargo_tests_with_a_crate_that_the_user_fetched() {
+    let world = World::new();
+    let url = format!("file://{}/dep", world.root.path().display());
+    world.host(&format!(
+        "cargo new -q --lib ../dep; (cd ../dep; {COMMIT})
+        cargo init -q --lib; echo 'dep = {{ git = \"{url}\" }}' >> Cargo.toml; cargo fetch -q
+        rm -rf ../dep ~/.cargo/git/checkouts"
+    ));
+    world.file("src/lib.rs", "#[test] fn adds() { assert_eq!(dep::add(1, 2), 3); }");
+    assert!(passes(&world.sandbox(), "cargo test --lib").await.contains("1 passed"));
+    assert!(!world.exists("../home/.cargo/git/checkouts"));
+}
+
+#[tokio::test]
+async fn caches_are_private_and_last() {
+    let world = World::new();
+    world.file("../home/.cargo/registry/crate", "original");
+    let sandbox = || world.sandbox().cache("../cache:one");
+    passes(&sandbox(), "echo changed > ~/.cargo/registry/crate; mkdir $XDG_CACHE_HOME; echo kept > $XDG_CACHE_HOME/a")
+        .await;
+    assert_eq!(passes(&sandbox(), "cat ~/.cargo/registry/crate $XDG_CACHE_HOME/a").await, "changed\nkept\n");
+    assert_eq!(world.host("cat ~/.cargo/registry/crate"), "original");
+}
+
+#[tokio::test]
+async fn cargo_settings_come_without_tokens() {
+    let world = World::new();
+    world.file("../home/.cargo/config.toml", "[registry]\ntoken = \"hidden\"\n[build]\njobs = 1\n");
+    assert_eq!(passes(&world.sandbox(), "cat ~/.cargo/config.toml").await, "[registry]\n[build]\njobs = 1\n");
+}
