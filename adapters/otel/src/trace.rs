@@ -1,0 +1,168 @@
+//! The open spans of one run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use opentelemetry::global::BoxedTracer;
+use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer};
+use opentelemetry::{Context, KeyValue};
+use rolecast_core::{CallStatus, Ending, Event, EventKind, Usage};
+use serde_json::json;
+
+use crate::conventions::{self, clip, provider_and_model};
+
+pub struct Trace {
+    tracer: Arc<BoxedTracer>,
+    content: bool,
+    outer: Context,
+    frames: HashMap<Arc<str>, Frame>,
+    calls: HashMap<String, Context>,
+    last_event: SystemTime,
+}
+
+struct Frame {
+    agent: Context,
+    chat: Option<Context>,
+    model: String,
+    usage: Usage,
+}
+
+impl Trace {
+    pub fn new(tracer: Arc<BoxedTracer>, content: bool) -> Self {
+        let (frames, calls) = Default::default();
+        Self { tracer, content, outer: Context::current(), frames, calls, last_event: SystemTime::now() }
+    }
+
+    pub fn record(&mut self, event: &Event) -> Option<()> {
+        self.last_event = SystemTime::now();
+        match &event.kind {
+            EventKind::FrameStarted { model, task, .. } => {
+                let attributes = vec![KeyValue::new("gen_ai.request.model", provider_and_model(model).1.to_owned())];
+                let agent = self.start(event, "invoke_agent", &event.skill, self.above(&event.frame), attributes);
+                self.capture(&agent, || conventions::input(task));
+                let frame = Frame { agent, chat: None, model: model.clone(), usage: Usage::default() };
+                self.frames.insert(event.frame.clone(), frame);
+            }
+            EventKind::ModelAsked { .. } => {
+                let frame = self.frames.get(&event.frame)?;
+                let (provider, model) = provider_and_model(&frame.model);
+                let attributes = vec![
+                    KeyValue::new("gen_ai.provider.name", provider.to_owned()),
+                    KeyValue::new("gen_ai.request.model", model.to_owned()),
+                ];
+                let chat = self.start(event, "chat", model, &frame.agent, attributes);
+                self.frames.get_mut(&event.frame)?.chat = Some(chat);
+            }
+            EventKind::TextWithdrawn { .. } => {
+                self.frames.get(&event.frame)?.chat.as_ref()?.span().add_event("rolecast.retry", Vec::new());
+            }
+            EventKind::ModelReplied { content, calls, usage, .. } => {
+                let frame = self.frames.get_mut(&event.frame)?;
+                frame.usage += *usage;
+                let chat = frame.chat.take()?;
+                chat.span().set_attributes(conventions::usage(*usage));
+                self.capture(&chat, || conventions::output(content, if *calls == 0 { "stop" } else { "tool_call" }));
+                self.end(&chat, None, "");
+            }
+            EventKind::Compacted { .. } => {
+                let frame = self.frames.get_mut(&event.frame)?;
+                frame.agent.span().add_event("rolecast.compacted", Vec::new());
+                let refused = frame.chat.take()?;
+                self.end(&refused, Some("context_overflow"), "");
+            }
+            EventKind::CallStarted { call, name, arguments } => {
+                let attributes = vec![
+                    KeyValue::new("gen_ai.tool.name", clip(name)),
+                    KeyValue::new("gen_ai.tool.call.id", call.clone()),
+                    KeyValue::new("gen_ai.tool.type", "function"),
+                ];
+                let tool = self.start(event, "execute_tool", &clip(name), self.above(call), attributes);
+                self.capture(&tool, || KeyValue::new("gen_ai.tool.call.arguments", clip(&arguments.to_string())));
+                self.calls.insert(call.clone(), tool);
+            }
+            EventKind::Decided { call, verdict, approval, .. } => {
+                let named = [("rolecast.decision", json!(verdict.decision)), ("rolecast.approval", json!(approval))];
+                let attributes = named.iter().filter_map(|(key, name)| Some(KeyValue::new(*key, clip(name.as_str()?))));
+                self.calls.get(call)?.span().set_attributes(attributes);
+            }
+            EventKind::CallEnded { call, status, content, .. } => {
+                let tool = self.calls.remove(call)?;
+                let error = match status {
+                    CallStatus::Ok => None,
+                    CallStatus::Error => Some("tool_error"),
+                    CallStatus::Denied => Some("permission_denied"),
+                };
+                if error.is_none() {
+                    self.capture(&tool, || KeyValue::new("gen_ai.tool.call.result", clip(content)));
+                }
+                self.end(&tool, error, content);
+            }
+            // The root ends with the run, whose ending a failure of the journal can still change.
+            EventKind::FrameEnded { ending, content } if &*event.frame != "0" => self.end_frame(event, ending, content),
+            EventKind::RunEnded { result } => self.end_frame(event, &result.ending, &result.content),
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// The span that holds what starts at `address`: the call `0/2` holds `0/2.1`, and the frame `0/2` holds `0/2/1`.
+    fn above(&self, address: &str) -> &Context {
+        let mut outward = address.rmatch_indices(['/', '.']).filter_map(|(at, mark)| match mark {
+            "/" => self.frames.get(&address[..at]).map(|frame| &frame.agent),
+            _ => self.calls.get(&address[..at]),
+        });
+        self.calls.get(address).or_else(|| outward.next()).unwrap_or(&self.outer)
+    }
+
+    fn start(&self, event: &Event, operation: &'static str, of: &str, parent: &Context, own: Vec<KeyValue>) -> Context {
+        let common = [
+            KeyValue::new("gen_ai.operation.name", operation),
+            KeyValue::new("gen_ai.agent.name", event.skill.clone()),
+            KeyValue::new("rolecast.run.id", event.run_id.clone()),
+            KeyValue::new("rolecast.frame", event.frame.clone()),
+        ];
+        let kind = if operation == "chat" { SpanKind::Client } else { SpanKind::Internal };
+        let builder = self.tracer.span_builder(format!("{operation} {of}")).with_kind(kind);
+        let span = builder.with_attributes(common.into_iter().chain(own)).start_with_context(&*self.tracer, parent);
+        parent.with_span(span)
+    }
+
+    fn capture(&self, context: &Context, attribute: impl FnOnce() -> KeyValue) {
+        if self.content && context.span().is_recording() {
+            context.span().set_attribute(attribute());
+        }
+    }
+
+    fn end_frame(&mut self, event: &Event, ending: &Ending, content: &str) {
+        let Some(Frame { agent, chat, usage, .. }) = self.frames.remove(&event.frame) else { return };
+        let error = (!matches!(ending, Ending::Done | Ending::Waiting { .. })).then(|| ending.status());
+        if let Some(chat) = chat {
+            self.end(&chat, error, &ending.to_string());
+        }
+        agent.span().set_attributes(conventions::usage(usage));
+        agent.span().set_attribute(KeyValue::new("rolecast.status", ending.status()));
+        if let Ending::Limit { limit } = ending {
+            agent.span().set_attribute(KeyValue::new("rolecast.limit", format!("{limit:?}").to_lowercase()));
+        }
+        self.capture(&agent, || conventions::output(content, if error.is_some() { "error" } else { "stop" }));
+        self.end(&agent, error, &ending.to_string());
+    }
+
+    fn end(&self, context: &Context, error: Option<&'static str>, message: &str) {
+        let span = context.span();
+        if let Some(error) = error {
+            span.set_attribute(KeyValue::new("error.type", error));
+            // A message can quote a prompt, a path or a command, so it is content too.
+            span.set_status(Status::error(clip(if self.content && !message.is_empty() { message } else { error })));
+        }
+        span.end_with_timestamp(self.last_event);
+    }
+}
+
+impl Drop for Trace {
+    fn drop(&mut self) {
+        let of_frames = self.frames.values().flat_map(|frame| frame.chat.iter().chain([&frame.agent]));
+        self.calls.values().chain(of_frames).for_each(|open| self.end(open, Some("abandoned"), ""));
+    }
+}

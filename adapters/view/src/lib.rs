@@ -1,0 +1,59 @@
+//! A journaled run as one web page, which makes no request and needs no server.
+//!
+//! ```no_run
+//! # async fn write() -> Result<(), Box<dyn std::error::Error>> {
+//! let journal = rolecast_sqlite::SqliteJournal::open("runs.db")?;
+//! std::fs::write("run.html", rolecast_view::page(journal, "9f2c41d07a6be385").await?)?;
+//! # Ok(()) }
+//! ```
+
+mod report;
+mod times;
+mod tree;
+
+use futures::StreamExt;
+use rolecast_core::journal::Journal;
+use rolecast_core::{Caller, EventKind, Faults, Runtime, ScriptedModel};
+
+use report::Report;
+use tree::Tree;
+
+const HTML: &str = include_str!("../page/page.html");
+const STYLE: &str =
+    concat!(include_str!("../page/page.css"), include_str!("../page/timeline.css"), include_str!("../page/detail.css"));
+const SCRIPT: &str = concat!(
+    include_str!("../page/kit.js"),
+    include_str!("../page/run.js"),
+    include_str!("../page/summary.js"),
+    include_str!("../page/timeline.js"),
+    include_str!("../page/detail.js"),
+    include_str!("../page/controls.js"),
+);
+
+/// The HTML page of a run, whatever its ending and whoever its caller. No model, tool or hook runs.
+pub async fn page(journal: impl Journal, run_id: &str) -> Result<String, Faults> {
+    let records = journal.read(run_id).await?;
+    let start = records.first().and_then(|first| first.start());
+    let caller = start.and_then(|start| start.caller).map(Caller::new).unwrap_or_default();
+    let runtime = Runtime::builder(ScriptedModel::new([])).journal(journal).build()?;
+    let mut replay = runtime.replay(run_id).caller(caller.clone());
+    if let Some(earlier) = start.and_then(|start| start.after) {
+        // Whether a turn could compact depends on the turns before it.
+        replay = replay.history(runtime.session().caller(caller).after(earlier).await?.messages().to_vec());
+    }
+    let (mut events, mut tree) = (replay.stream().await?, Tree::new());
+    while let Some(event) = events.next().await {
+        match event.kind {
+            EventKind::RunEnded { result } => return html(&Report::new(tree, &event.skill, *result, &records)),
+            _ => tree.add(event),
+        }
+    }
+    Err(format!("the replay of run {run_id} gave no result").into())
+}
+
+fn html(report: &Report) -> Result<String, Faults> {
+    // With no `<`, nothing in the data can close its element. It goes in last, so that no slot is sought in it.
+    let data = serde_json::to_string(report).map_err(|error| error.to_string())?.replace('<', "\\u003c");
+    let page = HTML.replace("{nonce}", &format!("{:032x}", fastrand::u128(..)));
+    Ok(page.replace("/*style*/", STYLE).replace("/*script*/", SCRIPT).replace("\"{data}\"", &data))
+}

@@ -1,0 +1,71 @@
+use rolecast_core::journal::Record;
+use rolecast_core::{ApprovalRequest, CallStatus, Ending, RunResult, Usage};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::times::{self, Pause};
+use crate::tree::{Kind, Row, Tree};
+
+/// All that the page shows. `Run` in `page/run.js` is its JSON form.
+#[derive(Serialize)]
+pub struct Report {
+    id: String,
+    started: u64,
+    after: Option<String>,
+    calls: usize,
+    usage: Usage,
+    approval: Option<Box<ApprovalRequest>>,
+    pauses: Vec<Pause>,
+    rows: Vec<Row>,
+}
+
+impl Report {
+    pub fn new(mut tree: Tree, skill: &str, result: RunResult, records: &[Record]) -> Self {
+        let RunResult { run_id, ending, content, usage, tool_calls, .. } = result;
+        tree.rows[0].name = skill.into();
+        tree.rows[0].end(&ending, content);
+        add_refused_spawns(&mut tree, records);
+        if ending != Ending::Done {
+            mark_stopped(&mut tree.rows, &ending, records.last().and_then(Record::end).is_some());
+        }
+        let first = records.first();
+        Self {
+            id: run_id,
+            started: first.map_or(0, |first| first.span().from),
+            after: first.and_then(|first| Some(first.start()?.after?.into())),
+            calls: tool_calls.len(),
+            usage,
+            approval: if let Ending::Waiting { approval } = ending { Some(approval) } else { None },
+            pauses: times::place(&mut tree, records),
+            rows: tree.rows,
+        }
+    }
+}
+
+/// One of a call's several children that was refused has a record, but no event.
+fn add_refused_spawns(tree: &mut Tree, records: &[Record]) {
+    for record in records {
+        let Some(address) = record.address().filter(|address| tree.find(address).is_none()) else { continue };
+        let result = &json!(record)["result"];
+        if result["status"] == json!(CallStatus::Denied) {
+            tree.start_call(address, "spawn".into(), Vec::new());
+            tree.end_call(address, CallStatus::Denied, result["content"].as_str().unwrap_or_default().into());
+        }
+    }
+}
+
+/// What the run's ending cut short did not fail by itself. Its result quotes that ending, and it takes that status.
+fn mark_stopped(rows: &mut [Row], ending: &Ending, has_ended: bool) {
+    let cause = ending.to_string();
+    for row in rows.iter_mut().filter(|row| row.status == "failed") {
+        if !row.problem.as_ref().unwrap_or(&row.output).contains(&cause) {
+            continue;
+        }
+        row.status = if has_ended { ending.status() } else { "unfinished" };
+        match row.kind {
+            _ if has_ended => {}
+            Kind::Frame => row.problem = Some("was interrupted, or is still at work".into()),
+            _ => row.output = "The journal has no result for this call.".into(),
+        }
+    }
+}
