@@ -5,6 +5,8 @@ pub use rolecast_core::*;
 pub use rolecast_local as local;
 #[cfg(feature = "mcp")]
 pub use rolecast_mcp as mcp;
+#[cfg(feature = "otel")]
+pub use rolecast_otel as otel;
 #[cfg(feature = "providers")]
 pub use rolecast_providers::{self as providers, Provider};
 #[cfg(feature = "skills")]
@@ -13,5 +15,7 @@ pub use rolecast_skills::{self as skills, builtin};
 pub use rolecast_sqlite::{RunSummary, SqliteJournal};
 #[cfg(feature = "tools")]
 pub use rolecast_tools::{self as tools, Workspace, workspace_tools};
+#[cfg(feature = "view")]
+pub use rolecast_view as view;
 #[cfg(feature = "web")]
 pub use rolecast_web as web;

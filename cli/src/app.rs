@@ -100,7 +100,7 @@ impl App {
                 grant.split_once('=').with_context(|| format!("--grant {grant}: write it as SKILL=RULE"))?;
             builder = builder.grant(skill.trim(), Rule::parse_list(rules)?);
         }
-        self.with_servers(builder)
+        self.with_servers(crate::traces::attach(builder)?)
     }
 
     /// Adds the MCP servers, and the hooks that start some with the caller's credentials. None starts yet.

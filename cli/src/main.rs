@@ -6,6 +6,7 @@ mod commands;
 mod models;
 mod settings;
 mod terminal;
+mod traces;
 
 use std::process::ExitCode;
 
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
     let work = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let code = runtime.block_on(command.execute(workspace, settings, json));
+        traces::flush();
         // A thread may still be waiting at a prompt that nobody needs now.
         runtime.shutdown_timeout(std::time::Duration::from_millis(200));
         code

@@ -37,6 +37,7 @@ impl Trace {
     pub fn record(&mut self, event: &Event) -> Option<()> {
         self.last_event = SystemTime::now();
         match &event.kind {
+            _ if event.recalled => {}
             EventKind::FrameStarted { model, task, .. } => {
                 let attributes = vec![KeyValue::new("gen_ai.request.model", provider_and_model(model).1.to_owned())];
                 let agent = self.start(event, "invoke_agent", &event.skill, self.above(&event.frame), attributes);
@@ -59,8 +60,8 @@ impl Trace {
             }
             EventKind::ModelReplied { content, calls, usage, .. } => {
                 let frame = self.frames.get_mut(&event.frame)?;
-                frame.usage += *usage;
                 let chat = frame.chat.take()?;
+                frame.usage += *usage;
                 chat.span().set_attributes(conventions::usage(*usage));
                 self.capture(&chat, || conventions::output(content, if *calls == 0 { "stop" } else { "tool_call" }));
                 self.end(&chat, None, "");

@@ -36,12 +36,7 @@ pub async fn page(journal: impl Journal, run_id: &str) -> Result<String, Faults>
     let start = records.first().and_then(|first| first.start());
     let caller = start.and_then(|start| start.caller).map(Caller::new).unwrap_or_default();
     let runtime = Runtime::builder(ScriptedModel::new([])).journal(journal).build()?;
-    let mut replay = runtime.replay(run_id).caller(caller.clone());
-    if let Some(earlier) = start.and_then(|start| start.after) {
-        // Whether a turn could compact depends on the turns before it.
-        replay = replay.history(runtime.session().caller(caller).after(earlier).await?.messages().to_vec());
-    }
-    let (mut events, mut tree) = (replay.stream().await?, Tree::new());
+    let (mut events, mut tree) = (runtime.replay(run_id).caller(caller).stream().await?, Tree::new());
     while let Some(event) = events.next().await {
         match event.kind {
             EventKind::RunEnded { result } => return html(&Report::new(tree, &event.skill, *result, &records)),

@@ -1,5 +1,6 @@
-//! `runs`, `resume` and `replay`.
+//! `runs`, `resume`, `replay` and `view`.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -121,5 +122,33 @@ impl Replay {
         let caller = start_of(&journal, &id).await?.caller.map(Caller::new).unwrap_or_default();
         let runtime = Runtime::builder(ScriptedModel::new([])).journal(journal).build()?;
         Ok(self.output.drive(runtime.replay(id).caller(caller), json, false).await?.1)
+    }
+}
+
+#[derive(Args)]
+pub struct View {
+    /// The run, or the start of its id
+    id: String,
+    /// Where to write the page [default: run-ID.html]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl View {
+    pub async fn execute(self) -> Result<u8> {
+        let journal = open_journal()?;
+        let id = journal.find(&self.id)?;
+        let page = rolecast::view::page(journal, &id).await?;
+        let path = self
+            .output
+            .unwrap_or_else(|| format!("run-{}.html", id.replace(|c: char| !c.is_alphanumeric(), "-")).into());
+        let mut options = std::fs::File::options();
+        // It holds the whole run, so it is as private as the journal.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.write(true).create(true).truncate(true).open(&path);
+        file.and_then(|mut file| file.write_all(page.as_bytes())).with_context(|| path.display().to_string())?;
+        terminal::print(&path.to_string_lossy());
+        Ok(DONE)
     }
 }

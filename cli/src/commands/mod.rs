@@ -49,6 +49,8 @@ pub enum Command {
     Resume(journal::Resume),
     /// Reproduce a run, with no model and no tools
     Replay(journal::Replay),
+    /// Write a run as one web page
+    View(journal::View),
     /// Serve the skills to an MCP client, over standard input and output
     Mcp,
     /// Print a completion script for a shell
@@ -80,6 +82,7 @@ impl Command {
             Self::Runs(command) => command.execute(json),
             Self::Resume(command) => command.execute(workspace, flags.with_environment()?, json).await,
             Self::Replay(command) => command.execute(json).await,
+            Self::View(command) => command.execute().await,
             Self::Mcp => {
                 let app = app()?;
                 rolecast::mcp::serve_stdio(app.unattended_runtime()?, app.caller()?).await?;

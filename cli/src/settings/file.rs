@@ -23,7 +23,9 @@ impl ConfigFile {
     /// The config of a folder, whatever the letter case of its name.
     pub fn find(folder: &Path) -> Result<Option<Self>> {
         let names = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        match &names.filter(|name| name.eq_ignore_ascii_case(NAME)).collect::<Vec<_>>()[..] {
+        // While a sandboxed command runs, an empty folder keeps a missing config from being made.
+        let is_config = |name: &std::ffi::OsString| name.eq_ignore_ascii_case(NAME) && !folder.join(name).is_dir();
+        match &names.filter(is_config).collect::<Vec<_>>()[..] {
             [] => Ok(None),
             [name] => Self::read(folder.canonicalize()?.join(name)).map(Some),
             several => bail!("{} holds {} files named {NAME}: keep one", folder.display(), several.len()),

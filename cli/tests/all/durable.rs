@@ -122,3 +122,11 @@ fn a_run_killed_at_random_moments_ends_as_an_unbroken_one_does() {
     }
     println!("{kills} kills, {doubts} calls in doubt");
 }
+
+#[test]
+fn view_writes_a_page_in_which_markup_stays_text() {
+    let case = Case::scripted(|_| say("</script><i>leaning</i>"));
+    let id = case.run("run MODEL --json Go").json()["runId"].as_str().unwrap().to_owned();
+    let page = case.read(case.run(&format!("view {id}")).exits(0).stdout.trim());
+    assert!(page.contains("leaning") && !page.contains("<i>leaning"));
+}

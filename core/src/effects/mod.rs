@@ -40,6 +40,11 @@ pub(crate) trait Effects: Send + Sync {
     /// Checks a call that steers the run, and gives the skills that it resolved to.
     fn admit<'a>(&'a self, frame: &'a Frame, entrance: Entrance<'a>) -> BoxFuture<'a, Result<Admission, CallResult>>;
 
+    /// Whether a call's result is already recorded.
+    fn recalls(&self, _: &Call) -> bool {
+        false
+    }
+
     /// Notes skills that the run depends on.
     fn keep_skills<'a>(&'a self, _: &'a Frame, _: &'a [Arc<Entry>]) -> BoxFuture<'a, ()> {
         Box::pin(async {})

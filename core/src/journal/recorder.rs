@@ -107,9 +107,10 @@ impl Effects for Arc<Recorder> {
             let entry = match self.recall(frame, &at)? {
                 Some(entry) => {
                     if let (Entry::Replied { reply, .. }, false) = (&entry, question.aside) {
-                        frame.emit(|| EventKind::ModelAsked { ask: question.ask });
+                        frame.emit_as(true, || EventKind::ModelAsked { ask: question.ask });
                         let text = Some(&reply.message.content).filter(|text| !text.is_empty());
-                        text.into_iter().for_each(|text| frame.emit(|| EventKind::Text { text: text.clone() }));
+                        text.into_iter()
+                            .for_each(|text| frame.emit_as(true, || EventKind::Text { text: text.clone() }));
                     }
                     entry
                 }
@@ -190,6 +191,10 @@ impl Effects for Arc<Recorder> {
             self.store(frame, from, Entry::Admitted { at: call.address.clone(), spawn }).await?;
             Ok(admission)
         })
+    }
+
+    fn recalls(&self, call: &Call) -> bool {
+        matches!(lock(&self.outcomes).get(&call.address), Some(Entry::Settled { .. }))
     }
 
     fn keep_skills<'a>(&'a self, frame: &'a Frame, entries: &'a [Arc<SkillEntry>]) -> BoxFuture<'a, ()> {

@@ -85,7 +85,8 @@ impl Frame {
         Box::pin(async move {
             let call = Arc::new(call);
             let Call { address, name, arguments, .. } = &*call;
-            self.emit(|| EventKind::CallStarted {
+            let recalled = self.tree.effects.recalls(&call);
+            self.emit_as(recalled, || EventKind::CallStarted {
                 call: address.clone(),
                 name: name.clone(),
                 arguments: arguments.clone(),
@@ -99,7 +100,7 @@ impl Frame {
                 },
             };
             let (status, content) = (result.status, &result.content);
-            self.emit(|| EventKind::CallEnded {
+            self.emit_as(recalled, || EventKind::CallEnded {
                 call: address.clone(),
                 name: name.clone(),
                 status,

@@ -25,6 +25,9 @@ pub struct Event {
     pub frame: Arc<str>,
     /// The frame's skill.
     pub skill: Arc<str>,
+    /// Set when a request or call is not made now, but taken from the journal.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recalled: bool,
     /// What happened.
     #[serde(flatten)]
     pub kind: EventKind,

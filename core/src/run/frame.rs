@@ -155,8 +155,18 @@ impl Frame {
     }
 
     pub fn emit(&self, kind: impl FnOnce() -> EventKind) {
+        self.emit_as(false, kind);
+    }
+
+    pub fn emit_as(&self, recalled: bool, kind: impl FnOnce() -> EventKind) {
         let (tree, skill) = (&self.tree, &self.guard.skill);
-        tree.emit(|| Event { run_id: tree.id.clone(), frame: self.path.clone(), skill: skill.clone(), kind: kind() });
+        tree.emit(|| Event {
+            run_id: tree.id.clone(),
+            frame: self.path.clone(),
+            skill: skill.clone(),
+            recalled,
+            kind: kind(),
+        });
     }
 
     /// The tool that a call means, whether or not the frame may use it.
@@ -167,7 +177,8 @@ impl Frame {
             let mut tools = self.delegates().map(|entry| control::delegate_tool(entry));
             name.starts_with("delegate_").then(|| tools.find(|tool| tool.name() == name)).flatten()
         };
-        let aliased = || self.setting.tools.get(self.tree.shared.aliases.get(name)?);
+        let aliased =
+            || self.setting.tools.get(self.tree.stored_aliases.get(name).or(self.tree.shared.aliases.get(name))?);
         own.or_else(delegate).or_else(|| self.setting.tools.get(name)).or_else(aliased).cloned()
     }
 

@@ -66,7 +66,8 @@ impl Run {
     async fn begin(&mut self, journal: &dyn Journal) -> Result<Arc<Frame>, Faults> {
         let recorder = Arc::new(Recorder::new(self.budget(Spent::default()), Recording::default()));
         let root = self.root(Box::new(recorder.clone()), None)?;
-        let mut brief = Brief { limits: Some(root.tree.limits), ..self.brief.clone() };
+        let mut brief =
+            Brief { limits: Some(root.tree.limits), aliases: self.runtime.0.aliases.clone(), ..self.brief.clone() };
         if brief.after.is_some() {
             brief.history.clear();
         }
@@ -80,7 +81,7 @@ impl Run {
         let log = if self.origin == Origin::Resume { Some(journal.reopen(&id).await?) } else { None };
         let mut recording = Recording::new(journal.read(&id).await?, log.is_some())?;
         self.adopt(std::mem::take(&mut recording.brief))?;
-        if let Some(earlier) = self.brief.after.as_deref().filter(|_| log.is_some()) {
+        if let Some(earlier) = self.brief.after.as_deref().filter(|_| !self.unobserved) {
             self.brief.history = self.runtime.conversation(earlier, &self.caller).await?;
         }
         let answer = match (self.answer, recording.pending.take()) {

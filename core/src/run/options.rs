@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -30,6 +31,7 @@ pub(crate) struct Brief {
     pub limits: Option<Limits>,
     pub output_schema: Option<Value>,
     pub waits: Option<bool>,
+    pub aliases: HashMap<String, String>,
     pub note: Value,
 }
 
@@ -53,7 +55,7 @@ pub struct Run {
     pub(super) observers: Vec<Observer>,
     pub(super) cancel: Option<CancellationToken>,
     pub(super) answer: Option<Approval>,
-    /// Set for a replay that only rebuilds messages.
+    /// Set for a replay that only rebuilds messages, and is given those before it.
     pub(super) unobserved: bool,
 }
 

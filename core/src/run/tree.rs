@@ -24,6 +24,8 @@ pub(crate) struct Tree {
     pub effects: Box<dyn Effects>,
     /// A replay runs no tool or hook, so their names need not resolve.
     pub replaying: bool,
+    /// The aliases that a resumed or replayed run began with.
+    pub stored_aliases: HashMap<String, String>,
     pub waits: bool,
     /// Once set, effects under way finish and no new one starts.
     pub halt: OnceLock<Ending>,
@@ -52,6 +54,7 @@ impl Tree {
             delegates: run.brief.delegates.clone(),
             effects,
             replaying: run.origin == Origin::Replay,
+            stored_aliases: run.brief.aliases.clone(),
             waits: run.brief.waits == Some(true),
             halt: OnceLock::new(),
             approvals: Default::default(),

@@ -79,6 +79,7 @@ pub(super) async fn run(
     timeout: Duration,
 ) -> Result<String, ToolError> {
     let (state, name) = (context.run_state::<RunState>(), args.last().cloned().unwrap_or_default());
+    let _redirect = GitRedirect::watch(&workspace);
     let mut child = start(&workspace, context, &state, program, args).await?;
     let mut output = Captured::default();
     let finish = async {
@@ -107,6 +108,24 @@ pub(super) async fn run(
     let hint = rolecast_sandbox::hint(&text, workspace.root()).filter(|_| !workspace.shell.unconfined);
     let hint = hint.map(|hint| format!("\n[{hint}]")).unwrap_or_default();
     Err(format!("{}\n{ending}{hint}", text.trim_end()).trim_start().into())
+}
+
+/// A `commondir` file would lead git to a config and hooks that the sandbox does not guard. No mount can keep it from
+/// being made, since git fails on anything else at that path, so one that a command leaves is removed.
+struct GitRedirect(Option<PathBuf>);
+
+impl GitRedirect {
+    fn watch(workspace: &Workspace) -> Self {
+        let file = workspace.root().join(".git/commondir");
+        Self((!workspace.shell.unconfined && file.symlink_metadata().is_err()).then_some(file))
+    }
+}
+
+impl Drop for GitRedirect {
+    fn drop(&mut self) {
+        let in_real_folder = |file: &&PathBuf| file.parent().is_some_and(|git| !git.is_symlink());
+        let _ = self.0.as_ref().filter(in_real_folder).map(std::fs::remove_file);
+    }
 }
 
 async fn start(

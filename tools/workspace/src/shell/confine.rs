@@ -37,7 +37,13 @@ pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolCon
     let missing =
         named.iter().filter(|place| !place.real.exists()).map(|place| Place { is_dir: true, ..place.clone() });
     let missing: Vec<_> = missing.collect();
-    let closed = standing.iter().chain(&missing).filter(is_inside).filter(|place| !may_write(place));
+    // The sandbox guards an existing repository itself. A missing lock file is not worth a placeholder in plain view.
+    let needs_cover = |place: &&Place| {
+        !place.real.starts_with(workspace.root().join(".git"))
+            && (place.real.exists() || !place.real.ends_with("rolecast.lock"))
+    };
+    let closed =
+        standing.iter().filter(needs_cover).chain(&missing).filter(is_inside).filter(|place| !may_write(place));
     let secret = standing.iter().filter(|place| !may_read(place) && workspace.secret_name(place).is_some());
     let opened_git =
         standing.iter().filter(|place| place.real.starts_with(workspace.root().join(".git")) && place.real.exists());

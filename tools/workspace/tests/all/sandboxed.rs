@@ -26,6 +26,16 @@ async fn what_the_policy_closes_is_closed_to_commands() {
 }
 
 #[tokio::test]
+async fn a_command_can_start_a_repository_but_not_arm_one() {
+    let folder = Folder::with(&[("a", "old")]);
+    assert_eq!(folder.bash(&format!("git init -q && {COMMIT}")).await.0, Fine);
+    folder.bash("echo new | tee .git/hooks/pre-commit .git/config .git/commondir").await;
+    assert!(
+        ["hooks/pre-commit", "config", "commondir"].iter().all(|file| folder.get(&format!(".git/{file}")) != "new\n")
+    );
+}
+
+#[tokio::test]
 async fn denying_write_makes_the_workspace_read_only() {
     let folder = Folder::with(&[("a", "old")]).deny("write");
     assert_eq!(
