@@ -1,64 +1,42 @@
-//! One streamed POST, on async-openai's bring-your-own-types path, for every wire format.
+//! One streamed POST, for every wire format.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use async_openai::config::Config;
-use async_openai::error::OpenAIError;
-use async_openai::middleware::HttpRequestFactory;
-use futures::{StreamExt, stream};
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use futures::SinkExt;
+use futures::future::{Either, select};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Body, Method, Request, Response};
 use rolecast_core::model::ModelError;
-use secrecy::SecretString;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sse_core::{SseDecoder, SseEvent};
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
-use crate::failure::{Failure, causes};
+use crate::failure::{Failure, Kind, causes};
 
-/// The client ends its stream in the same way at `[DONE]` and at a cut. This event, added after the last byte, is
-/// seen only if there was no `[DONE]`.
-const END_OF_BODY: &str = "end of body";
-const END_OF_BODY_EVENT: &[u8] = b"\n\ndata: end of body\n\n";
-const MAX_ERROR_BYTES: usize = 64 * 1024;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
+const MAX_STREAM_BYTES: usize = 256 << 20;
+/// A longer body is sent in parts of this size, so that a long conversation is never held twice.
+const PART_BYTES: usize = 192 << 10;
+/// How long to wait, after `[DONE]`, for the end of the body, which frees the connection for the next request.
+const LINGER: Duration = Duration::from_millis(50);
 
 pub(crate) struct Transport {
-    client: async_openai::Client<Endpoint>,
+    http: reqwest::Client,
+    url: Url,
+    headers: HeaderMap,
+    stall: Duration,
     pub origin: String,
 }
 
-struct Endpoint {
-    url: String,
-    headers: HeaderMap,
-    unused_key: SecretString,
-}
-
-impl Config for Endpoint {
-    fn headers(&self) -> HeaderMap {
-        self.headers.clone()
-    }
-
-    fn url(&self, _: &str) -> String {
-        self.url.clone()
-    }
-
-    fn query(&self) -> Vec<(&str, &str)> {
-        Vec::new()
-    }
-
-    fn api_base(&self) -> &str {
-        &self.url
-    }
-
-    fn api_key(&self) -> &SecretString {
-        &self.unused_key
-    }
-}
-
 impl Transport {
-    pub fn new(url: Url, headers: HeaderMap, loopback: bool, stall: Duration) -> Result<Self, ModelError> {
+    pub fn new(url: Url, mut headers: HeaderMap, loopback: bool, stall: Duration) -> Result<Self, ModelError> {
         // A redirect would carry the key to another host.
         let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        builder = builder.connect_timeout(Duration::from_secs(20)).read_timeout(stall);
+        builder = builder.connect_timeout(Duration::from_secs(20));
         if loopback {
             builder = builder.no_proxy();
         }
@@ -67,69 +45,125 @@ impl Transport {
             builder = builder.tls_certs_only([]);
         }
         let http = builder.build().map_err(|error| ModelError::new(format!("no HTTP client: {}", causes(&error))))?;
-        let origin = url.origin().ascii_serialization();
-        let endpoint = Endpoint { url: url.into(), headers, unused_key: SecretString::default() };
-        let client = async_openai::Client::build(http.clone(), endpoint);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Ok(Self {
-            client: client.with_http_service(tower::service_fn(move |request| send(http.clone(), request))),
-            origin,
+            http,
+            origin: url.origin().ascii_serialization(),
+            url,
+            headers,
+            stall: stall.min(Duration::from_secs(1 << 30)),
         })
     }
 
     /// Posts `body`, and gives each event to `absorb`. `Ok(true)` means that the stream ended with `[DONE]`.
-    pub async fn stream<E>(
+    pub async fn stream<E: DeserializeOwned>(
         &self,
         body: impl Serialize,
         mut absorb: impl FnMut(E) -> Result<(), Failure>,
-    ) -> Result<bool, Failure>
-    where
-        E: DeserializeOwned + Send + 'static,
-    {
-        let mut events = self.client.chat().create_stream_byot::<_, E>(body).await?;
-        let mut any = false;
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(event) => absorb(event)?,
-                Err(OpenAIError::JSONDeserialize(_, data)) if data == END_OF_BODY => return Ok(false),
-                Err(OpenAIError::JSONDeserialize(_, data)) if data.trim().is_empty() => {}
-                Err(error) => return Err(error.into()),
+    ) -> Result<bool, Failure> {
+        let stalled = |_| Failure::passing("the server stopped sending");
+        let mut response = timeout(self.stall, Box::pin(self.post(body))).await.map_err(stalled)??;
+        let (mut decoder, mut deadline, mut received) =
+            (SseDecoder::with_limit(MAX_EVENT_BYTES), Instant::now() + self.stall, 0);
+        let too_long = || Failure::new(Kind::Refused, "an event is over 32 MiB, or the stream over 256 MiB");
+        loop {
+            let chunk = timeout_at(deadline, response.chunk()).await.map_err(stalled)??;
+            // Some servers leave out the blank line after their last event.
+            let (mut bytes, mut progressed) = (chunk.as_deref().unwrap_or(b"\n\n"), false);
+            received += bytes.len();
+            while let Some(event) = decoder.next(&mut bytes) {
+                let SseEvent::Message(message) = event.map_err(|_| too_long())? else { continue };
+                match (&*message.event, message.data.trim()) {
+                    // A server that only pings has stalled all the same.
+                    ("ping" | "keepalive", _) | (_, "") => {}
+                    (_, "[DONE]") => {
+                        let _ = timeout(LINGER, response.chunk()).await;
+                        return Ok(true);
+                    }
+                    (_, data) => {
+                        let unreadable =
+                            |error| Failure::passing(format!("an event of the stream cannot be read: {error}"));
+                        absorb(serde_json::from_str(data).map_err(unreadable)?)?;
+                        progressed = true;
+                    }
+                }
             }
-            any = true;
+            if chunk.is_none() {
+                return Ok(false);
+            } else if received > MAX_STREAM_BYTES {
+                return Err(too_long());
+            } else if progressed {
+                deadline = Instant::now() + self.stall;
+            }
         }
-        Ok(any)
+    }
+
+    async fn post(&self, body: impl Serialize) -> Result<Response, Failure> {
+        let (mut request, size) = (Request::new(Method::POST, self.url.clone()), Window::of(&body, 0..0).seen);
+        *request.headers_mut() = self.headers.clone();
+        let mut response = if size <= PART_BYTES {
+            *request.body_mut() = Some(Window::of(&body, 0..size).kept.into());
+            self.http.execute(request).await?
+        } else {
+            request.headers_mut().insert(CONTENT_LENGTH, size.into());
+            let (mut parts, queue) = futures::channel::mpsc::channel::<std::io::Result<Vec<u8>>>(0);
+            *request.body_mut() = Some(Body::wrap_stream(queue));
+            let feed = async move {
+                for start in (0..size).step_by(PART_BYTES) {
+                    let part = Window::of(&body, start..size.min(start + PART_BYTES)).kept;
+                    parts.send(Ok(part)).await.ok()?;
+                }
+                Some(())
+            };
+            match select(Box::pin(self.http.execute(request)), Box::pin(feed)).await {
+                Either::Left((response, _)) => response?,
+                Either::Right((_, response)) => response.await?,
+            }
+        };
+        let kind = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        if response.status().is_success() && !kind.starts_with("application/json") && !kind.starts_with("text/html") {
+            return Ok(response);
+        }
+        let mut text = Vec::new();
+        while let (true, Ok(Some(chunk))) = (text.len() < MAX_ERROR_BYTES, response.chunk().await) {
+            text.extend_from_slice(&chunk);
+        }
+        Err(Failure::from_response(response.status().as_u16(), response.headers(), &String::from_utf8_lossy(&text)))
     }
 }
 
-/// Stands in for the client's own service, which retries by itself and drops a failure's headers.
-async fn send(http: reqwest::Client, request: HttpRequestFactory) -> Result<reqwest::Response, OpenAIError> {
-    let mut response = http.execute(request.build().await?).await?;
-    let kind = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    if !response.status().is_success() || kind.starts_with("application/json") || kind.starts_with("text/html") {
-        let mut body = Vec::new();
-        while let (true, Ok(Some(chunk))) = (body.len() < MAX_ERROR_BYTES, response.chunk().await) {
-            body.extend_from_slice(&chunk);
-        }
-        let failure =
-            Failure::from_response(response.status().as_u16(), response.headers(), &String::from_utf8_lossy(&body));
-        return Err(OpenAIError::Boxed(Box::new(failure)));
-    }
-    let body = response.bytes_stream().chain(stream::iter([Ok(END_OF_BODY_EVENT.into())]));
-    Ok(http::Response::new(reqwest::Body::wrap_stream(body)).into())
+/// A range of a body's JSON. Its pieces were serialized earlier, so passing over the rest costs next to nothing.
+struct Window {
+    range: std::ops::Range<usize>,
+    kept: Vec<u8>,
+    seen: usize,
 }
 
-impl From<OpenAIError> for Failure {
-    fn from(error: OpenAIError) -> Self {
-        match error {
-            OpenAIError::Boxed(error) => {
-                error.downcast().map_or_else(|error| Self::passing(error.to_string()), |failure| *failure)
-            }
-            OpenAIError::Reqwest(error) if error.is_connect() => Self::unreachable(causes(&error.without_url())),
-            OpenAIError::Reqwest(error) if error.is_timeout() => Self::passing("the server stopped sending"),
-            OpenAIError::Reqwest(error) => Self::passing(causes(&error.without_url())),
-            OpenAIError::JSONDeserialize(error, _) => {
-                Self::passing(format!("an event of the stream cannot be read: {error}"))
-            }
-            other => Self::passing(format!("the stream broke: {other}")),
-        }
+impl Window {
+    fn of(body: &impl Serialize, range: std::ops::Range<usize>) -> Self {
+        let mut window = Self { kept: Vec::with_capacity(range.len()), range, seen: 0 };
+        // Neither this writer nor a body's values can fail.
+        let _ = serde_json::to_writer(&mut window, body);
+        window
+    }
+}
+
+impl std::io::Write for Window {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let within = |at: usize| at.saturating_sub(self.seen).min(bytes.len());
+        self.kept.extend_from_slice(&bytes[within(self.range.start)..within(self.range.end)]);
+        self.seen += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let (unreachable, cause) = (error.is_connect(), causes(&error.without_url()));
+        if unreachable { Self::unreachable(cause) } else { Self::passing(format!("the connection broke: {cause}")) }
     }
 }

@@ -99,3 +99,34 @@ async fn spoiled_events_cause_no_panic() {
     fuzz::<Anthropic>(FORMATS[2], STREAMS[2]).await;
     fuzz::<Gemini>(FORMATS[3], STREAMS[3]).await;
 }
+
+#[tokio::test]
+async fn a_mark_other_line_ends_and_pings_change_nothing() {
+    for (preset, stream) in FORMATS.into_iter().zip(STREAMS) {
+        let forms = [
+            stream.into(),
+            format!("\u{FEFF}{stream}"),
+            stream.replace('\n', "\r\n"),
+            format!("event: ping\ndata: hello\n\n{}", stream.trim_end()),
+        ];
+        let server = Server::start(move |_, n| Answer::stream([forms[n].as_bytes()])).await;
+        let (model, talk) = (server.model_without_retries(preset), Talk::new());
+        let plain = talk.ask(&model).await.unwrap();
+        for _ in 1..4 {
+            assert_eq!(talk.ask(&model).await.as_ref(), Ok(&plain), "{preset}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_is_sent_in_parts_arrives_whole() {
+    let server = Server::start(|_, _| Answer::stream([STREAMS[0].as_bytes()])).await;
+    let texts: Vec<_> = (0..40).map(|n| format!("é\"{n}").repeat(5000 + n)).collect();
+    Talk::new()
+        .then(texts.iter().map(rolecast_core::Message::user))
+        .ask(&server.model_without_retries("openai"))
+        .await
+        .unwrap();
+    let body: Value = serde_json::from_str(&server.seen()[0].body).unwrap();
+    assert!(body["messages"].as_array().unwrap()[2..].iter().map(|message| &message["content"]).eq(&texts));
+}

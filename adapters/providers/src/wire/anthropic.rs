@@ -78,7 +78,7 @@ impl Format for Anthropic {
 
     const EXTRAS: &[Extra] = &[Extra::Caching, Extra::LongOutput];
 
-    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
+    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 'a {
         let default_tokens = if options.sends(Extra::LongOutput) { OUTPUT_TOKENS.0 } else { OUTPUT_TOKENS.1 };
         let mut settings = json!({ "model": options.model, "stream": true, "max_tokens": options.max_output_tokens.unwrap_or(default_tokens) });
         if let Some(temperature) = options.temperature() {

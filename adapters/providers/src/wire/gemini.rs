@@ -87,7 +87,7 @@ impl Format for Gemini {
 
     const EXTRAS: &[Extra] = &[];
 
-    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
+    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 'a {
         let mut config = json!({});
         if let Some(temperature) = options.temperature() {
             config["temperature"] = temperature.into();

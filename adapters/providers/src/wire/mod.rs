@@ -34,12 +34,12 @@ pub(crate) enum Api {
 
 /// A wire format. Its value is a reply that is being put together.
 pub(crate) trait Format: Default + Send {
-    type Event: DeserializeOwned + Send + 'static;
+    type Event: DeserializeOwned + Send;
 
     /// The extras that only this format has.
     const EXTRAS: &[Extra];
 
-    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a;
+    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 'a;
 
     fn absorb(&mut self, event: Self::Event, progress: Progress<'_>) -> Result<(), Failure>;
 

@@ -71,7 +71,7 @@ impl Format for Responses {
 
     const EXTRAS: &[Extra] = &[Extra::EncryptedReasoning, Extra::AnyCallId];
 
-    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
+    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 'a {
         let mut settings = json!({ "model": options.model, "stream": true, "store": false });
         if options.sends(Extra::EncryptedReasoning) {
             settings["include"] = json!(["reasoning.encrypted_content"]);

@@ -12,7 +12,7 @@ use crate::failure::Failure;
 
 const FORMAT: &str = "chat";
 
-/// The rare fields are boxed, because events pass through a queue by value.
+/// The rare fields are boxed, since a reply has hundreds of these.
 #[derive(Deserialize)]
 pub(crate) struct Chunk {
     choices: Option<Vec<Choice>>,
@@ -101,7 +101,7 @@ impl Format for Chat {
         Extra::UserAfterTool,
     ];
 
-    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
+    fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 'a {
         request::body(options)
     }
 

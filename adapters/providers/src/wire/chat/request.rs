@@ -92,7 +92,7 @@ fn encode(message: &Message) -> Vec<Piece> {
     }
 }
 
-pub(super) fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + 'a {
+pub(super) fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 'a {
     let system = options.request.system;
     let encode_system = |content: &String| vec![piece(&Plain { role: "system", tool_call_id: None, content })];
     let mut messages = Vec::with_capacity(options.request.messages.len() + 1);
