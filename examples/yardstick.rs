@@ -1,6 +1,7 @@
 //! A benchmark driver: `yardstick WORKLOAD BASE_URL < plan.json` does a plan's runs and prints their answers.
 //!
 //! It uses the public API with its defaults, so permission and schema checks are on. Only the step limit is raised.
+//! With the `sqlite` feature, `JOURNAL=FILE` turns the journal on.
 
 use std::error::Error;
 use std::io::Write;
@@ -50,7 +51,13 @@ async fn main() -> Result<(), Box<dyn Error>> {
     });
     let model = Provider::named(&format!("openai:{}", plan.model))?.base_url(base_url).connect()?;
     let limits = Limits { max_steps: plan.max_steps, ..Limits::default() };
-    let runtime = Runtime::builder(model).tools(tools).skill(agent).skills(worker).limits(limits).build()?;
+    let builder = Runtime::builder(model).tools(tools).skill(agent).skills(worker).limits(limits);
+    #[cfg(feature = "sqlite")]
+    let builder = match std::env::var_os("JOURNAL") {
+        Some(path) => builder.journal(rolecast::SqliteJournal::open(path)?),
+        None => builder,
+    };
+    let runtime = builder.build()?;
 
     let start = |_| {
         let run = runtime.run(&plan.prompt).skill("agent");

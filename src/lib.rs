@@ -1,4 +1,8 @@
-//! Rolecast runs declarative skills.
+//! A runtime for declarative skills.
+//!
+//! A skill is a role that a model takes on: a prompt, and the names of its tools and delegates. Start at [`Runtime`].
+//!
+#![doc = include_str!("../docs/library.md")]
 
 pub use rolecast_core::*;
 #[cfg(feature = "local")]
@@ -19,3 +23,7 @@ pub use rolecast_tools::{self as tools, Workspace, workspace_tools};
 pub use rolecast_view as view;
 #[cfg(feature = "web")]
 pub use rolecast_web as web;
+
+#[cfg(all(doctest, feature = "sqlite"))]
+#[doc = include_str!("../docs/journal.md")]
+struct JournalPage;

@@ -58,7 +58,7 @@ fn power(Power { name, rules, otherwise, policy, .. }: &Power) -> String {
     let what = if unbounded { name.clone() } else { format!("{name}, only {}", rules.join(", ")) };
     let verdicts =
         policy.iter().cloned().chain([format!("{}{}", if policy.is_empty() { "" } else { "else " }, word(*otherwise))]);
-    format!("{what}  [{}]", verdicts.collect::<Vec<_>>().join("; "))
+    format!("{what} [{}]", verdicts.collect::<Vec<_>>().join("; "))
 }
 
 /// A frame's own lines.

@@ -85,8 +85,8 @@ fn audit_shows_each_path_and_explains_a_call() {
     case.skill("worker", "allowed-tools: ['Bash(git:*)', 'bash(echo \"<b>\")']\nrequires: [base]\ndelegates: [lead]");
     let wanted = "lead
 └─ worker, through delegate_worker
-   ├─ read, only read(docs/**)  [allow]
-   ├─ bash, only Bash(git:*), bash(echo \"<b>\")  [deny bash(git push *); else ask]
+   ├─ read, only read(docs/**) [allow]
+   ├─ bash, only Bash(git:*), bash(echo \"<b>\") [deny bash(git push *); else ask]
    ├─ requires: base
    └─ lead, through delegate_lead (shown in full elsewhere)
 ";

@@ -6,5 +6,6 @@ mod config;
 mod durable;
 #[cfg(feature = "local")]
 mod embedded;
+mod examples;
 mod kit;
 mod run;

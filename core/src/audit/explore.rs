@@ -48,7 +48,7 @@ fn signature(frame: &Frame) -> String {
     let policies: BTreeSet<_> = frame.guard.policies.iter().map(|(_, policy)| Arc::as_ptr(policy)).collect();
     let (held, excluded) = (rules(&mut grant.heritable().iter()), rules(&mut grant.exclusions()));
     let tools = Arc::as_ptr(&frame.setting.tools);
-    format!("{} {held:?} {excluded:?} {policies:?} {tools:?} {}", frame.guard.skill, frame.depth == 0)
+    format!("{} {held:?} {excluded:?} {policies:?} {tools:?} {}", frame.guard.skill, grant.direct.is_some())
 }
 
 fn children(frame: &Arc<Frame>, parent: usize) -> Vec<Node> {
