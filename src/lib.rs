@@ -5,6 +5,8 @@
 #![doc = include_str!("../docs/library.md")]
 
 pub use rolecast_core::*;
+#[cfg(feature = "evals")]
+pub use rolecast_evals as evals;
 #[cfg(feature = "local")]
 pub use rolecast_local as local;
 #[cfg(feature = "mcp")]

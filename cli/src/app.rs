@@ -16,8 +16,9 @@ use crate::settings::{Rules, Settings, digest};
 use crate::terminal;
 
 /// Shorter keys are placeholders for servers that need none, and blanking them would garble results.
-const SHORTEST_KEY: usize = 12;
+pub const SHORTEST_KEY: usize = 12;
 
+#[derive(Clone)]
 pub struct App {
     pub workspace: PathBuf,
     /// Where the user's state lives.
@@ -170,9 +171,8 @@ impl App {
         workspace = ["journal", "rolecast.toml", "history"]
             .into_iter()
             .fold(workspace, |w, name| w.keep_secret(self.home.join(name)));
-        let cache = self.home.join("caches").join(&digest(self.workspace.as_os_str().as_encoded_bytes())[..16]);
         Ok(workspace
-            .cache(cache)
+            .cache(self.cache())
             .pass_env(&settings.env)
             .network(settings.net == Some(true))
             .sandbox(settings.no_sandbox != Some(true)))
@@ -180,6 +180,11 @@ impl App {
 
     pub fn search(&self) -> Search {
         Search::default()
+    }
+
+    /// The sandbox's build caches for this workspace.
+    pub fn cache(&self) -> PathBuf {
+        self.home.join("caches").join(&digest(self.workspace.as_os_str().as_encoded_bytes())[..16])
     }
 
     pub fn caller(&self) -> Result<Caller> {
@@ -209,7 +214,7 @@ impl App {
     }
 }
 
-fn parse<'a>(lists: impl IntoIterator<Item = &'a String>) -> Result<Vec<Rule>> {
+pub fn parse<'a>(lists: impl IntoIterator<Item = &'a String>) -> Result<Vec<Rule>> {
     Ok(lists.into_iter().map(|list| Rule::parse_list(list)).collect::<Result<Vec<_>, _>>()?.concat())
 }
 

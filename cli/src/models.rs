@@ -70,15 +70,27 @@ impl Models {
     }
 
     pub fn builder(&self) -> RuntimeBuilder {
-        let later = |name: &str| {
-            let (models, own) = (self.clone(), name.to_owned());
-            Lazy::new(name, move || models.by_name(&own, 0))
-        };
-        let root = self.opened.clone().unwrap_or_else(|| Arc::new(later(&self.name)));
+        let root = self.shared(&self.name);
         let tier = |builder: RuntimeBuilder, alias: &String| {
-            if *alias == self.name { builder.model(alias, root.clone()) } else { builder.model(alias, later(alias)) }
+            builder.model(alias, if *alias == self.name { root.clone() } else { self.shared(alias) })
         };
         self.settings.models.keys().fold(Runtime::builder(root.clone()), tier)
+    }
+
+    /// The root's model if it is open and has this name, or else one that opens at its first request.
+    pub fn shared(&self, name: &str) -> Arc<dyn Model> {
+        let (models, own) = (self.clone(), name.to_owned());
+        let later = || Arc::new(Lazy::new(name, move || models.by_name(&own, 0))) as _;
+        self.opened.clone().filter(|_| name == self.name).unwrap_or_else(later)
+    }
+
+    /// Another model, checked now.
+    pub fn checked_by_name(&self, name: &str) -> Result<Arc<dyn Model>> {
+        if name == self.name { Ok(self.shared(name)) } else { self.by_name(name, 0) }
+    }
+
+    pub fn with_root(self, model: Arc<dyn Model>) -> Self {
+        Self { opened: Some(model), ..self }
     }
 
     /// Every API key in the environment that Rolecast knows of.

@@ -4,10 +4,20 @@ use rolecast_core::model::ToolSpec;
 use rolecast_core::{Scope, Skill};
 
 macro_rules! files {
-    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../builtin/", $name, "/SKILL.md")))),*] };
+    ($($name:literal),* $(,)?) => {
+        [$((
+            $name,
+            include_str!(concat!("../builtin/", $name, "/SKILL.md")),
+            include_str!(concat!("../builtin/", $name, "/evals/evals.json")),
+        )),*]
+    };
 }
 
-const FILES: &[(&str, &str)] = &files![
+/// A skill's name, text and evals.
+type Files = (&'static str, &'static str, &'static str);
+
+const GUIDE: [Files; 1] = files!["builtin-tools"];
+const FILES: &[Files] = &files![
     "api-design",
     "backend",
     "code-review",
@@ -31,7 +41,7 @@ const FILES: &[(&str, &str)] = &files![
     "webdev"
 ];
 
-fn load(&(name, text): &(&str, &str)) -> Skill {
+fn load(&(name, text, _): &Files) -> Skill {
     crate::parse(text, name).expect("the tests load every built-in skill").in_scope(Scope::Builtin)
 }
 
@@ -43,6 +53,11 @@ pub fn all() -> Vec<Skill> {
 /// The skill of that name among [`all`].
 pub fn get(name: &str) -> Option<Skill> {
     FILES.iter().find(|file| file.0 == name).map(load)
+}
+
+/// The text of a built-in skill's `evals/evals.json`.
+pub fn evals(name: &str) -> Option<&'static str> {
+    FILES.iter().chain(&GUIDE).find(|file| file.0 == name).map(|file| file.2)
 }
 
 macro_rules! shortcuts {
@@ -69,8 +84,7 @@ shortcuts! {
 
 /// The `builtin-tools` skill, which describes the given tools.
 pub fn tools_guide(tools: &[ToolSpec]) -> Skill {
-    let [file] = files!["builtin-tools"];
-    let mut skill = load(&file);
+    let mut skill = load(&GUIDE[0]);
     skill.definition.system_prompt.extend(tools.iter().map(describe));
     skill
 }

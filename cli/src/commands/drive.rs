@@ -16,7 +16,7 @@ use crate::terminal::{self, Live};
 
 const LIMIT: u8 = 3;
 const WAITING: u8 = 4;
-const CANCELLED: u8 = 130;
+pub const CANCELLED: u8 = 130;
 
 #[derive(Args, Clone, Copy, Default)]
 #[command(about = None, long_about = None)]

@@ -7,6 +7,7 @@ mod chat;
 mod drive;
 mod journal;
 mod run;
+mod test;
 mod trust;
 
 use std::path::PathBuf;
@@ -41,6 +42,8 @@ pub enum Command {
     Check(author::Check),
     /// Show all that a skill can reach, without a model
     Audit(audit::Audit),
+    /// Run the evals of skills
+    Test(test::Test),
     /// Accept the workspace's rolecast.toml as it now stands
     Trust(trust::Trust),
     /// List or prune the journal's runs
@@ -78,6 +81,7 @@ impl Command {
             Self::New(command) => command.execute(&app()?),
             Self::Check(command) => command.execute(&app()?),
             Self::Audit(command) => command.execute(&app()?),
+            Self::Test(command) => command.execute(&app()?).await,
             Self::Trust(command) => command.execute(workspace),
             Self::Runs(command) => command.execute(json),
             Self::Resume(command) => command.execute(workspace, flags.with_environment()?, json).await,

@@ -6,6 +6,7 @@ mod config;
 mod durable;
 #[cfg(feature = "local")]
 mod embedded;
+mod evals;
 mod examples;
 mod kit;
 mod run;
