@@ -304,7 +304,7 @@ fn the_built_in_evals_tell_right_from_wrong_and_empty() {
         }
     });
     let outcome = case.run("test --all --json MODEL --compare openai:wrong --compare openai:empty").exits(1);
-    assert_eq!(passes(&outcome), [true, false, false].repeat(ANSWERS.len()), "{outcome:#?}");
+    assert_eq!(passes(&outcome), [true, false, false].repeat(ANSWERS.len()), "{}", outcome.stderr);
     assert_eq!(outcome.json()["withoutEvals"], json!([]));
     // No check asks for a tool that only the skill brings.
     case.run("test --all MODEL --baseline --record").exits(0).prints("no skill: 23 of 23");

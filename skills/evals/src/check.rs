@@ -133,8 +133,10 @@ impl Check {
         let Self::Call { tool, .. } = self else { return None };
         let (name, names) = (tool.tool(), || runtime.tools().map(Tool::name));
         let comes_later = name.starts_with("mcp__") || name.starts_with("delegate_") || name.contains('*');
+        // Only the names of built-in tools are known in any letter case, and a runtime may leave those out.
+        let is_built_in = canonical_tool_name(&name.to_uppercase()) != name.to_uppercase();
         let hint = did_you_mean(name, names());
-        (!comes_later && !hint.is_empty() && !names().any(|known| tool.names(known)))
+        (!comes_later && !is_built_in && !hint.is_empty() && !names().any(|known| tool.names(known)))
             .then(|| format!("a check names the tool '{tool}', and there is none.{hint}"))
     }
 }

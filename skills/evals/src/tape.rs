@@ -23,6 +23,22 @@ struct Mask {
     returns: bool,
 }
 
+impl Mask {
+    /// Replaces `real`, unless it is a path in the middle of another: `src/root/a` is not in the home `/root/`.
+    fn cover(&self, text: &str, real: &str) -> String {
+        let (mut covered, mut from) = (String::new(), 0);
+        for (at, _) in text.match_indices(real) {
+            let before = &text[..at];
+            let is_escape = before.ends_with("\\n") || before.ends_with("\\t");
+            if !(real.ends_with('/') && real.starts_with('/') && before.ends_with(char::is_alphanumeric)) || is_escape {
+                covered.extend([&text[from..at], &self.stand_in]);
+                from = at + real.len();
+            }
+        }
+        covered + &text[from..]
+    }
+}
+
 impl Masks {
     pub fn folder(&mut self, path: &Path, name: &str) {
         self.add(path.to_string_lossy().into(), format!("<rolecast:{name}>"), true);
@@ -39,13 +55,13 @@ impl Masks {
     }
 
     pub fn hide(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, mask| text.replace(&mask.real, &mask.stand_in))
+        self.0.iter().fold(text.into(), |text, mask| mask.cover(&text, &mask.real))
     }
 
     pub fn hide_json(&self, json: &str) -> String {
         // Models may escape a path in ways of their own, such as `\/`.
         let plain = serde_json::from_str::<serde_json::Value>(json).map_or(json.into(), |value| value.to_string());
-        self.0.iter().fold(plain, |text, mask| text.replace(&escaped(&mask.real), &mask.stand_in))
+        self.0.iter().fold(plain, |text, mask| mask.cover(&text, &escaped(&mask.real)))
     }
 
     fn restore(&self, text: &str, spell: fn(&str) -> String) -> String {
@@ -178,5 +194,20 @@ impl Model for Taped {
             self.tape.broken.fetch_or(reply.as_ref().is_err_and(|error| !error.is_overflow()), Ordering::Relaxed);
             reply
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masks_cover_whole_paths_however_json_spells_them() {
+        let mut masks = Masks::default();
+        masks.secret("/root/", "~/");
+        masks.folder(Path::new("/root/a\"b"), "workspace");
+        let hidden = masks.hide_json(r#"["\/root\/a\"b/c", "src/root/d", "x\n/root/e"]"#);
+        assert_eq!(hidden, r#"["<rolecast:workspace>/c","src/root/d","x\n~/e"]"#);
+        assert_eq!(masks.restore(&hidden, escaped), r#"["/root/a\"b/c","src/root/d","x\n~/e"]"#);
     }
 }
