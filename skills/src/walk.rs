@@ -162,7 +162,7 @@ impl Place {
     fn skill_md(&self, listing: &Listing) -> Option<Result<SkillFile, Diagnostic>> {
         let (name, kind) = listing.iter().find(|(name, _)| is_skill_md(Path::new(name)))?;
         let file = self.child(name, *kind).and_then(Self::regular_file);
-        Some(file.map(|file| SkillFile { folder: Some(self.real.clone()), has_files: listing.len() > 1, ..file }))
+        Some(file.map(|file| SkillFile { folder: Some(self.real.clone()), has_files: has_files(listing), ..file }))
     }
 
     /// A file reached on its own. If it is a `SKILL.md`, it still brings its folder.
@@ -173,7 +173,7 @@ impl Place {
         }
         let parent = file.path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let folder = Self::resolve(parent.unwrap_or(Path::new(".")).into(), None)?;
-        Ok(SkillFile { has_files: folder.list()?.len() > 1, folder: Some(folder.real), ..file })
+        Ok(SkillFile { has_files: has_files(&folder.list()?), folder: Some(folder.real), ..file })
     }
 
     /// Opening a pipe or a device could wait for ever.
@@ -183,4 +183,9 @@ impl Place {
         }
         Ok(SkillFile { path: self.path, folder: None, has_files: false, plugin_root: self.plugin_root })
     }
+}
+
+/// Whether a skill's folder holds anything for the model beside its `SKILL.md`. Evals are for its authors.
+fn has_files(listing: &Listing) -> bool {
+    listing.iter().filter(|(name, _)| name != "evals").count() > 1
 }
