@@ -18,7 +18,21 @@ from pathlib import Path
 
 ROLECAST, SCALE = (str(Path(path).resolve()) for path in sys.argv[1:3])
 TREE = Path(sys.argv[3] if len(sys.argv) > 3 else Path.home() / ".cargo/registry/src")
-WORDS = "ledger invoice deploy review schema translate harbour cluster report migrate audit render index".split()
+WORDS = [
+    "ledger",
+    "invoice",
+    "deploy",
+    "review",
+    "schema",
+    "translate",
+    "harbour",
+    "cluster",
+    "report",
+    "migrate",
+    "audit",
+    "render",
+    "index",
+]
 Job = Callable[[], float]
 
 
@@ -27,7 +41,9 @@ def command(folder: Path, *args: str) -> Job:
 
     def job() -> float:
         started = time.perf_counter()
-        done = subprocess.run(args, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        done = subprocess.run(
+            args, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
         if done.returncode and args[0] == ROLECAST:
             sys.exit(f"{args}: {done.stderr.decode()}")
         return time.perf_counter() - started
@@ -72,7 +88,12 @@ def skills(folder: Path, count: int) -> None:
         file.write_text(f"---\nname: skill-{n}\ndescription: {words}\nallowed-tools: Read, Grep\n---\n{words * 16}\n")
     read = command(folder, "sh", "-c", "find .agents -type f -exec cat {} +")
     row(f"`list`, {count:,} skills", command(folder, ROLECAST, "list", "--json"), "`find`, `cat`", read)
-    row(f"lexical `search`, {count:,} skills", command(folder, ROLECAST, "search", "--lexical", "audit7 ledger3"), "the same", read)
+    row(
+        f"lexical `search`, {count:,} skills",
+        command(folder, ROLECAST, "search", "--lexical", "audit7 ledger3"),
+        "the same",
+        read,
+    )
     row(f"first request of `run`, {count:,} skills", first_request(folder), "the same", read)
 
 
@@ -81,8 +102,18 @@ def files(folder: Path) -> None:
         file = folder / f"d{n % 50}/e{n % 2000}/f{n}.txt"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"{WORDS[n % len(WORDS)]} {n}\n" * 20)
-    row("`grep`, 100,000 files", tool(folder, "grep", pattern="audit 777"), "`rg`", command(folder, "rg", "-n", "audit 777", "."))
-    row("`glob`, 100,000 files", tool(folder, "glob", pattern="*7.txt"), "`rg --files`", command(folder, "rg", "--files", "-g", "*7.txt"))
+    row(
+        "`grep`, 100,000 files",
+        tool(folder, "grep", pattern="audit 777"),
+        "`rg`",
+        command(folder, "rg", "-n", "audit 777", "."),
+    )
+    row(
+        "`glob`, 100,000 files",
+        tool(folder, "glob", pattern="*7.txt"),
+        "`rg --files`",
+        command(folder, "rg", "--files", "-g", "*7.txt"),
+    )
     row("`bash true`, 100,000 files", tool(folder, "bash", command="true"), "`find`", command(folder, "find", "."))
 
 
@@ -93,7 +124,13 @@ def large_file(folder: Path) -> None:
     tail = command(folder, "tail", "-n", "+9999000", "log")
     row("`read` the end of 1 GB", tool(folder, "read", file_path="log", offset=9_999_000), "`tail -n +N`", tail, 3)
     row("`grep`, 1 GB", tool(folder, "grep", pattern="needle"), "`rg`", command(folder, "rg", "-n", "needle", "."), 3)
-    row("`bash`, 1 GB of output", tool(folder, "bash", command="cat log"), "`cat` into `wc -c`", command(folder, "sh", "-c", "cat log | wc -c"), 3)
+    row(
+        "`bash`, 1 GB of output",
+        tool(folder, "bash", command="cat log"),
+        "`cat` into `wc -c`",
+        command(folder, "sh", "-c", "cat log | wc -c"),
+        3,
+    )
 
 
 def start_up(folder: Path) -> None:
@@ -103,7 +140,12 @@ def start_up(folder: Path) -> None:
     row("`audit planner`", command(folder, ROLECAST, "audit", "planner"), "`--version`", version, 21)
     row("`tool bash true`", tool(folder, "bash", command="true"), "`--version`", version, 21)
     for pattern in ("fn main", r"\b[A-Z]\w+Error::\w+"):
-        row(f"`grep '{pattern}'`, a source tree", tool(TREE, "grep", pattern=pattern), "`rg`", command(TREE, "rg", "-n", "--hidden", pattern, "."))
+        row(
+            f"`grep '{pattern}'`, a source tree",
+            tool(TREE, "grep", pattern=pattern),
+            "`rg`",
+            command(TREE, "rg", "-n", "--hidden", pattern, "."),
+        )
 
 
 def journal(folder: Path) -> None:
@@ -118,7 +160,14 @@ def journal(folder: Path) -> None:
 
 def main() -> None:
     print("| job | ms | beside | ms | ratio |\n|---|---|---|---|---|")
-    groups: list[Callable[[Path], None]] = [start_up, lambda f: skills(f, 1000), lambda f: skills(f, 10_000), files, large_file, journal]
+    groups: list[Callable[[Path], None]] = [
+        start_up,
+        lambda f: skills(f, 1000),
+        lambda f: skills(f, 10_000),
+        files,
+        large_file,
+        journal,
+    ]
     for group in groups:
         with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as folder:
             os.environ.update(HOME=home, ROLECAST_HOME=f"{home}/state")
