@@ -42,7 +42,7 @@ def command(folder: Path, *args: str) -> Job:
     def job() -> float:
         started = time.perf_counter()
         done = subprocess.run(
-            args, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            args, check=False, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
         if done.returncode and args[0] == ROLECAST:
             sys.exit(f"{args}: {done.stderr.decode()}")
