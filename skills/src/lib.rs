@@ -30,5 +30,5 @@ pub use discover::{Found, Hidden, discover, standard_dirs};
 pub use export::{template, to_markdown};
 pub use format::slug;
 pub use load::{load, parse};
-pub use search::{Hit, Search};
+pub use search::{Embed, Hit, Search};
 pub use source::MAX_FILE_BYTES;

@@ -1,15 +1,45 @@
 //! Finding skills by what they are for.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+mod cache;
+mod choose;
+mod index;
+mod lexical;
+mod meaning;
+mod tool;
+mod words;
 
-use rolecast_core::{Skill, Tool};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-/// Ranks skills against a query. Clones share what has been worked out.
+use rolecast_core::Skill;
+
+use cache::Vector;
+use choose::Query;
+use index::Index;
+pub use meaning::Embed;
+use meaning::{Meaning, Pace};
+
+/// Frames and callers see different skills, so the indexes of this many lists are kept.
+const INDEXES: usize = 8;
+
+type Load = Box<dyn FnOnce() -> Option<Meaning> + Send>;
+
+/// Ranks skills against a query. Clones share what has been worked out. The default is lexical.
+///
+/// ```
+/// use std::sync::Arc;
+/// use rolecast_skills::{Search, builtin};
+///
+/// let skills = [builtin::coder(), builtin::summarizer()].map(Arc::new);
+/// let hits = Search::default().rank(&skills, &["condense my meeting notes"], 5);
+/// assert_eq!(hits[0][0].skill.name, "summarizer");
+/// ```
 #[derive(Clone, Default)]
-pub struct Search {}
+pub struct Search {
+    /// The one used last is first.
+    indexes: Arc<Mutex<Vec<Arc<Index>>>>,
+    meaning: Option<Arc<LazyLock<Option<Meaning>, Load>>>,
+}
 
 /// A skill that matches a query.
 #[derive(Clone, Debug)]
@@ -20,59 +50,68 @@ pub struct Hit {
     pub score: f32,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Args {
-    /// What you need done.
-    query: String,
-    limit: Option<usize>,
-}
-
-fn words(text: &str) -> Vec<String> {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.map(|word| word.to_lowercase().trim_end_matches('s').to_owned()).collect()
-}
-
 impl Search {
-    /// The best matches for each query, best first.
+    /// Ranks by meaning as well as by words, and keeps the skills' vectors in `cache_dir`.
+    ///
+    /// The first search calls `load`, and waits for it: for a run, give one that never downloads. If it gives None,
+    /// every search is lexical.
+    pub fn with_embeddings<E: Embed + 'static>(
+        load: impl FnOnce() -> Option<E> + Send + 'static,
+        cache_dir: impl Into<PathBuf>,
+    ) -> Self {
+        let folder = cache_dir.into();
+        let load: Load = Box::new(move || Some(Meaning::new(Box::new(load()?), &folder)));
+        Self { meaning: Some(Arc::new(LazyLock::new(load))), ..Self::default() }
+    }
+
+    /// The best matches for each query, best first. It blocks until every skill has a vector.
     pub fn rank(&self, skills: &[Arc<Skill>], queries: &[&str], limit: usize) -> Vec<Vec<Hit>> {
-        let mut index = HashMap::<String, Vec<usize>>::new();
-        for (at, skill) in skills.iter().enumerate() {
-            words(&format!("{} {}", skill.name, skill.summary()))
-                .into_iter()
-                .for_each(|word| index.entry(word).or_default().push(at));
-        }
-        let rank = |query: &&str| {
-            let mut scores = vec![0.0; skills.len()];
-            for holders in words(query).iter().filter_map(|word| index.get(word)) {
-                holders.iter().for_each(|&at| scores[at] += (1.0 + skills.len() as f32 / holders.len() as f32).ln());
-            }
-            let hits = skills.iter().zip(scores).filter(|(_, score)| *score > 0.0);
-            let mut hits: Vec<_> = hits.map(|(skill, score)| Hit { skill: skill.clone(), score }).collect();
-            hits.sort_by(|a, b| b.score.total_cmp(&a.score));
-            hits.into_iter().take(limit).collect()
-        };
-        queries.iter().map(rank).collect()
+        self.hits(skills, queries, limit, Pace::Patient)
     }
 
-    /// The skills to activate for a mission.
+    /// Up to three skills to activate for a mission, with at most one persona. None, if nothing fits well.
+    ///
+    /// It blocks briefly: it embeds only a few new skills at a call, and is lexical until all have a vector.
     pub fn choose(&self, skills: &[Arc<Skill>], mission: &str, role: Option<&str>) -> Vec<Arc<Skill>> {
-        let query = format!("{} {mission}", role.unwrap_or_default());
-        self.rank(skills, &[&query], 1).concat().into_iter().map(|hit| hit.skill).collect()
+        let texts: Vec<_> = [mission].into_iter().chain(role).collect();
+        let index = self.index(skills);
+        let vectors = self.vectors(&index, &texts, Pace::Prompt).unwrap_or_default();
+        let role = role.map(|text| Query { text, vector: vectors.get(1) });
+        choose::choose(&index, role, Query { text: mission, vector: vectors.first() })
     }
 
-    /// The `search_skills` tool. It finds only what the calling frame may call or load.
-    pub fn tool(&self) -> Tool {
-        let search = self.clone();
-        let prepare = move |Args { query, limit }| {
-            let search = search.clone();
-            Ok(rolecast_core::Action::new(Vec::new(), move |context| async move {
-                let hits = search.rank(&context.skills(), &[&query], limit.unwrap_or(5).min(25)).concat();
-                Ok(hits
-                    .iter()
-                    .map(|hit| format!("- {}: {}\n", hit.skill.name, hit.skill.summary()))
-                    .collect::<String>())
-            }))
-        };
-        Tool::guarded("search_skills", "Finds skills by what they are for.", prepare).idempotent()
+    fn hits(&self, skills: &[Arc<Skill>], queries: &[&str], limit: usize, pace: Pace) -> Vec<Vec<Hit>> {
+        let index = self.index(skills);
+        let vectors = self.vectors(&index, queries, pace).unwrap_or_default();
+        // A model gives even an empty text a vector, which is near some skills.
+        let vector = |at: usize| vectors.get(at).filter(|_| !queries[at].trim().is_empty());
+        queries.iter().enumerate().map(|(at, query)| index.hits(query, vector(at), limit)).collect()
     }
+
+    fn index(&self, skills: &[Arc<Skill>]) -> Arc<Index> {
+        let kept = lock(&self.indexes).iter().find(|index| index.is_of(skills)).cloned();
+        let index = kept.unwrap_or_else(|| Arc::new(Index::new(skills)));
+        let mut indexes = lock(&self.indexes);
+        indexes.retain(|other| !other.is_of(skills));
+        indexes.insert(0, index.clone());
+        indexes.truncate(INDEXES);
+        index
+    }
+
+    /// The queries' vectors, provided that the index has those of its skills or can be given them.
+    fn vectors(&self, index: &Index, queries: &[&str], pace: Pace) -> Option<Vec<Vector>> {
+        let meaning = self.meaning.as_ref().filter(|_| !index.skills.is_empty() && !queries.is_empty())?;
+        let meaning = LazyLock::force(meaning).as_ref()?;
+        let vectors = meaning.queries(queries)?;
+        if index.vectors.get().is_none() {
+            let skills = meaning.skills(&index.skills, vectors.first()?.len(), pace)?;
+            index.vectors.get_or_init(|| skills);
+        }
+        Some(vectors)
+    }
+}
+
+/// What the locks guard is only ever a cache, so poisoning is ignored.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

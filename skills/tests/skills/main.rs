@@ -6,6 +6,7 @@ mod discovery;
 mod json;
 mod markdown;
 mod properties;
+mod search;
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,0 +1,65 @@
+//! One list of skills, ready to be searched.
+
+use std::sync::{Arc, OnceLock};
+
+use rolecast_core::Skill;
+
+use super::Hit;
+use super::cache::Vector;
+use super::lexical::Lexical;
+use super::meaning::dot;
+
+/// What one point of the lexical score adds to the similarity.
+const LEXICAL_WEIGHT: f32 = 0.075;
+/// The most that the lexical score adds. It grows with the length of a query, and the similarity does not.
+const LEXICAL_LIMIT: f32 = 0.5;
+/// Below this similarity, a skill that shares no word with the query is no match.
+const RELATED: f32 = 0.15;
+
+pub(super) struct Index {
+    pub skills: Vec<Arc<Skill>>,
+    pub lexical: Lexical,
+    pub vectors: OnceLock<Vec<Vector>>,
+}
+
+impl Index {
+    pub fn new(skills: &[Arc<Skill>]) -> Self {
+        Self { skills: skills.to_vec(), lexical: Lexical::new(skills), vectors: OnceLock::new() }
+    }
+
+    pub fn is_of(&self, skills: &[Arc<Skill>]) -> bool {
+        self.skills.len() == skills.len() && self.skills.iter().zip(skills).all(|(a, b)| Arc::ptr_eq(a, b))
+    }
+
+    /// The places and scores of the skills that match, best first.
+    pub fn ranking(&self, query: &str, vector: Option<&Vector>) -> Vec<(usize, f32)> {
+        let mut scores = self.lexical.scores(query, &[]);
+        if let Some((vector, vectors)) = vector.zip(self.vectors.get()) {
+            let weight = LEXICAL_WEIGHT.min(LEXICAL_LIMIT / best(&scores));
+            for (score, skill) in scores.iter_mut().zip(vectors) {
+                let similarity = dot(vector, skill).max(0.0);
+                if *score > 0.0 || similarity >= RELATED {
+                    *score = similarity + weight * *score;
+                }
+            }
+        }
+        let (name, top) = (query.trim(), best(&scores) + 1.0);
+        for (score, skill) in scores.iter_mut().zip(&self.skills) {
+            if skill.name.eq_ignore_ascii_case(name) {
+                *score = top + f32::from(skill.name == name);
+            }
+        }
+        let mut ranking: Vec<_> = scores.into_iter().enumerate().filter(|(_, score)| *score > 0.0).collect();
+        ranking.sort_by(|a, b| b.1.total_cmp(&a.1));
+        ranking
+    }
+
+    pub fn hits(&self, query: &str, vector: Option<&Vector>, limit: usize) -> Vec<Hit> {
+        let hit = |(at, score): (usize, f32)| Hit { skill: self.skills[at].clone(), score };
+        self.ranking(query, vector).into_iter().take(limit).map(hit).collect()
+    }
+}
+
+fn best(scores: &[f32]) -> f32 {
+    scores.iter().copied().fold(0.0, f32::max)
+}
