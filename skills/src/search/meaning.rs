@@ -11,7 +11,7 @@ use super::words::{keywords, parts};
 /// Sentence models read about this many bytes of a text.
 const TEXT_BYTES: usize = 1_200;
 /// The bytes of skills' text that one search embeds during a run.
-const RUN_BYTES: usize = 12_000;
+const RUN_BYTES: usize = 6_000;
 /// The cache is saved after this many skills, so that an interrupted search keeps its work.
 const BATCH: usize = 256;
 /// What a skill's name weighs in its vector, where its description weighs 1.

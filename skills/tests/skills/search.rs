@@ -179,7 +179,7 @@ fn writers_at_once_leave_a_good_cache() {
 
 #[tokio::test]
 async fn a_run_embeds_a_little_at_a_time() {
-    let (folder, skills) = (Folder::new(), numbered(0..1_000));
+    let (folder, skills) = (Folder::new(), numbered(0..500));
     let (search, count) = fused("toy", &folder.root);
     assert_eq!(call(&search, &skills, json!({"query": "puppy"})).await, "No skill matches.");
     assert!(count.load(Relaxed) < 2 * skills.len());
