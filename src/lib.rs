@@ -4,6 +4,9 @@
 //!
 #![doc = include_str!("../docs/library.md")]
 
+#[cfg(all(feature = "local", feature = "skills"))]
+mod search;
+
 pub use rolecast_core::*;
 #[cfg(feature = "evals")]
 pub use rolecast_evals as evals;
@@ -25,6 +28,8 @@ pub use rolecast_tools::{self as tools, Workspace, workspace_tools};
 pub use rolecast_view as view;
 #[cfg(feature = "web")]
 pub use rolecast_web as web;
+#[cfg(all(feature = "local", feature = "skills"))]
+pub use search::local_search;
 
 #[cfg(all(doctest, feature = "sqlite"))]
 #[doc = include_str!("../docs/journal.md")]

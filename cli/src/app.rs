@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rolecast::mcp::McpServers;
-use rolecast::skills::{Search, builtin, create_skill};
+use rolecast::skills::{builtin, create_skill};
 use rolecast::web::{SearchEngine, web_fetch, web_search};
 use rolecast::{
     Caller, Limits, Policy, Rule, Run, Runtime, RuntimeBuilder, Skill, SqliteJournal, Tool, Workspace, did_you_mean,
 };
 
 use crate::catalog::{created_skills, load_if_path};
-use crate::models::Models;
+use crate::models::{Models, embedded};
 use crate::settings::{Rules, Settings, digest};
 use crate::terminal;
 
@@ -148,7 +148,7 @@ impl App {
         let writing = workspace.writing_tools().into_iter().map(Tool::needs_confirmation).collect();
         let (root, home) = (self.workspace.clone(), self.home.clone());
         let create = create_skill(move |caller, scope| Some(created_skills(&root, &home, caller.id(), scope)));
-        let others = vec![web_fetch(), web_search(engine), self.search().tool(), create];
+        let others = vec![web_fetch(), web_search(engine), embedded::search(&self.home, false).tool(), create];
         Ok([workspace.reading_tools(), writing, workspace.shell_tools(), others].concat())
     }
 
@@ -176,10 +176,6 @@ impl App {
             .pass_env(&settings.env)
             .network(settings.net == Some(true))
             .sandbox(settings.no_sandbox != Some(true)))
-    }
-
-    pub fn search(&self) -> Search {
-        Search::default()
     }
 
     /// The sandbox's build caches for this workspace.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use rolecast::model::{BoxFuture, ModelError, Progress, Reply, Request};
 use rolecast::providers::{Fallback, PRESETS};
+use rolecast::skills::Search;
 use rolecast::{Model, Provider, Runtime, RuntimeBuilder};
 use serde::Deserialize;
 use serde_json::Value;
@@ -203,13 +204,18 @@ impl Model for Lazy {
 pub mod embedded {
     use rolecast::local::{DEFAULT_MODEL, LocalModel, Options};
 
-    use super::{Arc, Entry, LOCAL, Lazy, Model, Result, terminal};
+    use super::{Arc, Entry, LOCAL, Lazy, Model, Result, Search, terminal};
 
     pub fn default_name() -> String {
         format!("{LOCAL}:{DEFAULT_MODEL}")
     }
 
-    pub fn options(cache: &std::path::Path) -> Options {
+    pub fn search(home: &std::path::Path, download: bool) -> Search {
+        let report = |error| terminal::warning(&format!("search matches by words alone: {error}"));
+        rolecast::local_search(options(&home.join("models")), home.join("search"), download, report)
+    }
+
+    fn options(cache: &std::path::Path) -> Options {
         Options::new(cache).on_progress(|at| terminal::progress(&at.stage.to_string(), at.done, at.total))
     }
 
@@ -222,8 +228,12 @@ pub mod embedded {
 }
 
 #[cfg(not(feature = "local"))]
-mod embedded {
-    use super::{Arc, Entry, LOCAL, Model, Result, bail};
+pub mod embedded {
+    use super::{Arc, Entry, LOCAL, Model, Result, Search, bail};
+
+    pub fn search(_: &std::path::Path, _: bool) -> Search {
+        Search::default()
+    }
 
     pub fn default_name() -> String {
         LOCAL.into()

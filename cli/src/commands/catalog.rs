@@ -12,6 +12,7 @@ use serde_json::json;
 use super::DONE;
 use crate::app::App;
 use crate::catalog::load_if_path;
+use crate::models::embedded;
 use crate::terminal;
 
 #[derive(Args)]
@@ -113,6 +114,9 @@ pub struct Search {
     /// Read a query a line from standard input, and print a JSON array a line
     #[arg(long, conflicts_with = "query")]
     batch: bool,
+    /// Match by words alone, with no model and no download
+    #[arg(long)]
+    lexical: bool,
     /// How many skills to give
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: usize,
@@ -123,7 +127,8 @@ impl Search {
         let text = if self.batch { super::run::read_text(std::io::stdin())? } else { self.query.join(" ") };
         ensure!(self.batch || !text.trim().is_empty(), "give a query, as in: rolecast search review a diff");
         let queries = if self.batch { text.lines().collect() } else { vec![text.as_str()] };
-        for hits in app.search().rank(&app.runtime()?.skills(&app.caller()?), &queries, self.limit) {
+        let search = if self.lexical { rolecast::skills::Search::default() } else { embedded::search(&app.home, true) };
+        for hits in search.rank(&app.runtime()?.skills(&app.caller()?), &queries, self.limit) {
             if app.json || self.batch {
                 let ranked: Vec<_> =
                     hits.iter().map(|hit| json!({ "name": hit.skill.name, "score": hit.score })).collect();

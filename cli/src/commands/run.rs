@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use rolecast::Kind;
 use serde_json::Value;
 
 use super::drive::Output;
 use crate::app::App;
-use crate::models::Models;
+use crate::models::{Models, embedded};
 use crate::terminal;
 
 const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -53,8 +54,14 @@ impl Run {
         let runtime = app.live_runtime(models.clone(), journal.clone())?;
         if let Some(role) = &self.auto_skill {
             let mut candidates = runtime.run("").caller(app.caller()?).callable_skills()?;
-            candidates.retain(|skill| !skills.contains(&skill.name));
-            let chosen = app.search().choose(&candidates, &prompt, Some(role.as_str()).filter(|role| !role.is_empty()));
+            let has_persona =
+                candidates.iter().any(|skill| skill.kind == Kind::Persona && skills.contains(&skill.name));
+            candidates.retain(|skill| !skills.contains(&skill.name) && !(has_persona && skill.kind == Kind::Persona));
+            let chosen = embedded::search(&app.home, false).choose(
+                &candidates,
+                &prompt,
+                Some(role.as_str()).filter(|role| !role.is_empty()),
+            );
             let names: Vec<_> = chosen.iter().map(|skill| skill.name.clone()).collect();
             terminal::note(&if names.is_empty() {
                 "No skill matches.".into()

@@ -70,7 +70,7 @@ fn search_and_auto_skill_find_by_description() {
         ".agents/skills/tides.md",
         "---\ndescription: Predicts ocean tides for a harbour.\n---\nROLE:tides Predict.",
     );
-    let lines = case.pipe("harbour tides\n\nsummarize this text\n", "search --batch --limit 1").stdout;
+    let lines = case.pipe("harbour tides\n\nsummarize this text\n", "search --lexical --batch --limit 1").stdout;
     let best: Vec<_> =
         lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()[0]["name"].clone()).collect();
     assert_eq!(best, [json!("tides"), Value::Null, json!("summarizer")]);
