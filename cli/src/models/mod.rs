@@ -1,5 +1,8 @@
 //! Which model a name means. Each is opened at its first request, so one that is not used costs nothing.
 
+#[cfg_attr(not(feature = "local"), path = "no_embedded.rs")]
+pub mod embedded;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -197,49 +200,5 @@ impl Model for Lazy {
             opened.map_err(|error| ModelError::new(format!("{error:#}")))
         };
         Box::pin(async move { self.model.get_or_init(open).await.clone()?.complete(request, progress).await })
-    }
-}
-
-#[cfg(feature = "local")]
-pub mod embedded {
-    use rolecast::local::{DEFAULT_MODEL, LocalModel, Options};
-
-    use super::{Arc, Entry, LOCAL, Lazy, Model, Result, Search, terminal};
-
-    pub fn default_name() -> String {
-        format!("{LOCAL}:{DEFAULT_MODEL}")
-    }
-
-    pub fn search(home: &std::path::Path, download: bool) -> Search {
-        let report = |error| terminal::warning(&format!("search matches by words alone: {error}"));
-        rolecast::local_search(options(&home.join("models")), home.join("search"), download, report)
-    }
-
-    fn options(cache: &std::path::Path) -> Options {
-        Options::new(cache).on_progress(|at| terminal::progress(&at.stage.to_string(), at.done, at.total))
-    }
-
-    pub(super) fn open(name: &str, entry: &Entry, cache: &std::path::Path) -> Result<Arc<dyn Model>> {
-        let (name, mut options) = (if name.is_empty() { DEFAULT_MODEL } else { name }.to_owned(), options(cache));
-        options.context_tokens = entry.context_window.map_or(options.context_tokens, |tokens| tokens as usize);
-        options.output_tokens = entry.max_output_tokens.map_or(options.output_tokens, |tokens| tokens as usize);
-        Ok(Arc::new(Lazy::new(&format!("{LOCAL}:{name}"), move || Ok(Arc::new(LocalModel::open(&name, &options)?)))))
-    }
-}
-
-#[cfg(not(feature = "local"))]
-pub mod embedded {
-    use super::{Arc, Entry, LOCAL, Model, Result, Search, bail};
-
-    pub fn search(_: &std::path::Path, _: bool) -> Search {
-        Search::default()
-    }
-
-    pub fn default_name() -> String {
-        LOCAL.into()
-    }
-
-    pub(super) fn open(_: &str, _: &Entry, _: &std::path::Path) -> Result<Arc<dyn Model>> {
-        bail!("this build has no embedded model: pass --model PROVIDER:NAME, or build with the `local` feature")
     }
 }
