@@ -93,6 +93,9 @@ impl App {
         for (name, rules) in &settings.roles {
             builder = builder.role(name, policy(rules)?);
         }
+        if !settings.untrusted_ask.is_empty() {
+            builder = builder.also_ask(parse(&settings.untrusted_ask)?);
+        }
         if !settings.direct.is_empty() {
             builder = builder.direct(parse(&settings.direct)?);
         }
@@ -127,7 +130,11 @@ impl App {
     pub fn finish(&self, builder: RuntimeBuilder) -> Result<Runtime> {
         let runtime = builder.build()?;
         let roles = self.settings.roles.values().flat_map(|role| [&role.deny, &role.ask]);
-        for rule in parse(roles.chain([&self.settings.deny, &self.settings.ask]).flatten())? {
+        for rule in parse(
+            roles
+                .chain([&self.settings.deny, &self.settings.ask, &self.settings.untrusted_ask, &self.settings.direct])
+                .flatten(),
+        )? {
             let comes_later =
                 ["mcp_", "delegate_"].iter().any(|start| rule.tool().starts_with(start)) || rule.tool().contains('*');
             let names = || runtime.tools().map(Tool::name).chain(self.settings.tool_aliases.keys().map(String::as_str));
@@ -136,7 +143,7 @@ impl App {
                     hint if hint.is_empty() => {
                         terminal::warning(&format!("the rule {rule} names no tool that Rolecast has"))
                     }
-                    hint => bail!("the rule {rule} names no tool, so it would stop nothing.{hint}"),
+                    hint => bail!("the rule {rule} names no tool, so it would have no effect.{hint}"),
                 }
             }
         }

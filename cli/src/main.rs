@@ -36,21 +36,31 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, json, workspace, settings } = Cli::parse();
+    let Cli { command, json, workspace, settings } = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
+            print_invalid(error.to_string().lines().next().unwrap_or_default());
+        }
+        error.exit()
+    });
     let gives_result = json && command.gives_result();
     let work = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let code = runtime.block_on(command.execute(workspace, settings, json));
         traces::flush();
-        // A thread may still be waiting at a prompt that nobody needs now.
+        // A thread may still be loading a model that nobody needs now.
         runtime.shutdown_timeout(std::time::Duration::from_millis(200));
         code
     };
-    ExitCode::from(work().unwrap_or_else(|error: anyhow::Error| {
+    let code = work().unwrap_or_else(|error: anyhow::Error| {
         terminal::error(&format!("{error:#}"));
         if gives_result {
-            terminal::print_json(&serde_json::json!({ "status": "invalid", "error": format!("{error:#}") }));
+            print_invalid(&format!("{error:#}"));
         }
         commands::NO_RUN
-    }))
+    });
+    ExitCode::from(if code == commands::DONE && terminal::output_was_lost() { commands::FAILED } else { code })
+}
+
+fn print_invalid(error: &str) {
+    terminal::print_json(&serde_json::json!({ "status": "invalid", "error": error }));
 }

@@ -7,7 +7,7 @@ use rolecast_core::permission::{Access, Need};
 use rolecast_core::{Action, Caller, Scope, Skill, SkillDefinition, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{load, parse, to_markdown};
 
@@ -69,14 +69,21 @@ fn store(folder: &Path, definition: &SkillDefinition) -> Result<Skill, ToolError
     let (own, text) = (folder.join(&definition.name), to_markdown(definition));
     // What is read back is what will run, so it must be the very skill that was confined.
     let again = parse(&text, own.join("SKILL.md"))?;
-    if (&again.allowed_tools, &again.disallowed_tools, &again.requires)
-        != (&definition.allowed_tools, &definition.disallowed_tools, &definition.requires)
-        || (again.on_activate.is_some()
-            || !again.mcp_servers.is_empty()
-            || again.tools.is_some()
-            || again.delegates != definition.delegates)
-    {
-        return Err("its metadata would be read as a grant: leave the metadata out".into());
+    let powers = |skill: &SkillDefinition| {
+        let lists = [&skill.disallowed_tools, &skill.requires, &skill.delegates];
+        json!([
+            skill.allowed_tools,
+            skill.tools,
+            lists,
+            skill.on_activate,
+            skill.mcp_servers,
+            skill.system_prompt.trim()
+        ])
+    };
+    if powers(&again) != powers(definition) {
+        return Err(
+            "it would read back as another skill: leave out its metadata and any front matter in its prompt".into()
+        );
     }
     let write = || {
         std::fs::create_dir_all(folder)?;

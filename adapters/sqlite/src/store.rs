@@ -180,7 +180,7 @@ fn explain(path: &Path, problem: Problem) -> JournalError {
         Problem::Sql(error) => match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
                 format!(
-                    "it cannot be written ({error}). Free some disk space; earlier runs are safe, and this one can be resumed"
+                    "it cannot be written ({error}). Free some disk space: what it holds is safe, and runs can then be resumed"
                 )
             }
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(&error),

@@ -1,3 +1,5 @@
+use std::io::IsTerminal;
+
 use anyhow::{Context, Result};
 use clap::Args;
 use rolecast::{Runtime, Session, SqliteJournal};
@@ -6,6 +8,7 @@ use rustyline::{Config, DefaultEditor};
 
 use super::DONE;
 use super::drive::Output;
+use super::journal::{Start, start_of};
 use crate::app::App;
 use crate::models::Models;
 use crate::terminal;
@@ -19,7 +22,7 @@ End a line with \\ to go on in the next.";
 #[derive(Args)]
 pub struct Chat {
     /// Pick up this workspace's last conversation, or the one that ends in this run
-    #[arg(long = "continue", short, alias = "resume", value_name = "ID", num_args = 0..=1, default_missing_value = "")]
+    #[arg(long = "continue", short = 'c', alias = "resume", value_name = "ID", num_args = 0..=1, default_missing_value = "")]
     earlier: Option<String>,
     #[command(flatten)]
     output: Output,
@@ -27,14 +30,26 @@ pub struct Chat {
 
 impl Chat {
     pub async fn execute(self, app: &App) -> Result<u8> {
-        let (models, journal) = (Models::new(app).checked()?, app.journal()?);
+        let journal = app.journal()?;
+        let earlier = match &self.earlier {
+            Some(id) => Some(
+                last_turn(app, journal.as_ref().context("--continue needs the journal: leave out --no-journal")?, id)
+                    .await?,
+            ),
+            None => None,
+        };
+        let mut skills = app.settings.skill.clone();
+        let recalled = earlier
+            .as_ref()
+            .map(|(_, start)| start.recall(Some(app.workspace.clone()), app.given.clone(), app.json))
+            .transpose()?;
+        let app = recalled.as_ref().unwrap_or(app);
+        let models = Models::new(app).checked()?;
         let runtime = app.live_runtime(models.clone(), journal.clone())?;
-        let (mut session, mut skills) = (runtime.session().caller(app.caller()?), app.settings.skill.clone());
-        if let Some(id) = &self.earlier {
-            let journal = journal.as_ref().context("--continue needs the journal: leave out --no-journal")?;
-            let (id, used) = last_turn(app, journal, id).await?;
+        let (mut session, mut code) = (runtime.session().caller(app.caller()?), DONE);
+        if let Some((id, start)) = earlier {
             session = session.after(&id).await?;
-            skills = if skills.is_empty() { used } else { skills };
+            skills = if skills.is_empty() { start.skills } else { skills };
             terminal::note(&format!("Continuing after run {id}, with {} messages.", session.messages().len()));
         }
         app.activate(&runtime, runtime.run(""), &skills)?.preview()?;
@@ -58,14 +73,17 @@ impl Chat {
                     terminal::note(HELP);
                     Ok(())
                 }
-                Some(_) => self.turn(app, (&runtime, &models), &mut session, &skills, &line).await,
+                Some(_) => {
+                    self.turn(app, (&runtime, &models), &mut session, &skills, &line).await.map(|ended| code = ended)
+                }
             };
             outcome.unwrap_or_else(|error| terminal::error(&format!("{error:#}")));
         }
         if let Some(id) = session.last_run().filter(|_| journal.is_some()) {
             terminal::note(&format!("Pick this up with `rolecast chat --continue {id}`."));
         }
-        Ok(DONE)
+        // A script that pipes its lines in learns how the last one went.
+        Ok(if std::io::stdin().is_terminal() { DONE } else { code })
     }
 
     async fn turn(
@@ -75,14 +93,14 @@ impl Chat {
         session: &mut Session,
         skills: &[String],
         line: &str,
-    ) -> Result<()> {
-        let run = app.recallable(app.activate(runtime, session.turn(line), skills)?, models);
-        let (result, _) = self.output.drive(run, app.json, false).await?;
+    ) -> Result<u8> {
+        let run = app.recallable(app.activate(runtime, session.turn(line), skills)?, models, true);
+        let (result, code) = self.output.drive(run, app.json, false).await?;
         // A turn that the model never answered would only be in the way of the next.
         if result.steps > 0 {
             session.keep(&result);
         }
-        Ok(())
+        Ok(code)
     }
 }
 
@@ -106,17 +124,21 @@ fn read(editor: &mut DefaultEditor, skills: &[String]) -> Result<Option<String>>
     }
 }
 
-/// The run to continue from, and its skills.
-async fn last_turn(app: &App, journal: &SqliteJournal, id: &str) -> Result<(String, Vec<String>)> {
+/// The run to continue from, and how it was set up.
+async fn last_turn(app: &App, journal: &SqliteJournal, id: &str) -> Result<(String, Start)> {
     let ids = if id.is_empty() {
         journal.runs(1000)?.into_iter().map(|run| run.run_id).collect()
     } else {
         vec![journal.find(id)?]
     };
     for candidate in ids {
-        let start = super::journal::start_of(journal, &candidate).await?;
-        if !id.is_empty() || (start.workspace.as_ref() == Some(&app.workspace) && start.caller == app.settings.caller) {
-            return Ok((candidate, start.skills));
+        let start = start_of(journal, &candidate).await?;
+        if !id.is_empty()
+            || (start.is_chat
+                && start.workspace.as_ref() == Some(&app.workspace)
+                && start.caller == app.settings.caller)
+        {
+            return Ok((candidate, start));
         }
     }
     anyhow::bail!("this workspace has no conversation yet: start one with `rolecast chat`")

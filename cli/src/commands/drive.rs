@@ -56,7 +56,7 @@ impl App {
     }
 
     /// Adds what `resume` must recall. The config's other parts are read again then, and may hold secrets.
-    pub fn recallable(&self, run: Run, models: &Models) -> Run {
+    pub fn recallable(&self, run: Run, models: &Models, is_chat: bool) -> Run {
         let Settings { deny, ask, direct, default, role, caller, base_url, .. } = self.settings.clone();
         let base_url = base_url.filter(|url| !url.contains(['@', '?']));
         let settings = Settings {
@@ -70,7 +70,8 @@ impl App {
             caller,
             ..self.given.clone()
         };
-        let run = run.note(json!({ "workspace": self.workspace.to_string_lossy(), "settings": settings }));
+        let run =
+            run.note(json!({ "workspace": self.workspace.to_string_lossy(), "settings": settings, "chat": is_chat }));
         run.wait_for_approval(self.settings.on_ask == Some(OnAsk::Wait))
     }
 }
@@ -98,7 +99,7 @@ impl Output {
                         _ => {}
                     }
                 }
-                () = signals.next() => if token.is_cancelled() { std::process::exit(CANCELLED.into()) } else { token.cancel() },
+                () = signals.next() => if token.is_cancelled() { std::process::exit(CANCELLED.into()) } else { terminal::end_line(); token.cancel() },
                 _ = redraw.tick(), if is_drawn => live.draw(),
             }
         };
@@ -116,19 +117,24 @@ fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool) -> u8 {
     let (code, remedy) = match ending {
         Ending::Done => return DONE,
         Ending::Limit { limit: Limit::Output | Limit::Context } => (LIMIT, String::new()),
-        Ending::Limit { .. } => (LIMIT, format!("Go on with `rolecast resume {run_id}` and a higher limit.")),
+        Ending::Limit { limit } => {
+            let flag =
+                if *limit == Limit::Timeout { "timeout".into() } else { format!("max-{limit:?}").to_lowercase() };
+            let unless = if *limit == Limit::Steps { " A skill's own lower max-steps still holds." } else { "" };
+            (LIMIT, format!("Go on with `rolecast resume {run_id} --{flag} N`.{unless}"))
+        }
         Ending::Waiting { approval } => {
             terminal::note(&console::strip_ansi_codes(&terminal::describe(approval)));
             (WAITING, format!("Go on with `rolecast resume {run_id} --approve` or `--refuse`."))
         }
         Ending::Cancelled => (CANCELLED, format!("Go on with `rolecast resume {run_id}`.")),
-        _ => (FAILED, format!("Then go on with `rolecast resume {run_id}`.")),
+        _ => (FAILED, format!("If the cause can be mended, `rolecast resume {run_id}` then goes on.")),
     };
     match ending {
         Ending::Failed { error } => terminal::error(error),
         _ => terminal::warning(&format!("the run {ending}")),
     }
-    if resumable && !remedy.is_empty() {
+    if (resumable || code == WAITING) && !remedy.is_empty() {
         terminal::note(&remedy);
     }
     code

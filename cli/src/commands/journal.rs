@@ -14,7 +14,7 @@ use super::DONE;
 use super::drive::Output;
 use crate::app::{App, open_journal};
 use crate::models::Models;
-use crate::settings::{OnAsk, Settings, Time, time};
+use crate::settings::{Settings, Time, time};
 use crate::terminal;
 
 #[derive(Args)]
@@ -31,7 +31,12 @@ impl Runs {
     pub fn execute(self, json: bool) -> Result<u8> {
         let journal = open_journal()?;
         if let Some(age) = self.prune {
-            terminal::note(&format!("Removed {} runs.", journal.prune(age.duration())?));
+            let removed = journal.prune(age.duration())?;
+            if json {
+                terminal::print_json(&serde_json::json!({ "removed": removed }))
+            } else {
+                terminal::note(&format!("Removed {removed} runs."))
+            }
             return Ok(DONE);
         }
         let runs = journal.runs(self.limit.unwrap_or(if json { usize::MAX } else { 20 }))?;
@@ -55,22 +60,42 @@ pub struct Start {
     pub workspace: Option<PathBuf>,
     pub caller: Option<String>,
     pub skills: Vec<String>,
+    pub is_chat: bool,
     settings: Settings,
     limits: Limits,
+}
+
+impl Start {
+    /// The settings that the run had, under these flags.
+    pub fn recall(&self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<App> {
+        let mut stored = self.settings.clone();
+        // The skills that the run used are in the journal.
+        stored.skills_dir.retain(|folder| folder.is_dir());
+        App::new(workspace.or(self.workspace.clone()), flags.over(stored)?, json)
+    }
 }
 
 pub async fn start_of(journal: &SqliteJournal, id: &str) -> Result<Start> {
     let records = journal.read(id).await?;
     let start = records.first().and_then(Record::start).with_context(|| format!("run {id} has no first record"))?;
-    let settings = start.note.get("settings").map(Settings::deserialize).transpose();
+    let note = records.iter().rev().find_map(Record::note).cloned().unwrap_or_default();
+    let settings = note.get("settings").map(Settings::deserialize).transpose();
     let settings =
         settings.with_context(|| format!("run {id} has settings from a newer Rolecast"))?.unwrap_or_default();
-    let (workspace, caller) = (start.note["workspace"].as_str().map(Into::into), start.caller.map(Into::into));
-    let skills = if settings.skill.is_empty() { start.skills.to_vec() } else { settings.skill.clone() };
+    let (workspace, caller) = (note["workspace"].as_str().map(Into::into), start.caller.map(Into::into));
+    // A skill that was given by path is not in the catalog under its name.
+    let by_path = |name: &String| {
+        settings
+            .skill
+            .iter()
+            .find(|path| path.contains('/') && rolecast::skills::load(path).is_ok_and(|skill| skill.name == *name))
+    };
+    let skills = start.skills.iter().map(|name| by_path(name).unwrap_or(name).clone()).collect();
     Ok(Start {
         workspace,
         caller,
         skills,
+        is_chat: note["chat"] == true,
         settings,
         limits: records.iter().rev().find_map(Record::limits).unwrap_or_default(),
     })
@@ -96,10 +121,11 @@ impl Resume {
         let id = journal.find(&self.id)?;
         let start = start_of(&journal, &id).await?;
         let limits = flags.limits(start.limits);
-        let app = App::new(workspace.or(start.workspace), flags.over(start.settings)?, json)?;
-        let runtime = app.live_runtime(Models::new(&app).checked()?, Some(journal))?;
+        let app = start.recall(workspace, flags, json)?;
+        let models = Models::new(&app).checked()?;
+        let runtime = app.live_runtime(models.clone(), Some(journal))?;
         let mut run = runtime.resume(id).caller(app.caller()?).limits(limits);
-        run = run.wait_for_approval(app.settings.on_ask == Some(OnAsk::Wait));
+        run = app.recallable(run, &models, start.is_chat);
         if self.approve || self.refuse {
             run = run.answer(if self.approve { Approval::Once } else { Approval::No });
         }

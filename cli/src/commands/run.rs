@@ -70,7 +70,7 @@ impl Run {
             });
             skills.extend(names);
         }
-        let mut run = app.recallable(app.activate(&runtime, runtime.run(prompt), &skills)?, &models);
+        let mut run = app.recallable(app.activate(&runtime, runtime.run(prompt), &skills)?, &models, false);
         for path in &self.image {
             let image = std::fs::File::open(path)
                 .and_then(rolecast::tools::image)
@@ -128,6 +128,6 @@ impl ToolCall {
         let models = Models::new(app);
         let runtime = app.live_runtime(models.clone(), journal)?;
         let run = app.activate(&runtime, runtime.call(self.name, arguments), &app.settings.skill)?;
-        Ok(self.output.drive(app.recallable(run, &models), app.json, false).await?.1)
+        Ok(self.output.drive(app.recallable(run, &models, false), app.json, false).await?.1)
     }
 }

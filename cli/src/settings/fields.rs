@@ -114,6 +114,10 @@ pub struct Settings {
     #[arg(long, global = true, value_name = "ENGINE", hide_short_help = true)]
     pub search_engine: Option<String>,
 
+    /// The `ask` rules of a config that is not trusted.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub untrusted_ask: Vec<String>,
     #[arg(skip)]
     pub models: BTreeMap<String, Value>,
     #[arg(skip)]

@@ -65,12 +65,12 @@ impl Settings {
         let local =
             ConfigFile::find(workspace)?.filter(|local| user.as_ref().is_none_or(|user| user.path != local.path));
         let user = user.map(|file| file.settings).unwrap_or_default();
-        let local = match local {
-            Some(file) if Trust::of(&file, home).is_given() => file.settings,
-            Some(file) => trust::narrowing_part(&file, &user)?,
-            None => Self::default(),
+        let (local, untrusted_ask) = match local {
+            Some(file) if Trust::of(&file, home).is_given() => (file.settings, Vec::new()),
+            Some(file) => (Self { ask: Vec::new(), ..trust::narrowing_part(&file, &user)? }, file.settings.ask),
+            None => Default::default(),
         };
-        self.over(local)?.over(user)
+        Ok(Self { untrusted_ask, ..self.over(local)?.over(user)? })
     }
 
     /// Single values here replace those of `farther`. Lists and tables add up, so no `deny` is ever lost.

@@ -1,7 +1,7 @@
 //! Asks the person at the terminal about one call.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, IsTerminal};
+use std::io::{BufRead, BufReader, IsTerminal, Read};
 
 use console::style;
 use rolecast::{Approval, ApprovalRequest};
@@ -45,22 +45,30 @@ pub async fn prompt(request: ApprovalRequest) -> Approval {
             screen.held.take().into_iter().flatten().for_each(|line| screen.write(&format!("{line}\n")));
         }
     }
+    // What the model said before the call is shown first.
+    tokio::task::yield_now().await;
     let _hold = Hold;
     {
         let mut screen = screen();
         screen.write(&describe(&request));
         screen.held = Some(Vec::new());
     }
-    let (answered, answer) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || answered.send(read_answer()));
-    answer.await.ok().flatten().unwrap_or(Approval::No)
+    read_answer().await.unwrap_or(Approval::No)
 }
 
-fn read_answer() -> Option<Approval> {
-    let mut lines = BufReader::new(File::open(KEYBOARD).ok()?).lines();
+async fn read_answer() -> Option<Approval> {
+    let mut keyboard = BufReader::new(File::open(KEYBOARD).ok()?);
+    // What was typed before the call was shown cannot be an answer to it.
+    #[cfg(unix)]
+    rustix::termios::tcflush(keyboard.get_ref(), rustix::termios::QueueSelector::IFlush).ok()?;
     loop {
         screen().write("Allow it? [y] once  [a] for this run  [n] no: ");
-        match lines.next()?.ok()?.trim().to_lowercase().as_str() {
+        // Nothing blocks on the keyboard, so a cancelled prompt takes no input that is meant for the next one.
+        #[cfg(unix)]
+        while rustix::io::ioctl_fionread(keyboard.get_ref()).ok()? == 0 {
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+        match keyboard.by_ref().lines().next()?.ok()?.trim().to_lowercase().as_str() {
             "y" | "yes" => return Some(Approval::Once),
             "a" | "always" => return Some(Approval::ForRun),
             "n" | "no" => return Some(Approval::No),

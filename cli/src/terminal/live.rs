@@ -27,6 +27,7 @@ pub struct Live {
 
 struct Frame {
     skill: Arc<str>,
+    task: String,
     doing: String,
     tokens: u64,
 }
@@ -52,10 +53,12 @@ impl Live {
         let indent = "  ".repeat(path.matches('/').count());
         let frame = self.frames.entry(path.clone()).or_insert_with(|| Frame {
             skill: skill.clone(),
+            task: String::new(),
             doing: String::new(),
             tokens: 0,
         });
         match kind {
+            EventKind::FrameStarted { task, depth: 1.., .. } => frame.task = format!(" “{}”", one_line(task, 30)),
             EventKind::ModelAsked { .. } => frame.doing = "thinking".into(),
             EventKind::Text { text } => {
                 frame.doing = "writing".into();
@@ -109,12 +112,12 @@ impl Live {
 
     pub fn draw(&self) {
         let spinner = SPINNER[(self.started.elapsed().as_millis() / 100) as usize % SPINNER.len()];
-        let row = |(path, Frame { skill, doing, tokens }): (&Arc<str>, &Frame)| {
+        let row = |(path, Frame { skill, task, doing, tokens }): (&Arc<str>, &Frame)| {
             let branch =
                 path.matches('/').count().checked_sub(1).map(|above| "  ".repeat(above) + "└ ").unwrap_or_default();
             let tokens = style(format!("{tokens} tokens")).for_stderr().dim();
             format!(
-                "{branch}{} {} {doing}  {tokens}",
+                "{branch}{} {}{task} {doing}  {tokens}",
                 style(spinner).for_stderr().cyan(),
                 style(skill).for_stderr().bold()
             )

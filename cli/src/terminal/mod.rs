@@ -5,6 +5,7 @@ mod live;
 mod screen;
 
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::style;
 use rolecast::skills::Diagnostic;
@@ -13,6 +14,8 @@ pub use approval::{can_prompt, describe, prompt};
 pub use live::Live;
 #[cfg(feature = "local")]
 pub use screen::progress;
+
+static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
 
 /// Text from a model, a file or a skill, with whatever a terminal would obey made visible.
 pub fn inert(text: &str) -> String {
@@ -38,8 +41,23 @@ pub fn one_line(text: &str, width: usize) -> String {
 pub fn print(text: &str) {
     let mut out = std::io::stdout().lock();
     let text = if out.is_terminal() { &inert(text) } else { text };
+    let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     // A reader that has gone, such as `head`, is no failure.
-    let _ = write!(out, "{text}{}", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" });
+    if let Err(failure) = write!(out, "{text}{end}").and_then(|()| out.flush())
+        && failure.kind() != std::io::ErrorKind::BrokenPipe
+        && !OUTPUT_LOST.swap(true, Ordering::Relaxed)
+    {
+        error(&format!("standard output cannot be written: {failure}"));
+    }
+}
+
+pub fn output_was_lost() -> bool {
+    OUTPUT_LOST.load(Ordering::Relaxed)
+}
+
+/// Ends the line on which the terminal echoed `^C`.
+pub fn end_line() {
+    screen::screen().after_interrupt();
 }
 
 pub fn print_json(value: &impl serde::Serialize) {

@@ -68,6 +68,12 @@ impl Screen {
         self.in_answer = true;
     }
 
+    pub fn after_interrupt(&mut self) {
+        if self.is_live() && !self.in_answer {
+            let _ = if self.held.is_some() { self.term.write_line("") } else { self.term.clear_line() };
+        }
+    }
+
     pub fn end_answer(&mut self) {
         if std::mem::take(&mut self.in_answer) {
             let _ = writeln!(std::io::stdout());

@@ -138,3 +138,11 @@ fn a_skills_own_server_needs_approval_and_a_hook_gets_the_callers_credential() {
     assert_eq!(case.asked().pop().unwrap().texts("tool"), ["10 [redacted]"]);
     case.run("run MODEL --skill thief Go").exits(2).says("not registered for this 'thief'");
 }
+
+#[test]
+fn a_checkouts_ask_rule_does_not_soften_a_default_of_deny() {
+    let case = writer();
+    case.file("rolecast.toml", "ask = ['*']");
+    assert_eq!(case.run("run MODEL --json --default deny --on-ask wait Go").exits(0).statuses(), "denied denied");
+    case.run("run MODEL --default allow --on-ask wait Go").exits(4);
+}

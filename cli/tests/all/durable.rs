@@ -130,3 +130,12 @@ fn view_writes_a_page_in_which_markup_stays_text() {
     let page = case.read(case.run(&format!("view {id}")).exits(0).stdout.trim());
     assert!(page.contains("leaning") && !page.contains("<i>leaning"));
 }
+
+#[test]
+fn flags_given_to_one_resume_hold_for_the_next() {
+    let case = team(|_| None);
+    let id = case.run("run MODEL --json --skill lead --allow edit --max-calls 1 Go").exits(3).json()["runId"].clone();
+    case.run(&format!("resume {id} --deny edit --max-calls 3")).exits(3).says("--max-calls N");
+    case.run(&format!("resume {id} --max-calls 99")).exits(0);
+    assert_eq!(case.read("tally"), "$");
+}

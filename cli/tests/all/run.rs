@@ -54,6 +54,13 @@ fn bad_input_gets_one_message_with_the_remedy_and_no_request() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_answer_that_cannot_be_written_is_a_failure() {
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    Outcome::of(Case::new().command("run MODEL Go").stdout(full).spawn().unwrap()).exits(1).says("cannot be written");
+}
+
+#[test]
 fn a_dead_server_and_a_refused_key_fail_with_the_remedy() {
     let case = Case::scripted(|_| json!({ "status": 401, "error": { "message": format!("{KEY} is wrong") } }));
     assert!(!format!("{:?}", case.run("run MODEL --json Go").exits(1).says("Check OPENAI_API_KEY")).contains(KEY));
@@ -170,7 +177,8 @@ fn chat_switches_skills_and_is_kept() {
         .pipe("one\n/skill pote\n/skill poet\ntwo \\\nlines\n", "chat MODEL")
         .exits(0)
         .says("mean 'poet'");
-    case.pipe("three\n", "chat MODEL --continue").exits(0);
+    case.run("run MODEL unrelated").exits(0);
+    case.pipe("three\n", "chat --continue").exits(0);
     let last = case.asked().pop().unwrap();
     assert_eq!((last.texts("user"), last.role.as_str()), (vec!["one", "two \nlines", "three"], "poet"));
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::spawn::{Child, Spawn};
 use super::{GENERAL, combined};
-use crate::effects::{Call, CallResult};
+use crate::effects::{Call, CallResult, Entrance, Purpose};
 use crate::run::Frame;
 use crate::tool::schema_of;
 use crate::{CallStatus, Tool};
@@ -54,6 +54,10 @@ pub(super) async fn run(frame: &Arc<Frame>, call: &Call, tool: &Tool, args: Args
     } else {
         GENERAL
     });
+    // A wrong name should cost no work.
+    for name in [worker, reviewer].into_iter().filter(|name| frame.tree.skill(name).is_none()) {
+        Entrance { call, tool, purpose: Purpose::Spawn(name, None) }.resolve(frame)?;
+    }
     let members: Vec<_> = [worker, reviewer].into_iter().filter_map(|name| frame.tree.skill(name)).collect();
     frame.tree.effects.keep_skills(frame, &members).await;
     let size = frame.tree.skill(worker).and_then(|entry| entry.skill.swarm?.default).unwrap_or(DEFAULT_WORKERS);

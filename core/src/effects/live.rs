@@ -97,11 +97,17 @@ impl Effects for Live {
     fn admit<'a>(&'a self, frame: &'a Frame, entrance: Entrance<'a>) -> BoxFuture<'a, Result<Admission, CallResult>> {
         Box::pin(async move {
             let Entrance { call, tool, purpose } = entrance;
-            let access = match purpose {
-                Purpose::Use => Access::Call,
-                Purpose::Load(skill) | Purpose::Spawn(skill, _) => Access::Skill(skill.into()),
+            let needs = match purpose {
+                Purpose::Use => vec![Need::required(Access::Call)],
+                Purpose::Load(skill) | Purpose::Spawn(skill, _) => {
+                    // A denied skill must not come in as another's prerequisite.
+                    let parts = frame.tree.with_prerequisites(skill).unwrap_or_default();
+                    let others = parts.iter().map(|part| &part.skill.name).filter(|name| *name != skill);
+                    let others = others.map(|name| Need::incidental(Access::Skill(name.clone())));
+                    std::iter::once(Need::required(Access::Skill(skill.into()))).chain(others).collect()
+                }
             };
-            frame.permit(call, tool, &[Need::required(access)], None).await?;
+            frame.permit(call, tool, &needs, None).await?;
             entrance.resolve(frame)
         })
     }

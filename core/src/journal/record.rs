@@ -48,6 +48,7 @@ pub(super) enum Entry {
     Resumed {
         answer: Option<Answer>,
         limits: Limits,
+        note: Value,
     },
     Skills {
         skills: Vec<Arc<Skill>>,
@@ -90,8 +91,6 @@ pub struct RunStart<'a> {
     pub caller: Option<&'a str>,
     /// The run whose conversation it continues, and which must be kept as long as it is.
     pub after: Option<&'a str>,
-    /// The application's own data.
-    pub note: &'a Value,
 }
 
 impl Record {
@@ -112,8 +111,8 @@ impl Record {
     /// Set on a run's first record.
     pub fn start(&self) -> Option<RunStart<'_>> {
         let Entry::Begun { brief, .. } = &self.entry else { return None };
-        let Brief { prompt, skills, caller, after, note, .. } = &**brief;
-        Some(RunStart { prompt, skills, caller: caller.as_deref(), after: after.as_deref(), note })
+        let Brief { prompt, skills, caller, after, .. } = &**brief;
+        Some(RunStart { prompt, skills, caller: caller.as_deref(), after: after.as_deref() })
     }
 
     /// The limits in force from here on, on the records that begin or resume a run.
@@ -123,6 +122,16 @@ impl Record {
             Entry::Resumed { limits, .. } => Some(*limits),
             _ => None,
         }
+    }
+
+    /// The application's own data, on the records that begin or resume a run with some.
+    pub fn note(&self) -> Option<&Value> {
+        match &self.entry {
+            Entry::Begun { brief, .. } => Some(&brief.note),
+            Entry::Resumed { note, .. } => Some(note),
+            _ => None,
+        }
+        .filter(|note| !note.is_null())
     }
 
     /// Set on the record that ends a run, until a resume goes on after it.

@@ -41,8 +41,9 @@ impl Recorder {
         log: Box<dyn RunLog>,
         answer: Option<Answer>,
         limits: Limits,
+        note: serde_json::Value,
     ) -> Result<(), JournalError> {
-        self.attach(log, Entry::Resumed { answer, limits }).await
+        self.attach(log, Entry::Resumed { answer, limits, note }).await
     }
 
     async fn attach(&self, log: Box<dyn RunLog>, entry: Entry) -> Result<(), JournalError> {

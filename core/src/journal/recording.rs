@@ -44,7 +44,7 @@ impl Recording {
                 }
                 Entry::Begun { brief, skills, .. } => (recording.brief, recording.skills) = (*brief, unshared(skills)),
                 Entry::Skills { skills } => recording.skills.extend(unshared(skills)),
-                Entry::Resumed { answer, limits } => {
+                Entry::Resumed { answer, limits, .. } => {
                     recording.brief.limits = Some(limits);
                     tentative.clear();
                     recording.pending = recording.pending.take().filter(|_| answer.is_none());

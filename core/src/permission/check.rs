@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 
 use super::command::Match;
 use super::need::{Weight, unpermitted};
-use super::{Access, Decision, Grant, Layer, Need, Objection, Policy, Rule, Verdict};
+use super::{Access, Decision, Grant, Layer, Need, Objection, Place, Policy, Rule, Verdict};
 use crate::{Tool, lock};
 
 /// All that decides the calls of one frame.
@@ -25,6 +25,17 @@ impl Guard {
         let mut objections = self.against_grant(tool.name(), needs, declared);
         objections.extend(needs.iter().flat_map(|need| self.restrictions(tool.name(), need)));
         objections.extend(self.defaults(tool, needs));
+        // No rule for a path can permit a redirection that leaves the workspace.
+        for need in needs.iter().filter(|need| need.weight == Weight::Redirection && self.is_outside(need)) {
+            let subject = need.rule(tool.name(), self.anchor());
+            for remedy in objections
+                .iter_mut()
+                .filter(|objection| objection.subject == subject)
+                .flat_map(|objection| &mut objection.remedy)
+            {
+                *remedy = format!("{} {remedy}", need.place().map(add_dir).unwrap_or_default());
+            }
+        }
         objections.into()
     }
 
@@ -90,6 +101,18 @@ impl Guard {
             }
         }
         let Some(place) = need.place() else { return found };
+        // An allow-list of paths to read holds for the tools that search, too.
+        let searched = !place.is_dir && matches!(tool, "grep" | "glob" | "ls");
+        for (layer, policy) in
+            self.policies.iter().filter(|(_, policy)| searched && policy.default == Some(Decision::Deny))
+        {
+            let mut listed = policy.allow.iter().filter(|rule| rule.names("read")).peekable();
+            if listed.peek().is_some() && !listed.any(|rule| rule.permits("read", need, self.anchor())) {
+                let reason =
+                    |_: &str| format!("no rule allows reading {}, and the default is deny", place.real.display());
+                found.push(self.objection(*layer, Decision::Deny, tool, need, reason));
+            }
+        }
         if let Some(name) = place.protected.as_ref().filter(|name| !self.opens(tool, need, name)) {
             let reason = |_: &str| format!("{name} is a protected path");
             found.push(self.objection(Layer::Workspace, Decision::Ask, tool, need, reason).lifted_by("--allow", ""));
@@ -115,8 +138,7 @@ impl Guard {
         let outside = needs.iter().filter(|need| need.weight != Weight::Redirection).filter_map(|need| {
             let place = need.place().filter(|_| self.is_outside(need))?;
             let reason = |_: &str| format!("{} is outside the workspace", place.real.display());
-            let folder = if place.is_dir { &place.real } else { place.real.parent().unwrap_or(&place.real) };
-            let remedy = Some(format!("--add-dir {}", quoted(&folder.to_string_lossy())));
+            let remedy = Some(add_dir(place));
             Some(Objection { remedy, ..self.objection(Layer::Workspace, Decision::Deny, tool, need, reason) })
         });
         ungranted.chain(outside).collect()
@@ -190,6 +212,11 @@ impl Objection {
     fn lifted_by(self, option: &str, prefix: &str) -> Self {
         Self { remedy: Some(format!("{option} {}", quoted(&format!("{prefix}{}", self.subject)))), ..self }
     }
+}
+
+fn add_dir(place: &Place) -> String {
+    let folder = if place.is_dir { &place.real } else { place.real.parent().unwrap_or(&place.real) };
+    format!("--add-dir {}", quoted(&folder.to_string_lossy()))
 }
 
 fn quoted(text: &str) -> String {

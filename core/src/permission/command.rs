@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::fmt;
 
 use super::rule::Wildcard;
@@ -12,6 +13,23 @@ pub struct Command {
     pub words: Vec<Word>,
     /// The positions of the words that may name a program: after the assignments, and after a wrapper such as `env`.
     pub programs: Vec<usize>,
+    /// The home folder, so that a rule can spell it `~`.
+    pub home: Option<String>,
+}
+
+impl Command {
+    /// The command as it is, and with `~` for the home folder if it names that.
+    fn spellings(&self) -> impl Iterator<Item = Cow<'_, [Word]>> {
+        let short = |word: &Word| {
+            let rest =
+                word.text.strip_prefix(self.home.as_ref()?).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            Some(Word { text: format!("~{rest}"), ..*word })
+        };
+        let names_home = self.words.iter().any(|word| short(word).is_some());
+        let with_tilde =
+            names_home.then(|| self.words.iter().map(|word| short(word).unwrap_or(word.clone())).collect());
+        std::iter::once(Cow::Borrowed(&self.words[..])).chain(with_tilde)
+    }
 }
 
 /// A word of a [`Command`].
@@ -66,23 +84,28 @@ impl CommandPattern {
         // Scripts are often named `test:unit`, so `npm run test:*` also means what it says.
         let colon = pattern.ends_with(":*") && words.len() > 1;
         forms.extend(colon.then(|| Wildcard::new(&format!("{stem}:*"))));
-        let mut words: Vec<_> = words.iter().map(String::as_str).collect();
+        let mut words = words;
         if let Some(program) = words.first_mut() {
-            *program = file_name(program);
+            // `scripts/*` is about that folder, and not about every program.
+            let in_folder = program.contains('/') && file_name(program).contains('*');
+            *program =
+                if in_folder { format!("*{}", program.trim_start_matches("./")) } else { file_name(program).into() };
         }
-        let words = words.into_iter().enumerate().filter(|(at, word)| *at == 0 || *word != "*");
-        Ok(Self { forms, words: words.map(|(_, word)| Wildcard::new(word)).collect() })
+        let words = words.into_iter().enumerate().filter(|(at, word)| *at == 0 || word != "*");
+        Ok(Self { forms, words: words.map(|(_, word)| Wildcard::new(&word)).collect() })
     }
 
     /// The reading for grants and `allow`: the command as written.
     pub(super) fn matches(&self, command: &Command) -> bool {
-        self.matches_words(command.words.iter().map(|word| word.text.as_str()))
+        command.spellings().any(|words| self.matches_words(words.iter().map(|word| word.text.as_str())))
     }
 
     /// The reading for `deny` and `ask`: past assignments, folders and wrappers, with other words between.
     pub(super) fn may_match(&self, command: &Command) -> Match {
-        let from = |&start: &usize| self.may_match_from(command.words.get(start..).unwrap_or_default());
-        command.programs.iter().map(from).fold(self.matches(command).into(), Match::max)
+        let surest = |words: Cow<'_, [Word]>| {
+            command.programs.iter().map(|&start| self.may_match_from(words.get(start..).unwrap_or_default())).max()
+        };
+        command.spellings().filter_map(surest).fold(self.matches(command).into(), Match::max)
     }
 
     fn matches_words<'a>(&self, words: impl Iterator<Item = &'a str>) -> bool {
@@ -95,12 +118,15 @@ impl CommandPattern {
             return Match::No;
         };
         let name = file_name(&program.text);
-        if !wanted.matches(name) {
+        if !wanted.matches(name) && !wanted.matches(&program.text) {
             return if program.literal { Match::No } else { Match::Maybe };
         }
         let texts = arguments.iter().map(|word| word.text.as_str());
         let mut remaining = texts.clone();
-        if rest.iter().all(|wanted| remaining.any(|word| wanted.matches(word)))
+        let is = |wanted: &Wildcard, word: &str| {
+            wanted.matches(word) || word.split_once(':').is_some_and(|(stem, _)| wanted.matches(stem))
+        };
+        if rest.iter().all(|wanted| remaining.any(|word| is(wanted, word)))
             || self.matches_words(std::iter::once(name).chain(texts))
         {
             Match::Yes

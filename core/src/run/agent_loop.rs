@@ -34,6 +34,8 @@ pub(super) struct Conversation {
     pub system: Cached<String>,
     pub task: Cached<Message>,
     pub messages: Vec<Cached<Message>>,
+    /// What stands for the messages that compaction has removed.
+    pub summary: String,
     pub asks: u32,
     pub steps: u32,
     /// About how many tokens the next request holds, once a reply has told.
@@ -46,11 +48,12 @@ impl Frame {
         let (depth, model) = (self.depth, self.setting.model.name());
         self.emit(|| EventKind::FrameStarted { depth, model: model.into(), task: prompt.clone() });
         let system = Box::pin(self.system_prompt(&prompt)).await;
+        self.recall_loaded(&history);
         let mut ids = CallIds::after(&history);
         let prompt = if prompt.trim().is_empty() { NO_TASK.into() } else { prompt };
         let task = Cached::new(Message { images, ..Message::user(prompt) });
         let messages = history.into_iter().map(Cached::new).chain([task.clone()]).collect();
-        let mut talk = Conversation { system, task, messages, asks: 0, steps: 0, size: 0 };
+        let mut talk = Conversation { system, task, messages, summary: String::new(), asks: 0, steps: 0, size: 0 };
         let (mut content, mut output, mut repairs) = (String::new(), None, 0);
 
         let ending = loop {

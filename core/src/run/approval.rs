@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Ending, EventKind, Frame};
 use crate::effects::{Call, CallResult};
-use crate::permission::{Decision, Need, Objection, Verdict, refusal};
+use crate::permission::{Access, Decision, Need, Objection, Verdict, refusal};
 use crate::{Tool, lock};
 
 pub(crate) type Approver = Arc<dyn Fn(ApprovalRequest) -> BoxFuture<'static, Approval> + Send + Sync>;
@@ -84,7 +84,7 @@ impl Frame {
     ) -> Result<Vec<Objection>, CallResult> {
         let verdict = self.guard.check(tool, needs, call.declared);
         let approval = match verdict.decision {
-            Decision::Ask => Box::pin(self.ask(call, &verdict, preview)).await?,
+            Decision::Ask => Box::pin(self.ask(call, needs, &verdict, preview)).await?,
             Decision::Allow | Decision::Deny => None,
         };
         let (address, name) = (&call.address, tool.name());
@@ -103,11 +103,20 @@ impl Frame {
         Err(CallResult::denied(format!("{}{why}.", refusal(name, &verdict.objections))))
     }
 
-    async fn ask(&self, call: &Call, verdict: &Verdict, preview: Preview<'_>) -> Result<Option<Approval>, CallResult> {
+    async fn ask(
+        &self,
+        call: &Call,
+        needs: &[Need],
+        verdict: &Verdict,
+        preview: Preview<'_>,
+    ) -> Result<Option<Approval>, CallResult> {
         let (tree, subjects) = (&self.tree, subjects(&verdict.objections));
         let mut for_run = tree.approvals.lock().await;
-        // A line that cannot be read has the bare tool as its subject, and approving one must not approve them all.
-        let keys = || verdict.objections.iter().map(|objection| objection.reason.clone());
+        // Approving a line that cannot be read approves that very line, and no other.
+        let line = needs.iter().any(|need| matches!(need.access(), Access::Opaque(_))).then_some(&call.arguments);
+        let keys = || {
+            verdict.objections.iter().map(|Objection { subject, reason, .. }| format!("{subject} {reason} {line:?}"))
+        };
         if keys().all(|key| for_run.contains(&key)) {
             return Ok(Some(Approval::ForRun));
         }

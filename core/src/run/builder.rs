@@ -23,6 +23,7 @@ pub(crate) struct Shared {
     pub catalog: Mutex<Arc<Catalog>>,
     pub hooks: HashMap<String, Hook>,
     pub policy: Arc<Policy>,
+    pub also_ask: Option<Arc<Policy>>,
     pub roles: HashMap<String, Arc<Policy>>,
     pub direct: Option<Vec<Rule>>,
     pub grants: HashMap<String, Vec<Rule>>,
@@ -60,6 +61,7 @@ impl RuntimeBuilder {
             catalog: Mutex::default(),
             hooks: HashMap::new(),
             policy: Arc::default(),
+            also_ask: None,
             roles: HashMap::new(),
             direct: None,
             grants: HashMap::new(),
@@ -139,6 +141,12 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Adds `ask` rules that only ever narrow: unlike the policy's own, they do not turn a default of `deny` into asking.
+    pub fn also_ask(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
+        Arc::make_mut(self.shared.also_ask.get_or_insert_default()).ask.extend(rules);
+        self
+    }
+
     /// Names a policy that is checked as well for callers who have this role.
     pub fn role(mut self, name: impl Into<String>, policy: Policy) -> Self {
         self.shared.roles.insert(name.into(), Arc::new(policy));
@@ -198,8 +206,9 @@ impl RuntimeBuilder {
             faults.push(format!("two tools are named '{}': rename or remove one", tool.name()).into());
         }
         let (mut policy, mut roles) = (shared.policy.clone(), shared.roles.clone());
+        let mut also_ask = shared.also_ask.clone();
         let (mut direct, mut grants) = (shared.direct.clone(), shared.grants.clone());
-        let policies = roles.values_mut().chain([&mut policy]).map(Arc::make_mut);
+        let policies = roles.values_mut().chain([&mut policy]).chain(&mut also_ask).map(Arc::make_mut);
         let lists = policies.flat_map(|policy| [&mut policy.allow, &mut policy.ask, &mut policy.deny]);
         for rule in lists.chain(&mut direct).chain(grants.values_mut()).flatten() {
             match shared.unaliased(rule.clone()) {
@@ -208,6 +217,7 @@ impl RuntimeBuilder {
             }
         }
         (shared.policy, shared.roles, shared.direct, shared.grants) = (policy, roles, direct, grants);
+        shared.also_ask = also_ask;
         shared.tools = Arc::new(Toolbox::new(tools));
         shared.catalog = Mutex::new(Arc::new(catalog));
         Faults::unless_empty(faults).map(|()| Runtime(Arc::new(shared)))

@@ -10,6 +10,8 @@ use crate::{Scope, Skill, SkillDefinition, lock, prompt};
 impl Frame {
     /// Rewrites a new skill so that it holds no more than this frame, whoever calls it later.
     pub fn confine(&self, mut definition: SkillDefinition) -> Result<SkillDefinition, Faults> {
+        // A file is read back with these line ends, which could turn text into a command.
+        definition.system_prompt = definition.system_prompt.replace("\r\n", "\n").replace('\r', "\n");
         let mut faults: Vec<_> = Faults::of_definition(&definition.clone().into()).map(|fault| fault.message).collect();
         if self.tree.skill(&definition.name).is_some() {
             faults.push(format!("a skill named '{}' exists: choose another name", definition.name));

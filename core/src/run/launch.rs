@@ -95,7 +95,7 @@ impl Run {
         let root = self.root(Box::new(recorder.clone()), Some(skills))?;
         *lock(&root.tree.answers) = answers;
         if let Some(log) = log {
-            recorder.resume(log, answer, root.tree.limits).await?;
+            recorder.resume(log, answer, root.tree.limits, self.brief.note.clone()).await?;
         }
         Ok(root)
     }
@@ -109,6 +109,7 @@ impl Run {
         let given = std::mem::replace(&mut self.brief, stored);
         self.brief.policies.extend(given.policies);
         self.brief.limits = given.limits.or(self.brief.limits);
+        self.brief.note = given.note;
         self.brief.waits = given.waits.or(self.brief.waits);
         if self.brief.history.is_empty() {
             self.brief.history = given.history;
@@ -146,6 +147,7 @@ impl Run {
         let Runtime(shared) = &self.runtime;
         (self.brief.caller, self.brief.role) = (self.caller.id.clone(), self.caller.role.clone());
         let mut policies = vec![(Layer::Policy, shared.policy.clone())];
+        policies.extend(shared.also_ask.clone().map(|policy| (Layer::Policy, policy)));
         if let Some(role) = self.caller.role().filter(|_| self.origin != Origin::Replay) {
             let hint = || did_you_mean(role, shared.roles.keys().map(String::as_str));
             let policy = shared.roles.get(role).ok_or_else(|| format!("no role is named '{role}'.{}", hint()))?;

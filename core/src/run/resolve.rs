@@ -56,7 +56,14 @@ impl Tree {
     /// A skill's declared and disallowed rules. An allowed rule that cannot be read grants nothing.
     pub fn rules_of<'a>(&self, entry: &'a Entry) -> &'a (Vec<Rule>, Vec<Rule>) {
         entry.rules.get_or_init(|| {
-            let read = |text: &String| self.shared.unaliased(text.parse().ok()?).ok();
+            let folders =
+                [("${CLAUDE_SKILL_DIR}", &entry.skill.folder), ("${CLAUDE_PLUGIN_ROOT}", &entry.skill.plugin_root)];
+            let known = folders.iter().filter_map(|(name, folder)| {
+                Some((name, folder.as_ref()?.to_str().filter(|path| !path.contains('*'))?))
+            });
+            let filled =
+                |text: &String| known.clone().fold(text.clone(), |text, (name, folder)| text.replace(name, folder));
+            let read = |text: &String| self.shared.unaliased(filled(text).parse().ok()?).ok();
             let declared = entry.skill.tools.iter().chain(&entry.skill.allowed_tools).flatten();
             (declared.filter_map(read).collect(), entry.skill.disallowed_tools.iter().filter_map(read).collect())
         })

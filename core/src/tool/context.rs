@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Tool, ToolError};
@@ -25,11 +25,19 @@ impl ToolContext {
 
     /// Whether the call may also touch something that it came across, such as a file that a search found.
     pub fn may_touch(&self, access: Access) -> bool {
+        fn path(objection: &Objection) -> Option<&Path> {
+            Some(Path::new(objection.subject.split_once('(')?.1.strip_suffix(')')?))
+        }
         let waived = |objection: &Objection| {
             let for_whole_tool = objection.rule.as_ref().is_some_and(|rule| !rule.contains('('));
+            // A protected path is opened along with the protected folder above it, or the files below it.
+            let on_one_branch = |(a, b): (&Path, &Path)| a.starts_with(b) || b.starts_with(a);
             let same = |approved: &Objection| match objection.rule {
                 Some(_) => for_whole_tool || approved.rule == objection.rule,
-                None => approved.subject == objection.subject || approved.reason == objection.reason,
+                None => {
+                    approved.reason == objection.reason
+                        && path(approved).zip(path(objection)).is_some_and(on_one_branch)
+                }
             };
             objection.decision == Decision::Ask && self.approved.iter().any(same)
         };

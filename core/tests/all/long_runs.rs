@@ -66,8 +66,27 @@ async fn compaction_keeps_the_task_and_skills_and_whole_exchanges() {
                 messages.iter().flat_map(|m| &m.calls).count(),
                 messages.iter().filter(|m| m.role == Role::Tool).count(),
             );
-            assert_eq!(asked, answered);
+            assert!(asked == answered && asked > 0, "the last results are kept for the model to read");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_skill_loaded_in_an_earlier_turn_survives_and_a_blank_summary_is_not_taken() {
+    for (summary, ending) in [("so far", Ending::Done), (" ", Limit::Context.into())] {
+        let model = ScriptedModel::from_async(move |request| {
+            std::future::ready(match (request.tools.len(), request.messages.len(), request.messages[0].content.len()) {
+                (0, ..) => Ok(Reply::say(summary)),
+                (_, 1, 3) => Ok(Reply::call("load_skill", json!({ "name": "pdf" }))),
+                (_, 1, _) => Ok(Reply::say(&request.messages[0].content)),
+                (_, 3, _) if request.results().len() == 1 => Ok(Reply::say("long ".repeat(99))),
+                _ => Err(ModelError::overflow("too long")),
+            })
+        });
+        let runtime = Runtime::builder(model).skill(skill("pdf")).build().unwrap();
+        let first = runtime.run("One").await.unwrap();
+        let second = runtime.run("Two").history(first.messages).finish().await.unwrap();
+        assert_eq!((second.content.contains("ROLE:pdf"), &second.ending), (ending == Ending::Done, &ending));
     }
 }
 

@@ -228,3 +228,15 @@ async fn approvals_from_any_depth_come_one_at_a_time_and_are_events() {
     assert_eq!((asked.all().join(" "), ran.all().len()), (wanted, 4));
     assert_eq!(events.all().iter().filter(|event| matches!(event.kind, EventKind::Decided { .. })).count(), 8);
 }
+
+#[tokio::test]
+async fn a_denied_skill_does_not_come_in_as_a_prerequisite() {
+    let builder = Runtime::builder(script([]).0).skills([skill("front").requires(["banned"]), skill("banned")]);
+    let runtime = builder.policy(Policy::default().deny("Skill(banned)").unwrap()).build().unwrap();
+    for tool in ["Skill", "load_skill"] {
+        assert_eq!(
+            statuses(&runtime.call(tool, json!({ "skill_name": "front", "name": "front" })).finish().await.unwrap()),
+            [Denied]
+        );
+    }
+}

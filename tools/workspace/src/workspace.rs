@@ -6,6 +6,7 @@ use cap_std::fs::Dir;
 use rolecast_core::permission::{Access, Anchors, Place};
 use rolecast_core::{Tool, ToolError};
 
+use crate::protected::SETTINGS;
 use crate::{files, shell};
 
 /// How many dangling links one path may lead through.
@@ -32,14 +33,11 @@ impl Workspace {
     pub fn new(root: impl AsRef<Path>) -> io::Result<Self> {
         let root = open_root(root.as_ref())?;
         let home = std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home));
+        // Where one of these is a link, the place that it leads to is as much in need of protection.
+        let settings = SETTINGS.iter().chain(&[".git/hooks", ".git/config"]).map(|name| root.0.join(name));
+        let guarded = settings.filter_map(|path| real_path(&path, 0).ok().filter(|real| *real != path)).collect();
         let anchors = Arc::new(Anchors { workspace: root.0.clone(), added: Vec::new(), home });
-        Ok(Self {
-            anchors,
-            roots: vec![root],
-            guarded: Vec::new(),
-            secret: Vec::new(),
-            shell: shell::Settings::default(),
-        })
+        Ok(Self { anchors, roots: vec![root], guarded, secret: Vec::new(), shell: shell::Settings::default() })
     }
 
     /// The folder's real path.

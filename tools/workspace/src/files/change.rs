@@ -8,7 +8,7 @@ use rolecast_core::{Action, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::text;
+use super::{diff, text};
 use crate::blocking::{Stop, blocking};
 use crate::{Workspace, lock};
 
@@ -75,7 +75,7 @@ pub(crate) fn edit(workspace: Arc<Workspace>) -> Tool {
 pub(crate) fn patch(workspace: Arc<Workspace>) -> Tool {
     let prepare = move |PatchArgs { file_path, diff }| {
         action(&workspace, &file_path, true, move |old| {
-            Ok((text::patched(old.unwrap_or_default(), &diff)?, "patched".into()))
+            Ok((diff::patched(old.unwrap_or_default(), &diff)?, "patched".into()))
         })
     };
     Tool::guarded("patch", "Applies a diff to a file: all of it, or none.", prepare).ordered()

@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::sync::Arc;
 
 use rolecast_core::permission::{Access, Need, Place};
@@ -53,8 +54,11 @@ pub(crate) fn glob(workspace: Arc<Workspace>) -> Tool {
         // An absolute pattern names the folder to look in, which may be a skill's own.
         let stem = pattern.split(['*', '?', '[', '{']).next().and_then(|stem| stem.rsplit_once('/'));
         let (path, pattern) = match stem.filter(|_| pattern.starts_with(['/', '~']) || pattern.starts_with("../")) {
-            Some((folder, _)) => (format!("{folder}/"), format!(".{}", &pattern[folder.len()..])),
-            None => (path.unwrap_or_default(), pattern),
+            Some((folder, _)) => (
+                Path::new(&path.filter(|_| !folder.starts_with('~')).unwrap_or_default()).join(format!("{folder}/")),
+                format!(".{}", &pattern[folder.len()..]),
+            ),
+            None => (path.unwrap_or_default().into(), pattern),
         };
         let (start, only, workspace) = (workspace.locate(path)?, walk::glob(&pattern)?, workspace.clone());
         let needs = vec![Need::required(workspace.reading(&start))];

@@ -1,4 +1,5 @@
 pub(crate) mod change;
+mod diff;
 pub(crate) mod grep;
 pub(crate) mod list;
 mod page;

@@ -61,7 +61,9 @@ impl Page {
                 if line == 0 { writeln!(text, "{path}{content}") } else { writeln!(text, "{path}:{line}:{content}") };
             next += 1;
         }
-        if text.is_empty() {
+        if text.is_empty() && self.total > 0 {
+            let _ = writeln!(text, "[There are only {}: use a lower offset.]", self.total);
+        } else if text.is_empty() {
             let _ = writeln!(text, "[{nothing}]");
         } else if next < self.total {
             let _ =

@@ -14,6 +14,9 @@ use crate::{Workspace, lock};
 
 /// A glob over paths below a folder. One without a slash matches a name at any depth.
 pub(super) fn glob(pattern: &str) -> Result<GlobMatcher, ToolError> {
+    if pattern.starts_with('!') {
+        return Err("a glob cannot start with '!': name the files that you want".into());
+    }
     let anchored = pattern.contains('/');
     let pattern = if anchored { pattern.trim_start_matches("./").to_owned() } else { format!("**/{pattern}") };
     Ok(GlobBuilder::new(&pattern).literal_separator(true).build()?.compile_matcher())

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use ignore::{WalkBuilder, WalkState};
 use rolecast_core::ToolContext;
-use rolecast_core::permission::Place;
+use rolecast_core::permission::{Access, Place};
 use rolecast_sandbox::Sandbox;
 
 use crate::blocking::Stop;
@@ -44,15 +44,21 @@ pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolCon
     };
     let closed =
         standing.iter().filter(needs_cover).chain(&missing).filter(is_inside).filter(|place| !may_write(place));
-    let secret = standing.iter().filter(|place| !may_read(place) && workspace.secret_name(place).is_some());
+    // The scan looks into neither of these: secrets outside the workspace, and git's own folder.
+    let in_git =
+        named.iter().filter(|place| place.real.starts_with(workspace.root().join(".git")) && place.real.exists());
+    let closed_in_git = in_git.clone().filter(|place| !context.may_touch(Access::Write((*place).clone())));
+    let hidden_in_git = in_git.filter(|place| !may_read(place));
+    let secret =
+        standing.iter().chain(&named).filter(|place| !may_read(place) && workspace.secret_name(place).is_some());
     let opened_git =
         standing.iter().filter(|place| place.real.starts_with(workspace.root().join(".git")) && place.real.exists());
     let opened_secrets = named.iter().filter(|place| workspace.secret_name(place).is_some()).filter(may_read);
     sandbox
         .writable(workspace.anchors.added.iter().cloned().chain(opened_git.filter(may_write).map(path)))
         .readable(context.skill_folders().into_iter().chain(opened_secrets.map(path)))
-        .read_only(read_only.into_iter().chain(closed.map(path)))
-        .unreadable(unreadable.into_iter().chain(secret.map(path)))
+        .read_only(read_only.into_iter().chain(closed.chain(closed_in_git).map(path)))
+        .unreadable(unreadable.into_iter().chain(secret.chain(hidden_in_git).map(path)))
 }
 
 /// The folder or file that a path pattern starts with, before any wildcard.
@@ -77,7 +83,7 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
             let own = place.real.parent() == Some(workspace.root());
             let risky = ["hooks", "config"].map(|name| place.real.join(name)).into_iter().filter(|_| is_dir && !own);
             lock(&found).read_only.extend(risky);
-            let plain = rolecast_core::permission::Access::Read(place.clone());
+            let plain = Access::Read(place.clone());
             if !context.may_touch(plain) {
                 lock(&found).unreadable.push(place.real);
             }

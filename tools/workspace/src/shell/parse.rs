@@ -172,7 +172,7 @@ impl Reader<'_> {
         for line in &inner.lines {
             if line.literal { self.line(&line.text) } else { self.opaque(&line.text) }
         }
-        let command = Command { words, programs: inner.programs };
+        let command = Command { words, programs: inner.programs, home: self.home().map(Into::into) };
         if inner.takes_more_words {
             let mut longer = command.clone();
             longer.words.push(Word { text: "…".into(), literal: false });

@@ -32,8 +32,10 @@ pub(super) fn look_inside(words: &[Word], start: usize) -> Inside {
     for (at, word) in words.iter().enumerate().skip(start) {
         let after_option = at > start && words[at - 1].text.starts_with('-');
         expecting |= in_find && matches!(words[at - 1].text.as_str(), "-exec" | "-execdir" | "-ok" | "-okdir");
-        let is_setting =
-            at > start && (word.text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.text.contains('='));
+        let is_setting = at > start
+            && (word.text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+                || word.text.trim_end_matches(['s', 'm', 'h', 'd']).parse::<f64>().is_ok()
+                || word.text.contains('='));
         if !(expecting || anywhere) || is_setting {
             continue;
         }

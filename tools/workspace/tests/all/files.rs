@@ -233,3 +233,59 @@ async fn the_policy_means_the_same_for_a_delegate_rooted_further_down() {
     let result = runtime.call("delegate_coder", json!({ "task": "go" })).delegate(coder).await.unwrap();
     assert_eq!(result.tool_calls.iter().map(|call| call.status).collect::<Vec<_>>(), [Fine, Denied, Fine, Denied]);
 }
+
+#[tokio::test]
+async fn a_loose_diff_is_applied_as_meant_or_refused() {
+    let cases = [
+        ("a\nb", "@@ -2,0 +3 @@\n+c", Some("a\nb\nc")),
+        ("a\nb", "```diff\n@@\n a\n-b\n+c\n```\n", Some("a\nc")),
+        ("a\nb\n", "@@ -1 +1 @@\n-a\n+A\n\\ No newline at end of file", Some("A\nb\n")),
+        ("a\n", "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+a", None),
+        ("a\n", "--- a/f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a", None),
+        ("f\nx\ng\nx\n", "@@ g\n-x\n+y", None),
+        ("a\n```\nb\n", "@@\n-a\n+A\n```\n-b\n+B", None),
+    ];
+    for (old, diff, wanted) in cases {
+        let folder = Folder::with(&[("f", old)]);
+        let (status, _) = folder.call("patch", json!({ "file_path": "f", "diff": diff })).await;
+        assert_eq!((status == Fine, folder.get("f")), (wanted.is_some(), wanted.unwrap_or(old).into()), "{diff}");
+    }
+    let folder = Folder::with(&[("f", "a\r\nb\r\nx\r\na\nb\n")]);
+    folder
+        .text("edit", json!({ "file_path": "f", "old_string": "a\nb", "new_string": "1\n2", "replace_all": true }))
+        .await;
+    assert_eq!(folder.get("f"), "1\r\n2\r\nx\r\n1\n2\n");
+}
+
+#[tokio::test]
+async fn protection_follows_links_and_an_approval_covers_one_path() {
+    let folder = Folder::with(&[("skills/a", ""), (".agents/keep", ""), (".env", ""), ("prod/.env", "")]);
+    folder.link(".agents/skills", "../skills");
+    assert_eq!(folder.call("write", write("skills/new/SKILL.md")).await.0, Denied);
+
+    let replies = [".env", ".env", "prod/.env"].map(|name| Reply::call("read", path(name)));
+    let first = std::sync::atomic::AtomicBool::new(true);
+    let approve = move |_| {
+        std::future::ready(if first.swap(false, std::sync::atomic::Ordering::SeqCst) {
+            Approval::ForRun
+        } else {
+            Approval::No
+        })
+    };
+    let runtime = folder
+        .builder(ScriptedModel::new(replies.into_iter().chain([Reply::say("ok")])))
+        .approver(approve)
+        .build()
+        .unwrap();
+    assert_eq!(
+        runtime.run("Go.").await.unwrap().tool_calls.iter().map(|call| call.status).collect::<Vec<_>>(),
+        [Fine, Fine, Denied]
+    );
+}
+
+#[tokio::test]
+async fn grep_keeps_to_an_allow_list_of_paths() {
+    let mut folder = Folder::with(&[("open/a", "needle"), ("other/b", "needle")]);
+    folder.policy = Policy::default().allow("grep, read(open/**)").unwrap().otherwise(Decision::Deny);
+    assert!(folder.text("grep", json!({ "pattern": "needle" })).await.starts_with("open/a:1:needle\n[Left out: 1 "));
+}

@@ -36,6 +36,14 @@ async fn a_command_can_start_a_repository_but_not_arm_one() {
 }
 
 #[tokio::test]
+async fn a_deny_holds_for_a_secret_elsewhere_and_inside_git() {
+    let folder = Folder::with(&[("../other/.env", "hidden"), (".git/config", "hidden")])
+        .deny("read(../other/.env), read(.git/config), write(.git/**)");
+    let (_, text) = folder.bash("cat ../other/.env .git/config; touch .git/x").await;
+    assert!(!text.contains("hidden") && folder.get(".git/x") == "(missing)", "{text}");
+}
+
+#[tokio::test]
 async fn denying_write_makes_the_workspace_read_only() {
     let folder = Folder::with(&[("a", "old")]).deny("write");
     assert_eq!(

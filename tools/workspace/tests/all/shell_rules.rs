@@ -160,6 +160,18 @@ fn a_deny_looks_past_disguises_and_what_it_cannot_read_asks() {
 }
 
 #[test]
+fn a_rule_may_name_the_home_folder_a_folder_of_programs_or_a_family_of_scripts() {
+    let folder = Folder::with(&[]).deny("bash(ls ~), bash(./scripts/*), bash(npm run deploy:*)");
+    for line in ["ls ~", "scripts/a x", "timeout .5 ./scripts/a", "npm -s run deploy:prod"] {
+        assert_eq!(verdict(&folder, "bash", line), Deny, "{line}");
+    }
+    assert_eq!(
+        (verdict(&folder, "bash", "ls scripts"), verdict(&folder, "bash(~/bin/t *)", "~/bin/t x")),
+        (Allow, Allow)
+    );
+}
+
+#[test]
 fn an_allow_pattern_does_not_approve_a_redirection() {
     let mut folder = Folder::with(&[]);
     folder.policy = Policy::default().allow("bash(sort *)").unwrap();
