@@ -9,6 +9,7 @@ pub mod journal;
 pub mod model;
 pub mod permission;
 mod prompt;
+pub mod remote;
 mod run;
 mod skill;
 mod tool;

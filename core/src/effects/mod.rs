@@ -69,7 +69,7 @@ pub(crate) struct Question<'a> {
     pub aside: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Call {
     /// The frame's path and the call's number, such as `0/2`. A call inside another adds its own, as in `0/2.1`.
     pub address: String,

@@ -7,7 +7,7 @@ mod recording;
 use futures::future::BoxFuture;
 
 pub use record::{FORMAT_VERSION, Record, RunStart, Span};
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{IN_DOUBT, Recorder};
 pub(crate) use recording::Recording;
 
 /// A store of runs, each an ordered list of records.

@@ -11,7 +11,7 @@ use crate::run::{Answer, Brief, Frame, Tree};
 use crate::skill::Entry as SkillEntry;
 use crate::{Ending, EventKind, Limits, RunResult, Skill, lock};
 
-const IN_DOUBT: &str = "The outcome of this call is unknown: the run was interrupted while it was under way, and it \
+pub(crate) const IN_DOUBT: &str = "The outcome of this call is unknown: the run was interrupted while it was under way, and it \
 was not repeated. Check whether it took effect before you call it again.";
 
 /// Takes outcomes from the journal where it has them, and stores those that it lacks. Without a log it is a replay.

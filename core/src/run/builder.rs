@@ -14,13 +14,14 @@ use crate::skill::{Catalog, Entry};
 use crate::{Model, Policy, Rule, Skill, Tool, ToolError};
 
 /// What all runs of a runtime share.
+#[derive(Clone)]
 pub(crate) struct Shared {
     pub model: Arc<dyn Model>,
     pub models: HashMap<String, Arc<dyn Model>>,
     pub tools: Arc<Toolbox>,
     pub aliases: HashMap<String, String>,
     pub servers: Option<Arc<dyn ToolServers>>,
-    pub catalog: Mutex<Arc<Catalog>>,
+    pub catalog: Arc<Mutex<Arc<Catalog>>>,
     pub hooks: HashMap<String, Hook>,
     pub policy: Arc<Policy>,
     pub also_ask: Option<Arc<Policy>>,
@@ -35,6 +36,11 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    pub fn role(&self, name: &str) -> Result<&Arc<Policy>, String> {
+        let hint = || crate::did_you_mean(name, self.roles.keys().map(String::as_str));
+        self.roles.get(name).ok_or_else(|| format!("no role is named '{name}'.{}", hint()))
+    }
+
     /// The rule with an aliased tool name replaced.
     pub fn unaliased(&self, rule: Rule) -> Result<Rule, RuleError> {
         self.aliases.get(rule.tool()).map_or(Ok(rule.clone()), |tool| rule.with_tool(tool))
@@ -58,7 +64,7 @@ impl RuntimeBuilder {
             tools: Arc::default(),
             aliases: HashMap::new(),
             servers: None,
-            catalog: Mutex::default(),
+            catalog: Arc::default(),
             hooks: HashMap::new(),
             policy: Arc::default(),
             also_ask: None,
@@ -130,7 +136,7 @@ impl RuntimeBuilder {
         F: Future<Output = Result<Vec<Tool>, ToolError>> + Send + 'static,
     {
         let skills = skills.into_iter().map(Into::into).collect();
-        let hook = Hook { skills, run: Box::new(move |activation| on_activate(activation).boxed()) };
+        let hook = Hook { skills, run: Arc::new(move |activation| on_activate(activation).boxed()) };
         self.shared.hooks.insert(name.into(), hook);
         self
     }
@@ -219,7 +225,7 @@ impl RuntimeBuilder {
         (shared.policy, shared.roles, shared.direct, shared.grants) = (policy, roles, direct, grants);
         shared.also_ask = also_ask;
         shared.tools = Arc::new(Toolbox::new(tools));
-        shared.catalog = Mutex::new(Arc::new(catalog));
+        shared.catalog = Arc::new(Mutex::new(Arc::new(catalog)));
         Faults::unless_empty(faults).map(|()| Runtime(Arc::new(shared)))
     }
 }

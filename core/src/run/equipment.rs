@@ -14,9 +14,10 @@ use crate::{Skill, Tool, ToolError};
 
 type OnActivate = dyn Fn(Activation) -> BoxFuture<'static, Result<Vec<Tool>, ToolError>> + Send + Sync;
 
+#[derive(Clone)]
 pub(crate) struct Hook {
     pub skills: Vec<Skill>,
-    pub run: Box<OnActivate>,
+    pub run: Arc<OnActivate>,
 }
 
 impl Hook {

@@ -92,7 +92,7 @@ pub(crate) struct Frame {
     pub max_steps: u32,
     /// The instructions that `load_skill` brought, by skill.
     pub loaded: Mutex<IndexMap<String, String>>,
-    pub(super) equipment: OnceCell<Result<Equipment, String>>,
+    pub equipment: OnceCell<Result<Equipment, String>>,
     /// Skills of the kind `tool` that the frame may call.
     tool_skills: OnceLock<Vec<Arc<Entry>>>,
     seat: Mutex<Option<OwnedSemaphorePermit>>,

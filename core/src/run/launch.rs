@@ -14,10 +14,10 @@ use crate::journal::{Journal, Recorder, Recording};
 use crate::model::{Cached, ToolSpec};
 use crate::permission::Layer;
 use crate::skill::Entry;
-use crate::{Message, Runtime, did_you_mean, lock};
+use crate::{Message, Runtime, lock};
 
 /// A resolved run whose root frame is ready.
-pub(super) struct Launched {
+pub(crate) struct Launched {
     root: Arc<Frame>,
     task: Task,
     call: Option<(String, Value)>,
@@ -58,8 +58,7 @@ impl Run {
                 (Origin::Prompt, Some(journal)) => self.begin(&*journal).await?,
                 (_, Some(journal)) => self.recall(&*journal).await?,
             };
-            let Brief { prompt, images, history, call, .. } = self.brief;
-            Ok(Launched { root, task: Task { prompt, images, history }, call })
+            Ok(Launched::new(root, self.brief))
         })
     }
 
@@ -149,9 +148,7 @@ impl Run {
         let mut policies = vec![(Layer::Policy, shared.policy.clone())];
         policies.extend(shared.also_ask.clone().map(|policy| (Layer::Policy, policy)));
         if let Some(role) = self.caller.role().filter(|_| self.origin != Origin::Replay) {
-            let hint = || did_you_mean(role, shared.roles.keys().map(String::as_str));
-            let policy = shared.roles.get(role).ok_or_else(|| format!("no role is named '{role}'.{}", hint()))?;
-            policies.push((Layer::Role, policy.clone()));
+            policies.push((Layer::Role, shared.role(role)?.clone()));
         }
         policies.extend(self.brief.policies.iter().map(|policy| (Layer::Delegate, policy.clone())));
         let tools = shared.tools.with(&self.tools);
@@ -186,11 +183,15 @@ impl Run {
 }
 
 impl Launched {
+    pub fn new(root: Arc<Frame>, Brief { prompt, images, history, call, .. }: Brief) -> Self {
+        Self { root, task: Task { prompt, images, history }, call }
+    }
+
     pub(super) fn observe(&self, observer: Observer) {
         self.root.tree.observe(observer);
     }
 
-    pub(super) async fn drive(self) -> RunResult {
+    pub async fn drive(self) -> RunResult {
         let (Self { root, task, call }, started) = (self, Instant::now());
         let FrameResult { ending, content, output, steps, messages } = match call {
             Some((name, arguments)) => call_alone(&root, name, arguments).await,

@@ -36,7 +36,7 @@ pub(crate) struct Brief {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     Prompt,
     Resume,
     Replay,
@@ -46,15 +46,15 @@ pub(super) enum Origin {
 #[must_use = "a run does nothing until it is awaited"]
 pub struct Run {
     pub(super) runtime: Runtime,
-    pub(super) origin: Origin,
+    pub(crate) origin: Origin,
     pub(super) id: Option<String>,
-    pub(super) brief: Brief,
-    pub(super) given: Vec<Skill>,
-    pub(super) tools: Vec<Tool>,
-    pub(super) caller: Caller,
+    pub(crate) brief: Brief,
+    pub(crate) given: Vec<Skill>,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) caller: Caller,
     pub(super) observers: Vec<Observer>,
-    pub(super) cancel: Option<CancellationToken>,
-    pub(super) answer: Option<Approval>,
+    pub(crate) cancel: Option<CancellationToken>,
+    pub(crate) answer: Option<Approval>,
     /// Set for a replay that only rebuilds messages, and is given those before it.
     pub(super) unobserved: bool,
 }

@@ -43,7 +43,7 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub(super) fn new(run: &Run, effects: Box<dyn Effects>) -> Self {
+    pub fn new(run: &Run, effects: Box<dyn Effects>) -> Self {
         let shared = run.runtime.0.clone();
         let observers = shared.observers.iter().chain(&run.observers).filter(|_| !run.unobserved).cloned().collect();
         let catalog = lock(&shared.catalog).clone();
@@ -132,6 +132,14 @@ impl Tree {
 
     pub fn count_call(&self, address: String, call: CallRecord) {
         lock(&self.tally).1.push((address, call));
+    }
+
+    /// The tally of a run that goes on.
+    pub fn tally_so_far(&self) -> (Usage, Vec<CallRecord>) {
+        let kept = lock(&self.tally).clone();
+        let so_far = self.tally();
+        *lock(&self.tally) = kept;
+        so_far
     }
 
     /// The usage and the calls, in an order that does not depend on timing.

@@ -46,7 +46,7 @@ impl ToolContext {
 
     /// Checks one more access, such as the host of a redirect, and asks if the policy says so.
     pub async fn require(&self, access: Access) -> Result<(), ToolError> {
-        self.frame.permit(&self.call, &self.tool, &[Need::required(access)], None).await.map_err(Box::new)?;
+        self.frame.permit(&self.call, &self.tool, &[Need::required(access)], None).await?;
         Ok(())
     }
 

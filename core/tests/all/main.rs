@@ -7,4 +7,5 @@ mod kit;
 mod long_runs;
 mod permissions;
 mod properties;
+mod remote;
 mod teams;
