@@ -1,0 +1,197 @@
+//! Starts a run or attaches to one, and follows it until it ends or waits.
+
+use std::fmt::Display;
+use std::time::{Duration, SystemTime};
+
+use rolecast_core::remote::{Order, Request, Ruling, Submission};
+use rolecast_core::{Approval, Ending, Faults, Run, RunResult};
+use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
+use temporalio_client::grpc::WorkflowService;
+use temporalio_client::tonic::IntoRequest;
+use temporalio_client::{
+    Client, WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowHandle, WorkflowIdReusePolicy,
+    WorkflowStartOptions,
+};
+use temporalio_common::protos::temporal::api::enums::v1::{TaskQueueType, WorkflowTaskFailedCause as Cause};
+use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
+use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
+use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::workflow::RunWorkflow;
+use crate::{Error, Temporal};
+
+/// How often a client looks whether its run waits or is stuck. The end of a run reaches it at once.
+const LOOK: Duration = Duration::from_secs(1);
+/// How long a new run may lie untouched before the client asks whether any worker polls.
+const PICK_UP: Duration = Duration::from_secs(3);
+/// How long a client waits for a worker to tell how a run stands, or to cancel it.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A worker must replay a run's whole history in this time. A run also waits this long for a worker that died over it.
+const WORKFLOW_TASK_TIMEOUT: Duration = Duration::from_secs(60);
+
+impl Temporal {
+    /// Like [`Run::finish`], on the workers. It takes a new run, or one from `Runtime::resume` with or without an answer.
+    ///
+    /// The token of [`Run::cancel_on`] cancels the run. Dropping this future does not: the run goes on without a client.
+    pub async fn finish(&self, run: Run) -> Result<RunResult, Error> {
+        let Submission { run_id, request, cancel, .. } = run.submit()?;
+        let run = Attached { temporal: self, handle: self.client.get_workflow_handle(&run_id), id: run_id };
+        let new = matches!(request, Request::Start(_));
+        match request {
+            Request::Start(order) => run.start(order).await?,
+            Request::Resume(answer) => run.resume(answer).await?,
+        }
+        tokio::select! {
+            biased;
+            () = cancel.cancelled() => run.cancel().await,
+            paused = run.watch(new) => paused,
+            ended = run.result() => ended,
+        }
+    }
+}
+
+struct Attached<'a> {
+    temporal: &'a Temporal,
+    id: String,
+    handle: WorkflowHandle<Client, RunWorkflow>,
+}
+
+impl Attached<'_> {
+    async fn start(&self, order: Order) -> Result<(), Error> {
+        let (Temporal { client, options, .. }, id) = (self.temporal, &self.id);
+        let options = WorkflowStartOptions::new(&options.task_queue, id)
+            .id_reuse_policy(WorkflowIdReusePolicy::AllowDuplicateFailedOnly)
+            .task_timeout(WORKFLOW_TASK_TIMEOUT)
+            .build();
+        match client.start_workflow(RunWorkflow::run, order, options).await {
+            Ok(_) => Ok(()),
+            Err(WorkflowStartError::AlreadyStarted { .. }) => {
+                Err(Faults::from(format!("run {id} exists: resume it, or choose another id")).into())
+            }
+            Err(error) => Err(Error::Unavailable(format!("run {id} could not be started: {error}"))),
+        }
+    }
+
+    async fn resume(&self, answer: Option<Approval>) -> Result<(), Error> {
+        let running = self.describe().await?.status() == WorkflowExecutionStatus::Running;
+        let waiting = if running { self.waiting().await? } else { None };
+        let Some(approval) = answer else { return Ok(()) };
+        if let Some(Ending::Waiting { approval: request }) = waiting.map(|result| result.ending) {
+            let ruling = Ruling::new(&request, approval);
+            if self.by_a_worker(self.handle.execute_update(RunWorkflow::answer, ruling, Default::default())).await? {
+                return Ok(());
+            }
+        }
+        Err(Faults::from(format!("run {} is not waiting for approval: resume it plainly", self.id)).into())
+    }
+
+    async fn cancel(&self) -> Result<RunResult, Error> {
+        match self.handle.cancel(Default::default()).await {
+            Ok(()) | Err(WorkflowInteractionError::NotFound(_)) => {}
+            Err(error) => return Err(self.lost(error)),
+        }
+        timeout(PATIENCE, self.result()).await.unwrap_or_else(|_| {
+            Err(Error::Unavailable(format!("run {} is cancelled, and ends once a worker takes it up", self.id)))
+        })
+    }
+
+    async fn result(&self) -> Result<RunResult, Error> {
+        Ok(self.handle.get_result(Default::default()).await.map_err(|error| self.lost(error))?.result()?)
+    }
+
+    /// Gives the result of a run that waits for approval, or the error of one that cannot move.
+    async fn watch(&self, new: bool) -> Result<RunResult, Error> {
+        let began = Instant::now();
+        loop {
+            sleep(LOOK).await;
+            let described = self.describe().await?;
+            let (raw, running) = (described.raw(), described.status() == WorkflowExecutionStatus::Running);
+            // A history begins with the start and the first task.
+            let untouched = new && described.history_length() <= 2 && began.elapsed() > PICK_UP;
+            match &raw.pending_workflow_task {
+                Some(task) if task.attempt > 1 => self.check_not_failing().await?,
+                Some(_) if untouched && !self.polled_since(described.start_time()).await? => {
+                    // Or it would start whenever a worker does, with nobody expecting it.
+                    self.handle.terminate(Default::default()).await.map_err(|error| self.lost(error))?;
+                    return Err(self.no_worker());
+                }
+                None if running && raw.pending_activities.is_empty() => {
+                    if let Ok(Some(result)) = self.waiting().await {
+                        return Ok(result);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn waiting(&self) -> Result<Option<RunResult>, Error> {
+        let report = self.by_a_worker(self.handle.query(RunWorkflow::waiting, (), Default::default())).await?;
+        Ok(report.map(|report| report.result()).transpose()?)
+    }
+
+    async fn by_a_worker<T>(&self, reply: impl Future<Output = Result<T, impl Display>>) -> Result<T, Error> {
+        timeout(PATIENCE, reply).await.map_err(|_| self.no_worker())?.map_err(|error| self.lost(error))
+    }
+
+    async fn describe(&self) -> Result<WorkflowExecutionDescription, Error> {
+        self.handle.describe(Default::default()).await.map_err(|error| match error {
+            WorkflowInteractionError::NotFound(_) => {
+                let (id, namespace) = (&self.id, &self.temporal.options.namespace);
+                Faults::from(format!("there is no run {id} in the namespace '{namespace}': check both names")).into()
+            }
+            error => self.lost(error),
+        })
+    }
+
+    /// The server lists a worker for minutes after its death, so only a later poll counts.
+    async fn polled_since(&self, since: Option<SystemTime>) -> Result<bool, Error> {
+        let Temporal { client, options, .. } = self.temporal;
+        let request = DescribeTaskQueueRequest {
+            namespace: options.namespace.clone(),
+            task_queue: Some(TaskQueue { name: options.task_queue.clone(), ..Default::default() }),
+            task_queue_type: TaskQueueType::Workflow.into(),
+            ..Default::default()
+        };
+        let queue = client.clone().describe_task_queue(request.into_request()).await.map_err(|e| self.lost(e))?;
+        let polls = queue.into_inner().pollers.into_iter().filter_map(|poller| poller.last_access_time);
+        Ok(polls.map(|time| SystemTime::try_from(time).ok()).any(|time| time > since))
+    }
+
+    /// Temporal retries a workflow task for ever, and the history holds the first failure of a series.
+    async fn check_not_failing(&self) -> Result<(), Error> {
+        let events = self.handle.fetch_history(Default::default()).into_events().await.map_err(|e| self.lost(e))?;
+        let latest = events.into_iter().rev().find_map(|event| match event.attributes? {
+            // Other causes pass, such as a job that finished just as the run ended.
+            Attributes::WorkflowTaskFailedEventAttributes(failed) => {
+                let lasting =
+                    matches!(failed.cause(), Cause::WorkflowWorkerUnhandledFailure | Cause::NonDeterministicError);
+                Some(failed.failure.filter(|_| lasting))
+            }
+            Attributes::WorkflowTaskCompletedEventAttributes(_) => Some(None),
+            _ => None,
+        });
+        latest.flatten().map_or(Ok(()), |failure| {
+            let (id, cause) = (&self.id, failure.message);
+            Err(Error::Unavailable(format!(
+                "a worker cannot go on with run {id}, which is kept until one can: {cause}"
+            )))
+        })
+    }
+
+    fn no_worker(&self) -> Error {
+        let crate::Options { address, namespace, task_queue, .. } = &self.temporal.options;
+        Error::Unavailable(format!(
+            "no worker polls the task queue '{task_queue}' in the namespace '{namespace}': \
+             start one with `rolecast worker --temporal {address}`, and try again"
+        ))
+    }
+
+    fn lost(&self, cause: impl Display) -> Error {
+        Error::Unavailable(format!(
+            "cannot follow run {}: {cause}. If it is still open, resume attaches to it.",
+            self.id
+        ))
+    }
+}

@@ -1,0 +1,125 @@
+//! The workflow: it gives the driver's jobs to activities, and keeps the time.
+
+use std::future::{pending, poll_fn};
+use std::pin::{Pin, pin};
+use std::task::Poll;
+use std::time::Duration;
+
+use futures::FutureExt;
+use rolecast_core::remote::{Driver, Job, Order, Outcome, Progress, Report, Ruling};
+use rolecast_core::{Approval, ApprovalRequest, Ending, Limit};
+use temporalio_common::RetryPolicy;
+use temporalio_macros::{workflow, workflow_methods};
+use temporalio_sdk::{ActivityOptions, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};
+
+use crate::worker::Effects;
+
+/// A worker that is silent for this long is taken for dead.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Bounds the harm of a job that kills every worker that takes it.
+const MOST_ATTEMPTS: u32 = 5;
+/// Temporal terminates a workflow at 51,200 events, and then there is no result.
+const MOST_EVENTS: u32 = 48_000;
+/// Temporal needs a bound on every activity and timer. Tools and models have their own.
+const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+type Context = WorkflowContext<RunWorkflow>;
+type Activity<'a> = Pin<Box<dyn Future<Output = (u64, Result<Outcome, String>)> + 'a>>;
+
+#[workflow]
+#[derive(Default)]
+pub(crate) struct RunWorkflow {
+    waiting: Option<(Box<ApprovalRequest>, Report)>,
+    answer: Option<Approval>,
+}
+
+#[workflow_methods]
+impl RunWorkflow {
+    #[run(name = "rolecast-run")]
+    pub async fn run(ctx: &mut WorkflowContext<Self>, order: Order) -> WorkflowResult<Report> {
+        let (mut driver, mut spent) = (Driver::new(order), Duration::ZERO);
+        loop {
+            match work(ctx, &mut driver, &mut spent).await {
+                (None, report) => return Ok(report),
+                (Some(request), report) => ctx.state_mut(|state| state.waiting = Some((request, report))),
+            }
+            let _cancelled = ctx.wait_condition(|state| state.answer.is_some()).await;
+            match ctx.state_mut(std::mem::take).answer {
+                Some(approval) => driver.answer(approval),
+                None => driver.stop(Ending::Cancelled),
+            }
+        }
+    }
+
+    #[query]
+    pub fn waiting(&self, _: &WorkflowContextView) -> Option<Report> {
+        self.waiting.as_ref().map(|(_, report)| report.clone())
+    }
+
+    /// Whether the ruling was on the request that the run waits for.
+    #[update]
+    pub fn answer(&mut self, _: &mut SyncWorkflowContext<Self>, ruling: Ruling) -> bool {
+        let Some(approval) = self.waiting.as_ref().and_then(|(request, _)| ruling.on(request)) else { return false };
+        (self.waiting, self.answer) = (None, Some(approval));
+        true
+    }
+}
+
+/// Goes on until the run ends or waits. Activities that are still out when it ends learn so at their next heartbeat.
+async fn work(ctx: &Context, driver: &mut Driver, spent: &mut Duration) -> (Option<Box<ApprovalRequest>>, Report) {
+    let (began, before) = (ctx.workflow_time(), *spent);
+    let timer = driver.timeout().map(|timeout| ctx.timer(timeout.clamp(Duration::from_millis(1), FOREVER)));
+    let mut expired = pin!(async {
+        match timer {
+            Some(timer) => drop(timer.await),
+            None => pending().await,
+        }
+    });
+    let (mut cancelled, mut activities) = (pin!(ctx.cancelled()), Vec::<Activity<'_>>::new());
+    loop {
+        let elapsed = ctx.workflow_time().zip(began).and_then(|(now, began)| now.duration_since(began).ok());
+        *spent = before + elapsed.unwrap_or_default();
+        if ctx.history_length() > MOST_EVENTS {
+            driver.stop(Ending::Failed { error: "the run has filled its Temporal history: split the task".into() });
+        }
+        match driver.advance(*spent) {
+            Progress::Working(jobs) => activities.extend(jobs.into_iter().map(|job| start(ctx, job))),
+            Progress::Waiting(request, report) => return (Some(request), report),
+            Progress::Ended(report) => return (None, report),
+        }
+        // A replay must see what is ready in the same order, so the order of these polls is fixed.
+        let next = poll_fn(|cx| {
+            if cancelled.poll_unpin(cx).is_ready() {
+                return Poll::Ready(Err(Ending::Cancelled));
+            } else if expired.poll_unpin(cx).is_ready() {
+                return Poll::Ready(Err(Limit::Timeout.into()));
+            }
+            let mut polls = activities.iter_mut().map(|activity| activity.poll_unpin(cx)).enumerate();
+            let ready = polls.find(|(_, poll)| poll.is_ready());
+            ready.map_or(Poll::Pending, |(at, poll)| poll.map(|settled| Ok((at, settled))))
+        });
+        match next.await {
+            Ok((at, (ticket, outcome))) => {
+                drop(activities.remove(at));
+                driver.settle(ticket, outcome);
+            }
+            Err(ending) => driver.stop(ending),
+        }
+    }
+}
+
+fn start(ctx: &Context, (ticket, job): (u64, Job)) -> Activity<'_> {
+    let retries = RetryPolicy::builder().maximum_attempts(MOST_ATTEMPTS).build();
+    let options = ActivityOptions::with_start_to_close_timeout(FOREVER)
+        .heartbeat_timeout(HEARTBEAT_TIMEOUT)
+        .retry_policy(retries)
+        .build();
+    Box::pin(ctx.execute_activity(Effects::perform, job, options).map(move |outcome| {
+        let lost = outcome.map_err(|error| {
+            let cause = error.failure().and_then(|failure| failure.cause.as_ref());
+            let cause = cause.map_or_else(|| error.to_string(), |cause| cause.message.clone());
+            format!("no worker finished a step in {MOST_ATTEMPTS} attempts: {cause}")
+        });
+        (ticket, lost)
+    }))
+}
