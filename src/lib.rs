@@ -22,6 +22,8 @@ pub use rolecast_providers::{self as providers, Provider};
 pub use rolecast_skills::{self as skills, builtin};
 #[cfg(feature = "sqlite")]
 pub use rolecast_sqlite::{RunSummary, SqliteJournal};
+#[cfg(feature = "temporal")]
+pub use rolecast_temporal as temporal;
 #[cfg(feature = "tools")]
 pub use rolecast_tools::{self as tools, Workspace, workspace_tools};
 #[cfg(feature = "view")]

@@ -103,17 +103,28 @@ impl Output {
                 _ = redraw.tick(), if is_drawn => live.draw(),
             }
         };
+        self.print(&result, json, streamed);
+        let code = report(&result, resumable, "");
+        Ok((result, code))
+    }
+
+    /// Prints the outcome of a run that worked elsewhere, and that `resume` finds with these flags.
+    #[cfg(feature = "temporal")]
+    pub fn conclude(self, result: &RunResult, json: bool, flags: &str) -> u8 {
+        self.print(result, json || self.events, false);
+        report(result, false, flags)
+    }
+
+    fn print(self, result: &RunResult, json: bool, streamed: bool) {
         if json {
-            terminal::print_json(&result);
+            terminal::print_json(result);
         } else if !self.events && !streamed && !matches!(result.ending, Ending::Failed { .. }) {
             terminal::print(&result.output.as_ref().map_or(result.content.clone(), ToString::to_string));
         }
-        let code = report(&result, resumable);
-        Ok((result, code))
     }
 }
 
-fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool) -> u8 {
+fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool, flags: &str) -> u8 {
     let (code, remedy) = match ending {
         Ending::Done => return DONE,
         Ending::Limit { limit: Limit::Output | Limit::Context } => (LIMIT, String::new()),
@@ -125,7 +136,7 @@ fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool) -> u8 {
         }
         Ending::Waiting { approval } => {
             terminal::note(&console::strip_ansi_codes(&terminal::describe(approval)));
-            (WAITING, format!("Go on with `rolecast resume {run_id} --approve` or `--refuse`."))
+            (WAITING, format!("Go on with `rolecast resume {run_id}{flags} --approve` or `--refuse`."))
         }
         Ending::Cancelled => (CANCELLED, format!("Go on with `rolecast resume {run_id}`.")),
         _ => (FAILED, format!("If the cause can be mended, `rolecast resume {run_id}` then goes on.")),

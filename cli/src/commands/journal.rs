@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use clap::Args;
 use rolecast::journal::{Journal, Record};
-use rolecast::{Approval, Caller, Limits, Runtime, ScriptedModel, SqliteJournal};
+use rolecast::{Approval, Caller, Limits, Run, Runtime, ScriptedModel, SqliteJournal};
 use serde::Deserialize;
 
 use super::DONE;
@@ -117,6 +117,12 @@ pub struct Resume {
 
 impl Resume {
     pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<u8> {
+        let answer = (self.approve || self.refuse).then_some(if self.approve { Approval::Once } else { Approval::No });
+        if flags.temporal.is_some() {
+            let app = App::new(workspace, flags, json)?;
+            let run = answer.into_iter().fold(app.runtime()?.resume(self.id).caller(app.caller()?), Run::answer);
+            return super::temporal::finish(&app, run, self.output).await;
+        }
         let journal = open_journal()?;
         let id = journal.find(&self.id)?;
         let start = start_of(&journal, &id).await?;
@@ -126,10 +132,7 @@ impl Resume {
         let runtime = app.live_runtime(models.clone(), Some(journal))?;
         let mut run = runtime.resume(id).caller(app.caller()?).limits(limits);
         run = app.recallable(run, &models, start.is_chat);
-        if self.approve || self.refuse {
-            run = run.answer(if self.approve { Approval::Once } else { Approval::No });
-        }
-        Ok(self.output.drive(run, json, true).await?.1)
+        Ok(self.output.drive(answer.into_iter().fold(run, Run::answer), json, true).await?.1)
     }
 }
 

@@ -7,6 +7,8 @@ mod chat;
 mod drive;
 mod journal;
 mod run;
+#[cfg_attr(not(feature = "temporal"), path = "no_temporal.rs")]
+mod temporal;
 mod test;
 mod trust;
 
@@ -56,6 +58,8 @@ pub enum Command {
     View(journal::View),
     /// Serve the skills to an MCP client, over standard input and output
     Mcp,
+    /// Take jobs from the Temporal server that --temporal names
+    Worker,
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -92,6 +96,7 @@ impl Command {
                 rolecast::mcp::serve_stdio(app.unattended_runtime()?, app.caller()?).await?;
                 Ok(DONE)
             }
+            Self::Worker => temporal::worker(&app()?).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Cli::command(), "rolecast", &mut script);

@@ -50,7 +50,10 @@ impl Run {
             "give a prompt, as in: rolecast run \"What is in this folder?\""
         );
 
-        let (models, journal) = (Models::new(app).checked()?, app.journal()?);
+        // On Temporal, the models and the record of the run are the workers'.
+        let is_remote = app.settings.temporal.is_some();
+        let (models, journal) =
+            if is_remote { (Models::new(app), None) } else { (Models::new(app).checked()?, app.journal()?) };
         let runtime = app.live_runtime(models.clone(), journal.clone())?;
         if let Some(role) = &self.auto_skill {
             let mut candidates = runtime.run("").caller(app.caller()?).callable_skills()?;
@@ -80,6 +83,9 @@ impl Run {
         }
         if let Some(path) = &self.output_schema {
             run = run.output_schema(read_json(path).with_context(|| path.display().to_string())?);
+        }
+        if is_remote {
+            return super::temporal::finish(app, run, self.output).await;
         }
         Ok(self.output.drive(run, app.json, journal.is_some()).await?.1)
     }

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 const MODEL: &str = "Model";
 const SKILLS: &str = "Skills";
 const PERMISSIONS: &str = "Permissions";
+const TEMPORAL: &str = "Temporal";
 const LIMITS: &str = "Limits";
 
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
@@ -106,6 +107,19 @@ pub struct Settings {
     /// Time of the run: seconds, or as in 90s, 10m, 2h
     #[arg(long, global = true, value_name = "TIME", value_parser = time, help_heading = LIMITS)]
     pub timeout: Option<Time>,
+
+    /// Run on the workers of this Temporal server
+    #[arg(long, global = true, value_name = "ADDRESS", help_heading = TEMPORAL)]
+    pub temporal: Option<String>,
+    /// The folder that clients and workers share [default: $ROLECAST_HOME/temporal]
+    #[arg(long, global = true, value_name = "DIR", hide_short_help = true, help_heading = TEMPORAL)]
+    pub temporal_folder: Option<PathBuf>,
+    /// [default: default]
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true, help_heading = TEMPORAL)]
+    pub temporal_namespace: Option<String>,
+    /// [default: rolecast]
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true, help_heading = TEMPORAL)]
+    pub temporal_queue: Option<String>,
 
     /// Keep no record of the run, which then cannot be resumed
     #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
@@ -221,6 +235,7 @@ impl Settings {
             .chain(&mut self.mcp_config)
             .chain(&mut self.add_dir)
             .chain(of_hooks)
+            .chain(&mut self.temporal_folder)
             .for_each(anchor);
         for skill in self.skill.iter_mut().filter(|skill| !rolecast::SkillDefinition::is_valid_name(skill)) {
             let mut path = PathBuf::from(&skill);

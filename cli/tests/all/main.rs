@@ -10,3 +10,5 @@ mod evals;
 mod examples;
 mod kit;
 mod run;
+#[cfg(feature = "temporal")]
+mod temporal;

@@ -70,6 +70,7 @@ impl Run {
         }
         let shared = &tree.shared;
         brief.policies.push(shared.policy.clone());
+        brief.policies.extend(shared.also_ask.clone());
         if let Some(role) = caller.role() {
             brief.policies.push(shared.role(role)?.clone());
         }
