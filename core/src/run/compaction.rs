@@ -36,7 +36,7 @@ impl Frame {
         }
         let _ = write!(opening.content, "{SUMMARY}{}", talk.summary);
         let compacted: Vec<_> = std::iter::once(opening).chain(kept).map(Cached::new).collect();
-        if bytes(&compacted) >= size {
+        if earlier.len() < 2 && bytes(&compacted) >= size {
             return Err(Limit::Context.into());
         }
         (talk.messages, talk.size) = (compacted, 0);
