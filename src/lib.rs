@@ -16,6 +16,8 @@ pub use rolecast_local as local;
 pub use rolecast_mcp as mcp;
 #[cfg(feature = "otel")]
 pub use rolecast_otel as otel;
+#[cfg(feature = "packages")]
+pub use rolecast_packages as packages;
 #[cfg(feature = "providers")]
 pub use rolecast_providers::{self as providers, Provider};
 #[cfg(feature = "skills")]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rolecast::mcp::McpServers;
+use rolecast::packages::{Installer, install_skill};
 use rolecast::skills::{builtin, create_skill};
 use rolecast::web::{SearchEngine, web_fetch, web_search};
 use rolecast::{
@@ -48,6 +49,7 @@ pub fn open_journal() -> Result<SqliteJournal> {
 impl App {
     pub fn new(workspace: Option<PathBuf>, given: Settings, json: bool) -> Result<Self> {
         let (workspace, home) = (self::workspace(workspace)?, home()?);
+        Installer::recover(&workspace)?;
         Ok(Self { settings: given.clone().with_files(&workspace, &home)?, given, workspace, home, json })
     }
 
@@ -155,7 +157,8 @@ impl App {
         let writing = workspace.writing_tools().into_iter().map(Tool::needs_confirmation).collect();
         let (root, home) = (self.workspace.clone(), self.home.clone());
         let create = create_skill(move |caller, scope| Some(created_skills(&root, &home, caller.id(), scope)));
-        let others = vec![web_fetch(), web_search(engine), embedded::search(&self.home, false).tool(), create];
+        let install = install_skill(self.installers(None)?);
+        let others = vec![web_fetch(), web_search(engine), embedded::search(&self.home, false).tool(), create, install];
         Ok([workspace.reading_tools(), writing, workspace.shell_tools(), others].concat())
     }
 

@@ -117,6 +117,9 @@ pub struct Search {
     /// Match by words alone, with no model and no download
     #[arg(long)]
     lexical: bool,
+    /// Look in the configured registries
+    #[arg(long)]
+    remote: bool,
     /// How many skills to give
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: usize,
@@ -128,7 +131,8 @@ impl Search {
         ensure!(self.batch || !text.trim().is_empty(), "give a query, as in: rolecast search review a diff");
         let queries = if self.batch { text.lines().collect() } else { vec![text.as_str()] };
         let search = if self.lexical { rolecast::skills::Search::default() } else { embedded::search(&app.home, true) };
-        for hits in search.rank(&app.runtime()?.skills(&app.caller()?), &queries, self.limit) {
+        let skills = if self.remote { app.remote_skills()? } else { app.runtime()?.skills(&app.caller()?) };
+        for hits in search.rank(&skills, &queries, self.limit) {
             if app.json || self.batch {
                 let ranked: Vec<_> =
                     hits.iter().map(|hit| json!({ "name": hit.skill.name, "score": hit.score })).collect();

@@ -6,6 +6,7 @@ mod catalog;
 mod chat;
 mod drive;
 mod journal;
+mod packages;
 mod run;
 #[cfg_attr(not(feature = "temporal"), path = "no_temporal.rs")]
 mod temporal;
@@ -46,6 +47,8 @@ pub enum Command {
     Audit(audit::Audit),
     /// Run the evals of skills
     Test(test::Test),
+    #[command(flatten)]
+    Packages(packages::Command),
     /// Accept the workspace's rolecast.toml as it now stands
     Trust(trust::Trust),
     /// List or prune the journal's runs
@@ -86,6 +89,7 @@ impl Command {
             Self::Check(command) => command.execute(&app()?),
             Self::Audit(command) => command.execute(&app()?),
             Self::Test(command) => command.execute(&app()?).await,
+            Self::Packages(command) => command.execute(&app()?),
             Self::Trust(command) => command.execute(workspace),
             Self::Runs(command) => command.execute(json),
             Self::Resume(command) => command.execute(workspace, flags.with_environment()?, json).await,

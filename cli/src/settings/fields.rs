@@ -144,6 +144,10 @@ pub struct Settings {
     pub mcp_servers: Map<String, Value>,
     #[arg(skip)]
     pub hooks: BTreeMap<String, Hook>,
+    #[arg(skip)]
+    pub registries: BTreeMap<String, String>,
+    #[arg(skip)]
+    pub publishers: BTreeMap<String, rolecast::packages::Signer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
@@ -237,6 +241,11 @@ impl Settings {
             .chain(of_hooks)
             .chain(&mut self.temporal_folder)
             .for_each(anchor);
+        for location in self.registries.values_mut().filter(|location| !location.contains(':')) {
+            let mut path = PathBuf::from(&location);
+            anchor(&mut path);
+            *location = path.to_string_lossy().into_owned();
+        }
         for skill in self.skill.iter_mut().filter(|skill| !rolecast::SkillDefinition::is_valid_name(skill)) {
             let mut path = PathBuf::from(&skill);
             anchor(&mut path);

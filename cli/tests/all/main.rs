@@ -9,6 +9,7 @@ mod embedded;
 mod evals;
 mod examples;
 mod kit;
+mod packages;
 mod run;
 #[cfg(feature = "temporal")]
 mod temporal;

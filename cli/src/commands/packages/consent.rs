@@ -1,0 +1,79 @@
+//! Shows what a plan would bring, and asks.
+
+use anyhow::{Result, ensure};
+use console::Term;
+use rolecast::Skill;
+use rolecast::audit::Reach;
+use rolecast::packages::Plan;
+
+use super::warn_of_left_out;
+use crate::app::App;
+use crate::commands::audit::tree;
+use crate::models::Models;
+use crate::terminal;
+
+/// At full brightness, unlike a note: this is what the user decides on.
+fn say(text: &str) {
+    let _ = Term::stderr().write_line(&terminal::inert(text));
+}
+
+pub fn show(app: &App, plan: &Plan) -> Result<()> {
+    let mut skills = app.discover()?.skills;
+    skills.retain(|skill| plan.changes().binary_search_by(|change| change.name.cmp(&skill.name)).is_err());
+    skills.extend(plan.changes().iter().filter_map(|change| Some(change.package.as_ref()?.skill().clone())));
+    // A skill that may call any other would list the whole catalog, so only declared delegates are followed.
+    skills.iter_mut().for_each(|skill| skill.definition.model_invocable = false);
+    let runtime = app.finish(app.builder_for(skills, Models::new(app))?)?;
+    for change in plan.changes() {
+        change.package.iter().for_each(warn_of_left_out);
+        say(&change.to_string());
+        if change.grows() {
+            match runtime.run("").caller(app.caller()?).skill(change.name.as_str()).audit() {
+                Ok(reach) => outline(reach).iter().for_each(|line| say(&format!("  {line}"))),
+                Err(faults) => terminal::warning(&format!("{} cannot start here as things are: {faults}", change.name)),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn outline(mut reach: Reach) -> Vec<String> {
+    fn keep_declared(reach: &mut Reach) -> bool {
+        let before = reach.children.len();
+        reach.children.retain(|child| child.via.iter().any(|tool| tool.starts_with("delegate_")));
+        let is_open = reach.children.len() < before || reach.tools.iter().any(|tool| tool.name == "load_skill");
+        reach.children.iter_mut().map(keep_declared).fold(is_open, |any, one| any | one)
+    }
+    let more = keep_declared(&mut reach)
+        .then(|| format!("It can also start other skills, with their tools: see `rolecast audit {}`.", reach.skill));
+    tree(&reach).into_iter().chain(more).collect()
+}
+
+fn answer(question: &str) -> String {
+    let term = Term::stderr();
+    term.write_str(question).and_then(|()| term.read_line()).unwrap_or_default().trim().to_owned()
+}
+
+pub fn ask() -> Result<()> {
+    ensure!(terminal::can_prompt(), "nothing was installed, since there is no terminal to ask at: pass --yes to agree");
+    ensure!(matches!(&*answer("Install? [y/N] ").to_lowercase(), "y" | "yes"), "nothing was installed");
+    Ok(())
+}
+
+/// The names that the user picks of a source's skills.
+pub fn choose(skills: &[&Skill]) -> Result<Vec<String>, String> {
+    for (skill, number) in skills.iter().zip(1..) {
+        say(&format!("{number:3}  {}  {}", skill.name, terminal::one_line(&skill.description, 70)));
+    }
+    let line = if terminal::can_prompt() { answer("Which? Give numbers or names, or 'all': ") } else { String::new() };
+    let words: Vec<_> = line.split([' ', ',']).filter(|word| !word.is_empty()).collect();
+    let name_of = |word: &str| {
+        let numbered = word.parse::<usize>().ok().and_then(|number| skills.get(number.checked_sub(1)?));
+        numbered.map_or(word, |skill| &skill.name).to_owned()
+    };
+    match words[..] {
+        [] => Err(format!("it has {} skills: choose with --only NAME, or pass --all", skills.len())),
+        ["all"] => Ok(skills.iter().map(|skill| skill.name.clone()).collect()),
+        _ => Ok(Vec::from_iter(words.into_iter().map(name_of).collect::<std::collections::BTreeSet<_>>())),
+    }
+}

@@ -1,0 +1,83 @@
+//! `pack` and `publish`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use rolecast::packages::{Package, Registry};
+
+use super::{summary, warn_of_left_out};
+use crate::app::App;
+use crate::terminal;
+
+#[derive(Args)]
+struct Signing {
+    /// Sign with this SSH private key, or with the key in ssh-agent that has this .pub file
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+}
+
+impl Signing {
+    fn pack(&self, path: &Path) -> Result<Package> {
+        let package = Package::pack(path)?;
+        warn_of_left_out(&package);
+        Ok(self.key.iter().try_fold(package, Package::sign)?)
+    }
+}
+
+#[derive(Args)]
+pub struct Pack {
+    /// A skill's folder or file
+    path: PathBuf,
+    /// Where to write the package [default: NAME-VERSION.skill]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+impl Pack {
+    pub fn execute(self, app: &App) -> Result<()> {
+        let package = self.signing.pack(&self.path)?;
+        let output = self.output.unwrap_or_else(|| format!("{}-{}.skill", package.name(), package.version()).into());
+        let shown = output.display();
+        let is_package =
+            || std::fs::read(&output).is_ok_and(|bytes| bytes.is_empty() || Package::from_bytes(&bytes).is_ok());
+        ensure!(!output.is_file() || is_package(), "{shown} exists and is not a package: choose another name with -o");
+        std::fs::write(&output, package.to_bytes()?).with_context(|| shown.to_string())?;
+        if app.json {
+            terminal::print_json(&summary(&package))
+        } else {
+            terminal::print(&shown.to_string())
+        }
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Publish {
+    /// Skills' folders or files, or packages
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The registry's folder, which is made if need be, or its name in [registries]
+    #[arg(long, value_name = "DIR|NAME")]
+    to: String,
+    #[command(flatten)]
+    signing: Signing,
+}
+
+impl Publish {
+    pub fn execute(self, app: &App) -> Result<()> {
+        let registry = Registry::new(app.settings.registries.get(&self.to).unwrap_or(&self.to))?;
+        let packages = self.paths.iter().map(|path| self.signing.pack(path)).collect::<Result<Vec<_>>>()?;
+        registry.publish(&packages)?;
+        if app.json {
+            terminal::print_json(&packages.iter().map(summary).collect::<Vec<_>>());
+        } else {
+            packages
+                .iter()
+                .for_each(|package| terminal::print(&format!("published {} {}", package.name(), package.version())));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rolecast_core::Skill;
+use semver::{Version, VersionReq};
+
+use crate::archive::{self, MANIFEST, SIGNATURE};
+use crate::collection::Collection;
+use crate::error::{At, Result, ensure, error};
+use crate::files::{self, File, Files};
+use crate::manifest::Manifest;
+use crate::signature::{self, Signer};
+use crate::tree::{self, Tree};
+use crate::{json, omit};
+
+/// One skill and its files. Whichever way it was made, its paths, sizes, hashes and signature have been checked.
+#[derive(Clone, Debug)]
+pub struct Package {
+    pub(crate) files: Files,
+    pub(crate) left_out: Vec<String>,
+    skill: Skill,
+    manifest: Manifest,
+    /// The manifest as it was written, which is what a signature covers.
+    manifest_bytes: Vec<u8>,
+    signature: Option<(Vec<u8>, Signer)>,
+    digest: String,
+}
+
+pub fn is_skill_md(name: &str) -> bool {
+    name.eq_ignore_ascii_case("SKILL.md")
+}
+
+impl Package {
+    /// Packs a skill's folder or file, or reads a `.skill`. See [`left_out`](Self::left_out) for what does not go in.
+    pub fn pack(path: impl AsRef<Path>) -> Result<Self> {
+        Collection::at(path.as_ref()).and_then(Collection::only).at(path.as_ref().display())
+    }
+
+    /// Packs files from memory, by their paths in the skill's folder. `name` is for a skill that does not name itself.
+    pub fn from_files<P: Into<String>, B: Into<Vec<u8>>>(
+        name: &str,
+        files: impl IntoIterator<Item = (P, B)>,
+    ) -> Result<Self> {
+        Self::new(name, files.into_iter().map(|(path, bytes)| (path.into(), File::new(bytes.into(), false))).collect())
+    }
+
+    /// Reads and verifies a `.skill`. Whether to trust its [`signer`](Self::signer) is for the caller to decide.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_archive(&archive::read(bytes, "")?)?.ok_or_else(|| error!("it has no manifest: pack it first"))
+    }
+
+    /// None for a plain ZIP.
+    pub(crate) fn from_archive(tree: &Tree) -> Result<Option<Self>> {
+        let mut places = tree.entries.keys().map(|path| tree::split(path));
+        let Some((folder, _)) = places.find(|(folder, name)| *name == MANIFEST && !folder.contains('/')) else {
+            return Ok(None);
+        };
+        let altered = |what: &str| error!("it was altered after packing, since {what}: get it again");
+        if tree.below(folder).count() != tree.entries.len() {
+            return Err(altered("it has files outside the skill's folder"));
+        }
+        let (seal, content): (Vec<_>, Vec<_>) =
+            tree.below(folder).partition(|(path, _)| [MANIFEST, SIGNATURE].contains(path));
+        let mut seal = tree.load(seal.into_iter())?;
+        let manifest_bytes = seal.remove(MANIFEST).map(|file| file.bytes).unwrap_or_default();
+        let stated: Manifest = json::read(&manifest_bytes, "Get the package again.").at(MANIFEST)?;
+        let package = Self { manifest_bytes, ..Self::new(&stated.name, tree.load(content.into_iter())?)? };
+        if let Some(what) = stated.difference(&package.manifest) {
+            return Err(altered(&format!("the manifest does not match {what}")));
+        }
+        match seal.remove(SIGNATURE) {
+            Some(signature) => package.with_signature(signature.bytes).map(Some),
+            None => Ok(Some(package)),
+        }
+    }
+
+    pub(crate) fn new(folder: &str, files: Files) -> Result<Self> {
+        files::check_size(files.len(), files.values().map(|file| file.bytes.len() as u64).sum())?;
+        files::check_paths(&files)?;
+        if let Some(path) = files.keys().find(|path| omit::is_not_content(path)) {
+            return Err(error!("{path} has no place in a package: leave it out"));
+        }
+        // Without a SKILL.md every file of an installed folder is a skill, so a JSON skill comes alone.
+        let lone_json = format!("{folder}.json");
+        let main = files.iter().find(|(path, _)| is_skill_md(path) || (files.len() == 1 && **path == lone_json));
+        let (path, main) = main.ok_or_else(|| error!("it holds no SKILL.md"))?;
+        let skill = rolecast_skills::parse(&main.bytes, tree::join(folder, path)).map_err(|fault| error!("{fault}"))?;
+        let is_unfindable = omit::is_litter(&skill.name) || path.to_lowercase().starts_with("readme");
+        ensure!(!is_unfindable, "a skill named '{}' would not be found once installed: rename it", skill.name);
+        let manifest = Manifest::of(&skill, &main.bytes, &files).at(path)?;
+        let (manifest_bytes, digest) = (json::write(&manifest)?, files::digest(&files));
+        Ok(Self { files, left_out: Vec::new(), skill, manifest, manifest_bytes, signature: None, digest })
+    }
+
+    /// The `.skill`. The same files give the same bytes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let signature = self.signature.iter().map(|(armored, _)| (SIGNATURE, &armored[..], 0o644));
+        let files = self.files.iter().map(|(path, file)| (path.as_str(), &file.bytes[..], file.mode()));
+        archive::write(self.name(), [(MANIFEST, self.manifest(), 0o644)].into_iter().chain(signature).chain(files))
+    }
+
+    /// Signs it through `ssh-keygen`. `key` is a private key's file, or the `.pub` file of a key in `ssh-agent`.
+    pub fn sign(self, key: impl AsRef<Path>) -> Result<Self> {
+        let armored = signature::sign(self.manifest(), key.as_ref())?;
+        self.with_signature(armored)
+    }
+
+    /// Attaches an armored SSH signature of the [`manifest`](Self::manifest), in the namespace `rolecast-package`.
+    pub fn with_signature(self, armored: Vec<u8>) -> Result<Self> {
+        let signer = signature::verify(self.manifest(), &armored)?;
+        Ok(Self { signature: Some((armored, signer)), ..self })
+    }
+
+    /// The key whose signature holds, if it is signed.
+    pub fn signer(&self) -> Option<&Signer> {
+        self.signature.as_ref().map(|(_, signer)| signer)
+    }
+
+    /// The skill, ready to register. It has no folder on disk: its other files are in [`file`](Self::file).
+    pub fn skill(&self) -> &Skill {
+        &self.skill
+    }
+
+    /// The skill's name.
+    pub fn name(&self) -> &str {
+        &self.manifest.name
+    }
+
+    /// The skill's version, or 0.0.0 if it has no semantic one.
+    pub fn version(&self) -> &Version {
+        &self.manifest.version
+    }
+
+    /// The skills that it requires or delegates to, with the versions that it accepts.
+    pub fn dependencies(&self) -> &BTreeMap<String, VersionReq> {
+        &self.manifest.dependencies
+    }
+
+    /// A hash of its files' paths, contents and executable bits.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// The manifest, as JSON.
+    pub fn manifest(&self) -> &[u8] {
+        &self.manifest_bytes
+    }
+
+    /// The paths of its files, sorted.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
+    }
+
+    /// One file's content.
+    pub fn file(&self, path: &str) -> Option<&[u8]> {
+        self.files.get(path).map(|file| &file.bytes[..])
+    }
+
+    /// What packing left out, each with the reason: secrets, repositories and other programs' litter.
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
+    }
+}
