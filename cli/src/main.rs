@@ -4,6 +4,7 @@ mod app;
 mod catalog;
 mod commands;
 mod models;
+mod serve;
 mod settings;
 mod terminal;
 mod traces;

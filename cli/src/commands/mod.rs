@@ -21,6 +21,8 @@ use clap::{CommandFactory, Subcommand};
 use crate::app::App;
 use crate::settings::Settings;
 
+pub use journal::start_of;
+
 pub const DONE: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const NO_RUN: u8 = 2;
@@ -63,6 +65,8 @@ pub enum Command {
     Mcp,
     /// Take jobs from the Temporal server that --temporal names
     Worker,
+    /// Serve the Python, TypeScript and Go clients, over standard input and output
+    Serve(crate::serve::Serve),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -101,6 +105,7 @@ impl Command {
                 Ok(DONE)
             }
             Self::Worker => temporal::worker(&app()?).await,
+            Self::Serve(command) => command.execute(workspace, flags).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Cli::command(), "rolecast", &mut script);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use rolecast::providers::Prices;
 use rolecast::{Decision, Limits};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -16,7 +17,7 @@ const PERMISSIONS: &str = "Permissions";
 const TEMPORAL: &str = "Temporal";
 const LIMITS: &str = "Limits";
 
-#[derive(Args, Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Args, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", default, deny_unknown_fields)]
 #[command(about = None, long_about = None)]
 pub struct Settings {
@@ -106,6 +107,7 @@ pub struct Settings {
     pub max_cost: Option<f64>,
     /// Time of the run: seconds, or as in 90s, 10m, 2h
     #[arg(long, global = true, value_name = "TIME", value_parser = time, help_heading = LIMITS)]
+    #[schemars(with = "Option<f64>")]
     pub timeout: Option<Time>,
 
     /// Run on the workers of this Temporal server
@@ -135,6 +137,7 @@ pub struct Settings {
     #[arg(skip)]
     pub models: BTreeMap<String, Value>,
     #[arg(skip)]
+    #[schemars(with = "BTreeMap<String, BTreeMap<String, f64>>")]
     pub prices: BTreeMap<String, Prices>,
     #[arg(skip)]
     pub roles: BTreeMap<String, Rules>,
@@ -150,7 +153,7 @@ pub struct Settings {
     pub publishers: BTreeMap<String, rolecast::packages::Signer>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnAsk {
     /// Refuse it, even at a terminal
@@ -159,8 +162,9 @@ pub enum OnAsk {
     Wait,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Policy")]
 pub struct Rules {
     pub allow: Vec<String>,
     pub ask: Vec<String>,
@@ -168,8 +172,9 @@ pub struct Rules {
     pub default: Option<Decision>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "ConfigHook")]
 pub struct Hook {
     pub skills: Vec<PathBuf>,
     pub servers: Map<String, Value>,

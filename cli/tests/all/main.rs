@@ -11,5 +11,6 @@ mod examples;
 mod kit;
 mod packages;
 mod run;
+mod serve;
 #[cfg(feature = "temporal")]
 mod temporal;

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ pub(crate) type Approver = Arc<dyn Fn(ApprovalRequest) -> BoxFuture<'static, App
 type Preview<'a> = Option<&'a (dyn Fn() -> String + Send + Sync)>;
 
 /// A call that the policy wants somebody to approve.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ApprovalRequest {
@@ -54,7 +55,7 @@ fn subjects(objections: &[Objection]) -> Vec<String> {
 }
 
 /// The answer to an [`ApprovalRequest`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Approval {
     /// This call may run.

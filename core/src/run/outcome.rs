@@ -1,5 +1,6 @@
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,7 +9,7 @@ use super::{ApprovalRequest, Faults, Limit};
 use crate::{Message, Usage};
 
 /// How a frame or a run ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Ending {
@@ -69,7 +70,7 @@ impl fmt::Display for Ending {
 }
 
 /// What a run did. Its JSON form is what `rolecast run --json` prints.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RunResult {
@@ -109,7 +110,7 @@ impl RunResult {
 }
 
 /// One tool call of a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CallRecord {
     /// The path of the frame that made it: `0` is the root, and `0/2` the child of its second call.
@@ -125,7 +126,7 @@ pub struct CallRecord {
 }
 
 /// How a tool call went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CallStatus {
     /// It ran and succeeded.

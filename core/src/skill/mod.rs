@@ -7,13 +7,14 @@ mod definition;
 use std::ops::Deref;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use catalog::{Catalog, Entry};
 pub use definition::{Example, Kind, SkillDefinition, Swarm, ToolExample};
 
 /// Where a skill is registered. Of two skills with one name, the one in the later scope wins.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     /// Ships with Rolecast.

@@ -1,0 +1,95 @@
+//! One run's events, at the pace of their reader.
+
+use std::collections::{HashSet, VecDeque};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+
+use rolecast::{Event, EventKind, Faults, Run, RunResult};
+use serde_json::Value;
+
+use super::lock;
+use super::messages::EventParams;
+use super::peer::Peer;
+
+/// With this many events unsent, a run stands still even if it is busy.
+const MAX_BACKLOG: usize = 4096;
+
+pub struct Feed {
+    peer: Arc<Peer>,
+    id: Value,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// How many more events the client will take.
+    credit: usize,
+    backlog: VecDeque<Event>,
+    /// The calls under way, and the frames that are starting. Either may be opening a model or an MCP server that
+    /// other runs wait for, so the run does not stop there.
+    busy: HashSet<Arc<str>>,
+    run: Option<Waker>,
+}
+
+impl Feed {
+    pub fn new(peer: Arc<Peer>, id: Value, credit: usize) -> Arc<Self> {
+        Arc::new(Self { peer, id, state: Mutex::new(State { credit, ..State::default() }) })
+    }
+
+    /// Runs to the end, standing still while events wait for credit. The result comes once all are sent.
+    pub async fn drive(self: &Arc<Self>, run: Run) -> Result<RunResult, Faults> {
+        let feed = self.clone();
+        let mut run = pin!(run.observer(move |event| feed.take(event)).finish());
+        let may_work = |state: &State| !state.busy.is_empty() && state.backlog.len() < MAX_BACKLOG;
+        let result = poll_fn(|context| {
+            std::task::ready!(self.caught_up(context, may_work));
+            run.as_mut().poll(context)
+        });
+        let result = result.await;
+        poll_fn(|context| self.caught_up(context, |_| false)).await;
+        result
+    }
+
+    pub fn grant(&self, credit: usize) {
+        let mut state = lock(&self.state);
+        state.credit = state.credit.saturating_add(credit);
+        let sendable = state.credit.min(state.backlog.len());
+        state.credit -= sendable;
+        state.backlog.drain(..sendable).for_each(|event| self.peer.event(EventParams { id: &self.id, event: &event }));
+        state.run.take().into_iter().for_each(Waker::wake);
+    }
+
+    fn caught_up(&self, context: &Context, or_else: impl Fn(&State) -> bool) -> Poll<()> {
+        let mut state = lock(&self.state);
+        if state.backlog.is_empty() || or_else(&state) {
+            return Poll::Ready(());
+        }
+        state.run = Some(context.waker().clone());
+        Poll::Pending
+    }
+
+    fn take(&self, event: &Event) {
+        let State { credit, backlog, busy, .. } = &mut *lock(&self.state);
+        match &event.kind {
+            EventKind::FrameStarted { .. } => {
+                // A call that starts frames only waits for them. Frame 0/2.1 is one of those of call 0/2.
+                busy.retain(|call| !event.frame.strip_prefix(&**call).is_some_and(|rest| rest.starts_with('.')));
+                busy.insert(event.frame.clone());
+            }
+            EventKind::Text { .. } | EventKind::ModelReplied { .. } | EventKind::FrameEnded { .. } => {
+                busy.remove(&event.frame);
+            }
+            EventKind::CallStarted { call, .. } => drop(busy.insert(call.as_str().into())),
+            EventKind::CallEnded { call, .. } => drop(busy.remove(call.as_str())),
+            _ => {}
+        }
+        if *credit == 0 {
+            backlog.push_back(event.clone());
+        } else {
+            *credit -= 1;
+            self.peer.event(EventParams { id: &self.id, event });
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! What crosses the wire. The schema, and from it each client's types, are generated from these.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use rolecast::{Approval, Event, Policy, SkillDefinition};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::settings::{Rules, Settings, Time};
+
+/// Raised when a client that knows only the earlier version would go wrong.
+pub const PROTOCOL: u32 = 1;
+
+/// Opens the connection's one session.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OpenParams {
+    /// The version of the protocol that the client speaks.
+    #[expect(dead_code, reason = "it is read before the rest, whose shape depends on it")]
+    pub protocol: u32,
+    /// The folder that tools work in, and that rolecast.toml and skills are read from.
+    pub workspace: Option<PathBuf>,
+    #[serde(default)]
+    #[schemars(with = "Settings")]
+    pub settings: Map<String, Value>,
+    /// Inline skills. Each replaces a namesake from a folder.
+    #[serde(default)]
+    pub skills: Vec<SkillDefinition>,
+    #[serde(default)]
+    pub tools: Vec<HostTool>,
+    #[serde(default)]
+    pub hooks: Vec<HostHook>,
+    /// Whether the client answers `approve`.
+    #[serde(default)]
+    pub approver: bool,
+}
+
+/// The server's versions.
+#[derive(Serialize, JsonSchema)]
+pub struct OpenResult {
+    pub protocol: u32,
+    pub version: &'static str,
+}
+
+/// A tool that the client runs.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct HostTool {
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema that a call's arguments are checked against.
+    pub parameters: Map<String, Value>,
+    /// Calls ask for approval, unless the policy allows them.
+    #[serde(default)]
+    pub needs_confirmation: bool,
+    /// It changes state, so a call runs alone, in its place among those of its reply.
+    #[serde(default)]
+    pub ordered: bool,
+    /// It is safe to call again when a crash left a call's outcome unknown.
+    #[serde(default)]
+    pub idempotent: bool,
+    /// Seconds for one call. The default is 600.
+    #[schemars(with = "Option<f64>")]
+    pub timeout: Option<Time>,
+}
+
+/// An `onActivate` hook that the client runs.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HostHook {
+    pub name: String,
+    /// Paths of the skills that may use it, besides the inline ones.
+    #[serde(default)]
+    pub skills: Vec<PathBuf>,
+}
+
+/// Who a run is for.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Caller {
+    pub id: String,
+    /// A policy from `roles` that is checked as well. The default is the session's role.
+    pub role: Option<String>,
+    /// Secrets for the config's hooks. They are never stored, and are blanked out of all that tools return.
+    #[serde(default)]
+    pub credentials: BTreeMap<String, String>,
+}
+
+/// How to run a prompt or a call.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RunOptions {
+    /// Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
+    pub skills: Option<Vec<String>>,
+    /// Names of more skills that the root can delegate to.
+    #[serde(default)]
+    pub delegates: Vec<String>,
+    /// Narrows the session's policy for this run.
+    #[schemars(with = "Option<Rules>")]
+    pub policy: Option<Policy>,
+    pub caller: Option<Caller>,
+    /// The JSON Schema that the answer must meet.
+    pub output_schema: Option<Map<String, Value>>,
+    /// Names the run, so that it can be resumed after a crash. The default is a random id.
+    pub run_id: Option<String>,
+    /// The id of the run whose conversation this one continues.
+    pub after: Option<String>,
+}
+
+/// How to resume a run.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResumeOptions {
+    /// For the call that the run is waiting for.
+    pub answer: Option<Approval>,
+    /// The caller that started the run.
+    pub caller: Option<Caller>,
+}
+
+/// Runs a prompt.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunParams {
+    pub prompt: String,
+    #[serde(default)]
+    pub options: RunOptions,
+    /// Asks for events, and says how many may be sent before the first `credit`.
+    pub window: Option<NonZeroU16>,
+}
+
+/// Makes one tool call, under the same check as a model's.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CallParams {
+    pub name: String,
+    #[serde(default)]
+    pub arguments: Map<String, Value>,
+    #[serde(default)]
+    pub options: RunOptions,
+    pub window: Option<NonZeroU16>,
+}
+
+/// Continues a run from the journal.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ResumeParams {
+    pub run_id: String,
+    #[serde(default)]
+    pub options: ResumeOptions,
+    pub window: Option<NonZeroU16>,
+}
+
+/// Finds skills by what they are for.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SearchParams {
+    pub query: String,
+    /// The default is 10.
+    pub limit: Option<usize>,
+}
+
+/// A skill that matches a query.
+#[derive(Serialize, JsonSchema)]
+pub struct Hit {
+    pub name: String,
+    pub description: String,
+    /// Higher is better.
+    pub score: f32,
+}
+
+/// Stops a request that the sender made.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CancelParams {
+    #[schemars(with = "u64")]
+    pub id: Value,
+}
+
+/// Lets a request send more events.
+#[derive(Deserialize, JsonSchema)]
+pub struct CreditParams {
+    #[schemars(with = "u64")]
+    pub id: Value,
+    pub events: u16,
+}
+
+/// An event of the run that request `id` started.
+#[derive(Serialize, JsonSchema)]
+pub struct EventParams<'a> {
+    #[schemars(with = "u64")]
+    pub id: &'a Value,
+    pub event: &'a Event,
+}
+
+/// A call of a host tool that has passed the permission check.
+#[derive(Serialize, JsonSchema)]
+pub struct ToolParams<'a> {
+    /// The activation that supplied the tool, or 0 for one of the session's.
+    pub activation: u64,
+    pub name: &'a str,
+    pub arguments: Value,
+}
+
+/// A skill that names a hook is starting.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Activation<'a> {
+    /// Tells this activation's tools from their namesakes.
+    pub activation: u64,
+    pub hook: &'a str,
+    pub skill: &'a str,
+    pub run_id: &'a str,
+    /// The id of who the run is for.
+    pub caller: Option<&'a str>,
+}
+
+/// What a hook gives its frame.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ActivateResult {
+    #[serde(default)]
+    pub tools: Vec<HostTool>,
+    /// Secrets to blank out of all that tools return in this run.
+    #[serde(default)]
+    pub conceal: Vec<String>,
+}
+
+/// An activation's tools will not be called again.
+#[derive(Serialize, JsonSchema)]
+pub struct ReleaseParams {
+    pub activation: u64,
+}
+
+/// A JSON-RPC error.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    pub code: i32,
+    pub message: String,
+}
+
+impl Failure {
+    pub const NOT_JSON: i32 = -32700;
+    pub const BAD_REQUEST: i32 = -32600;
+    pub const NO_METHOD: i32 = -32601;
+    pub const BAD_PARAMS: i32 = -32602;
+    pub const INTERNAL: i32 = -32603;
+    /// Nothing ran: bad usage, config or skill.
+    pub const NO_RUN: i32 = -32000;
+
+    pub fn new(code: i32, message: impl ToString) -> Self {
+        Self { code, message: message.to_string() }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(Self::NO_RUN, format!("{error:#}"))
+    }
+}
+
+/// A setting's name on the wire: `base-url` is `baseUrl`.
+pub fn camel_case(key: &str) -> String {
+    let mut after_dash = false;
+    let letter = |c: char| {
+        let upper = std::mem::replace(&mut after_dash, c == '-');
+        (c != '-').then(|| if upper { c.to_ascii_uppercase() } else { c })
+    };
+    key.chars().filter_map(letter).collect()
+}

@@ -1,0 +1,83 @@
+//! `rolecast serve`: one session, over JSON-RPC on standard input and output. docs/protocol.md describes the wire.
+
+mod feed;
+mod host;
+mod messages;
+mod peer;
+mod schema;
+mod server;
+mod session;
+mod stdio;
+
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::commands::DONE;
+use crate::settings::Settings;
+use crate::terminal;
+use peer::Peer;
+use server::Server;
+
+/// How long cancelled runs get to record their end, and the client to read it.
+const GRACE: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct Serve {
+    /// Print the protocol's JSON Schema, and exit
+    #[arg(long)]
+    schema: bool,
+}
+
+impl Serve {
+    pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings) -> Result<u8> {
+        if self.schema {
+            terminal::print(&format!("{:#}", schema::protocol()));
+            return Ok(DONE);
+        }
+        let terminated = terminated()?;
+        let (peer, outbox) = Peer::new();
+        let mut lines = stdio::Lines::new()?;
+        let mut writer = tokio::spawn(stdio::write(outbox, stdio::output()?));
+        let mut server = Server::new(peer, workspace, flags);
+        let outcome = tokio::select! {
+            outcome = server.serve(&mut lines) => outcome,
+            _ = &mut writer => Ok(()),
+            () = terminated => Ok(()),
+        };
+        let finish = async {
+            server.close().await;
+            if !writer.is_finished() {
+                let _ = writer.await;
+            }
+        };
+        let _ = tokio::time::timeout(GRACE, finish).await;
+        outcome.map(|()| DONE)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A terminal sends Ctrl-C to the client and to this process. What it means is the client's to decide.
+#[cfg(unix)]
+fn terminated() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    drop(signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        terminate.recv().await;
+    })
+}
+
+#[cfg(not(unix))]
+fn terminated() -> Result<impl Future<Output = ()>> {
+    Ok(async {
+        while tokio::signal::ctrl_c().await.is_ok() {}
+        std::future::pending().await
+    })
+}

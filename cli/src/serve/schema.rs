@@ -1,0 +1,110 @@
+//! The protocol's JSON Schema, in the plain shapes that code generators handle well.
+
+use rolecast::{Approval, ApprovalRequest, RunResult};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use super::messages::*;
+
+pub fn protocol() -> Value {
+    let mut settings = SchemaSettings::draft07();
+    settings.transforms = vec![Box::new(RecursiveTransform(simplify))];
+    let types = &mut settings.into_generator();
+    let to_server = json!({
+        "open": request::<OpenParams, OpenResult>(types),
+        "run": request::<RunParams, RunResult>(types),
+        "call": request::<CallParams, RunResult>(types),
+        "resume": request::<ResumeParams, RunResult>(types),
+        "tools": request::<Map<String, Value>, Vec<String>>(types),
+        "search": request::<SearchParams, Vec<Hit>>(types),
+        "cancel": notification::<CancelParams>(types),
+        "credit": notification::<CreditParams>(types),
+    });
+    let to_client = json!({
+        "tool": request::<ToolParams, Value>(types),
+        "activate": request::<Activation, ActivateResult>(types),
+        "approve": request::<ApprovalRequest, Approval>(types),
+        "event": notification::<EventParams>(types),
+        "cancel": notification::<CancelParams>(types),
+        "release": notification::<ReleaseParams>(types),
+    });
+    let error = types.subschema_for::<Failure>();
+    let mut definitions = Value::from(types.take_definitions(true));
+    let settings = &mut definitions["Settings"]["properties"];
+    *settings = entries(settings.take()).map(|(key, schema)| (camel_case(&key), schema)).collect();
+    merge_ending(&mut definitions["RunResult"]);
+    name_events(&mut definitions);
+    definitions.as_object_mut().into_iter().for_each(Map::sort_keys);
+    json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Rolecast",
+        "protocol": PROTOCOL,
+        "toServer": to_server,
+        "toClient": to_client,
+        "error": error,
+        "definitions": definitions,
+    })
+}
+
+fn request<P: JsonSchema, R: JsonSchema>(types: &mut SchemaGenerator) -> Value {
+    json!({ "params": types.subschema_for::<P>(), "result": types.subschema_for::<R>() })
+}
+
+fn notification<P: JsonSchema>(types: &mut SchemaGenerator) -> Value {
+    json!({ "params": types.subschema_for::<P>() })
+}
+
+fn entries(object: Value) -> serde_json::map::IntoIter {
+    if let Value::Object(object) = object { object.into_iter() } else { Map::new().into_iter() }
+}
+
+fn items(array: Option<Value>) -> Vec<Value> {
+    if let Some(Value::Array(items)) = array { items } else { Vec::new() }
+}
+
+fn simplify(schema: &mut Schema) {
+    for key in ["default", "format"] {
+        schema.remove(key);
+    }
+    // Draft 7 gives the siblings of a reference no meaning.
+    if schema.get("$ref").is_some() {
+        schema.remove("description");
+    }
+    let word = |variant: &Value| variant.get("const").cloned();
+    if let Some(words) = schema.get("oneOf").and_then(|all| all.as_array()?.iter().map(word).collect::<Option<Value>>())
+    {
+        schema.remove("oneOf");
+        schema.insert("type".into(), "string".into());
+        schema.insert("enum".into(), words);
+    }
+}
+
+/// Makes a flattened `Ending` one `status`, beside optional fields.
+fn merge_ending(object: &mut Value) {
+    let mut statuses = Vec::new();
+    for mut ending in items(object.as_object_mut().and_then(|object| object.shift_remove("oneOf"))) {
+        statuses.push(ending["properties"]["status"]["const"].take());
+        entries(ending["properties"].take()).for_each(|(key, schema)| object["properties"][key] = schema);
+    }
+    if !statuses.is_empty() {
+        object["properties"]["status"] = json!({ "type": "string", "enum": statuses });
+        object["required"] = [items(Some(object["required"].take())), vec!["status".into()]].concat().into();
+    }
+}
+
+/// Makes `Event` a union of named types, such as `TextEvent`, each with the fields that all share.
+fn name_events(definitions: &mut Value) {
+    let mut shared = definitions["Event"].take();
+    let mut union = Vec::new();
+    for mut event in items(Some(shared["oneOf"].take())) {
+        merge_ending(&mut event);
+        entries(shared["properties"].clone()).for_each(|(key, schema)| event["properties"][key] = schema);
+        event["required"] = [&event, &shared].map(|part| items(part.get("required").cloned())).concat().into();
+        let name = camel_case(&format!("-{}Event", event["properties"]["type"]["const"].as_str().unwrap_or_default()));
+        union.push(json!({ "$ref": format!("#/definitions/{name}") }));
+        definitions[name] = event;
+    }
+    definitions["Event"] = json!({ "description": shared["description"], "oneOf": union });
+}

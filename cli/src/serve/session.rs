@@ -1,0 +1,120 @@
+//! A session: the command's own [`App`], with the client's skills and callbacks added.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rolecast::skills::Search;
+use rolecast::{Caller, Delegate, Limits, Run, Runtime, RuntimeBuilder, Skill, SqliteJournal, did_you_mean};
+use serde_json::{Map, Value, json};
+
+use super::host;
+use super::messages::{self, Hit, OpenParams, ResumeOptions, RunOptions, SearchParams, camel_case};
+use super::peer::Peer;
+use crate::app::App;
+use crate::commands::start_of;
+use crate::models::Models;
+use crate::settings::{OnAsk, Settings};
+
+pub struct Session {
+    app: App,
+    models: Models,
+    runtime: Runtime,
+    journal: Option<SqliteJournal>,
+    search: Search,
+}
+
+impl Session {
+    pub fn open(peer: &Arc<Peer>, params: OpenParams, workspace: Option<PathBuf>, flags: Settings) -> Result<Self> {
+        let given = settings(params.settings)?.over(flags)?.with_environment()?;
+        let mut app = App::new(params.workspace.or(workspace), given, true)?;
+        // What was given is stored with each run, and these tables may hold secrets.
+        (app.given.models, app.given.mcp_servers, app.given.hooks) = Default::default();
+        // Tools and search need no model, so without one that is named, the first run reports what is missing.
+        let models = match app.settings.model.as_ref().or(app.settings.base_url.as_ref()) {
+            Some(_) => Models::new(&app).checked()?,
+            None => Models::new(&app),
+        };
+        let (journal, inline) = (app.journal()?, params.skills.into_iter().map(Skill::from).collect::<Vec<_>>());
+        let mut builder = journal.iter().cloned().fold(app.builder(models.clone())?, RuntimeBuilder::journal);
+        for hook in params.hooks {
+            builder = host::hook(builder, peer, hook, &inline)?;
+        }
+        if params.approver && app.settings.on_ask.is_none() {
+            builder = host::approver(builder, peer);
+        }
+        let runtime = app.finish(builder.skills(inline).tools(host::tools(peer, params.tools)?))?;
+        Ok(Self { search: app.search(), app, models, runtime, journal })
+    }
+
+    pub async fn run(&self, prompt: String, mut options: RunOptions) -> Result<Run> {
+        let caller = self.caller(options.caller.take())?;
+        let run = match &options.after {
+            Some(id) => self.runtime.session().caller(caller.clone()).after(id).await?.turn(prompt),
+            None => self.runtime.run(prompt),
+        };
+        self.configured(run, caller, options)
+    }
+
+    pub fn call(&self, name: String, arguments: Value, mut options: RunOptions) -> Result<Run> {
+        ensure!(options.after.is_none(), "a call has no conversation: leave out `after`");
+        self.configured(self.runtime.call(name, arguments), self.caller(options.caller.take())?, options)
+    }
+
+    pub async fn resume(&self, id: String, ResumeOptions { answer, caller }: ResumeOptions) -> Result<Run> {
+        let journal = self.journal.as_ref().context("resume needs the journal: leave out no-journal")?;
+        let Self { app, runtime, .. } = self;
+        if let Some(workspace) = start_of(journal, &id).await?.workspace {
+            ensure!(workspace == app.workspace, "run {id} began in {}: open a session there", workspace.display());
+        }
+        let run = runtime.resume(id).caller(self.caller(caller)?).limits(app.settings.limits(Limits::default()));
+        Ok(answer.into_iter().fold(run, Run::answer).wait_for_approval(app.settings.on_ask == Some(OnAsk::Wait)))
+    }
+
+    pub fn tools(&self) -> Vec<&str> {
+        self.runtime.tools().map(|tool| tool.name()).collect()
+    }
+
+    pub fn search(&self, SearchParams { query, limit }: SearchParams) -> Result<Vec<Hit>> {
+        let skills = self.runtime.skills(&self.app.caller()?);
+        let hits = self.search.rank(&skills, &[&query], limit.unwrap_or(10)).concat().into_iter();
+        Ok(hits
+            .map(|hit| Hit {
+                name: hit.skill.name.clone(),
+                description: hit.skill.description.clone(),
+                score: hit.score,
+            })
+            .collect())
+    }
+
+    fn configured(&self, run: Run, caller: Caller, options: RunOptions) -> Result<Run> {
+        let skills = options.skills.as_ref().unwrap_or(&self.app.settings.skill);
+        let mut run = self.app.activate(&self.runtime, run, skills)?.caller(caller);
+        run = options.delegates.into_iter().map(Delegate::to).fold(run, Run::delegate);
+        run = options.policy.into_iter().fold(run, Run::policy);
+        run = options.output_schema.into_iter().map(Value::from).fold(run, Run::output_schema);
+        run = options.run_id.into_iter().fold(run, Run::id);
+        Ok(if self.journal.is_some() { self.app.recallable(run, &self.models) } else { run })
+    }
+
+    fn caller(&self, given: Option<messages::Caller>) -> Result<Caller> {
+        let Some(messages::Caller { id, role, credentials }) = given else { return self.app.caller() };
+        let caller = role.or(self.app.settings.role.clone()).into_iter().fold(Caller::new(id), Caller::with_role);
+        Ok(credentials.into_iter().fold(caller, |caller, (name, secret)| caller.with_credential(name, secret)))
+    }
+}
+
+/// Reads each setting alone, so that an error names it.
+fn settings(given: Map<String, Value>) -> Result<Settings> {
+    let known: Map<_, _> = serde_json::from_value(json!(Settings::default()))?;
+    let names: Vec<_> = known.keys().map(|key| camel_case(key)).collect();
+    let mut all = Map::new();
+    for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
+        let hint = || did_you_mean(&name, names.iter().map(String::as_str));
+        let found = known.keys().zip(&names).find(|(_, known)| **known == name);
+        let (key, _) = found.ok_or_else(|| anyhow!("there is no setting named '{name}'.{}", hint()))?;
+        serde_json::from_value::<Settings>(json!({ key: value })).with_context(|| format!("the setting {name}"))?;
+        all.insert(key.clone(), value);
+    }
+    Ok(serde_json::from_value(all.into())?)
+}

@@ -1,0 +1,177 @@
+//! The wire of `rolecast serve`. What a client can do is tested through the clients, in sdk/scenarios.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use crate::kit::*;
+
+struct Client {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Client {
+    fn start(case: &Case) -> Self {
+        let mut child = case.command("serve MODEL").stdin(Stdio::piped()).spawn().unwrap();
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
+    fn open(case: &Case, mut params: Value) -> Self {
+        let mut client = Self::start(case);
+        params["protocol"] = 1.into();
+        params["tools"] = json!([{ "name": "host", "description": "A host tool.", "parameters": {} }]);
+        assert_eq!(client.ask("open", params)["result"]["protocol"], 1);
+        client
+    }
+
+    fn write(&mut self, line: impl AsRef<[u8]>) {
+        self.child.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.write(message.to_string());
+    }
+
+    fn next(&mut self) -> Value {
+        serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap()
+    }
+
+    /// Makes a request, and gives the next message.
+    fn ask(&mut self, method: &str, params: Value) -> Value {
+        self.send(json!({ "id": method, "method": method, "params": params }));
+        self.next()
+    }
+
+    #[track_caller]
+    fn refuses(&mut self, method: &str, params: Value, text: &str) {
+        let answer = self.ask(method, params);
+        assert!(answer["error"]["message"].as_str().is_some_and(|message| message.contains(text)), "{answer}");
+    }
+}
+
+#[test]
+fn bad_messages_are_answered_and_the_server_goes_on() {
+    let case = Case::new();
+    let mut client = Client::start(&case);
+    for (line, code) in [("{", -32700), ("[]", -32600), ("7", -32600), ("{}", -32600)] {
+        client.write(line);
+        assert_eq!(client.next()["error"]["code"], code, "{line}");
+    }
+    client.refuses("fly", json!({}), "no method named 'fly'");
+    client.refuses("run", json!({ "prompt": "hi" }), "call `open` first");
+    client.refuses("open", json!({ "protocol": 2, "new": true }), "speaks protocol 1, not 2");
+    client.refuses("open", json!({ "protocol": 1, "settings": { "maxStep": 1 } }), "Did you mean 'maxSteps'?");
+    client.refuses("open", json!({ "protocol": 1, "settings": { "deny": "bash" } }), "the setting deny");
+    client.write("\u{feff}{\"id\": 1, \"method\": \"open\", \"params\": {\"protocol\": 1}}\r\n\r");
+    assert_eq!(client.next()["result"]["protocol"], 1);
+    client.refuses("open", json!({ "protocol": 1 }), "open already");
+    client.refuses("run", json!({ "prompt": "hi", "options": { "polcy": {} } }), "unknown field `polcy`");
+    assert_eq!(client.ask("run", json!({ "prompt": "hi" }))["result"]["content"], "ok");
+}
+
+#[test]
+fn mangled_lines_never_stop_the_server() {
+    let case = Case::new();
+    let (mut client, mut random) = (Client::open(&case, json!({})), fastrand::Rng::with_seed(8));
+    let samples = [
+        r#"{"id":1,"method":"search","params":{"query":"a\u00e9","limit":2}}"#,
+        r#"{"method":"credit","params":{"id":1,"events":65535}}"#,
+        r#"{"id":1,"error":{"code":1,"message":"x"}}"#,
+    ];
+    for round in 0..500 {
+        let mut line = samples[round % samples.len()].as_bytes().to_vec();
+        let at = random.usize(..line.len());
+        line.splice(at..=at, (0..random.usize(..3)).map(|_| random.u8(..)).collect::<Vec<_>>());
+        client.write(line);
+        client.send(json!({ "id": "alive", "method": "tools" }));
+        while client.next()["id"] != "alive" {}
+    }
+}
+
+#[test]
+fn a_result_that_cannot_be_read_is_a_tool_error() {
+    let case = Case::new();
+    let mut client = Client::open(&case, json!({}));
+    for result in [r#""\ud800""#.to_owned(), "[".repeat(500) + &"]".repeat(500)] {
+        let callback = client.ask("call", json!({ "name": "host" }));
+        client.write(format!(r#"{{"id": {}, "result": {result}}}"#, callback["id"]));
+        assert!(client.next()["result"]["error"].as_str().unwrap().contains("cannot be read"));
+    }
+}
+
+#[test]
+fn a_run_without_credit_stands_still_while_others_go_on() {
+    let case = Case::scripted(|asked| if asked.texts("user") == ["slow"] { call("ls", json!({})) } else { say("ok") });
+    // The slow run is out of credit just as it opens the model that the others need too.
+    case.skill("tiered", "model: fast");
+    let settings = json!({ "skill": ["tiered"], "models": { "fast": "openai:f" } });
+    let mut client = Client::open(&case, json!({ "settings": settings }));
+    client.send(json!({ "id": 1, "method": "run", "params": { "prompt": "slow", "window": 1 } }));
+    assert_eq!(client.next()["params"]["event"]["type"], "frameStarted");
+    for _ in 0..5 {
+        assert_eq!(client.ask("run", json!({ "prompt": "quick" }))["result"]["content"], "ok");
+    }
+    assert!(case.asked().iter().filter(|asked| asked.texts("user") == ["slow"]).count() <= 2);
+    client.send(json!({ "id": 1, "method": "run", "params": { "prompt": "again" } }));
+    assert_eq!(client.next()["error"]["code"], -32600);
+    client.send(json!({ "method": "credit", "params": { "id": 1, "events": 1 } }));
+    assert_eq!(client.next()["params"]["event"]["type"], "modelAsked");
+    client.send(json!({ "method": "cancel", "params": { "id": 1 } }));
+    let answer = std::iter::repeat_with(|| client.next()).find(|message| message["id"] == 1).unwrap();
+    assert_eq!(answer["result"]["status"], "cancelled");
+}
+
+#[test]
+fn the_end_of_input_cancels_runs_and_their_callbacks() {
+    let case = Case::calling(call("host", json!({})));
+    let mut client = Client::open(&case, json!({}));
+    let callback = client.ask("run", json!({ "prompt": "hi" }));
+    drop(client.child.stdin.take());
+    assert_eq!(client.next(), json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": callback["id"] } }));
+    assert_eq!(client.next()["result"]["status"], "cancelled");
+    Outcome::of(client.child).exits(0);
+    assert_eq!(case.run("runs --json").json()[0]["status"], "cancelled");
+}
+
+#[test]
+fn a_hooks_tools_are_released_with_its_frame() {
+    let case = Case::new();
+    let skill = json!({ "name": "crm", "description": "d", "systemPrompt": "p", "onActivate": "login" });
+    let mut client = Client::open(&case, json!({ "skills": [skill], "hooks": [{ "name": "login" }] }));
+    let callback = client.ask("run", json!({ "prompt": "hi", "options": { "skills": ["crm"] } }));
+    let tools = json!([{ "name": "whoami", "description": "d", "parameters": {} }]);
+    client.send(json!({ "id": callback["id"], "result": { "tools": tools } }));
+    let release = client.next();
+    assert_eq!(release["method"], "release");
+    assert_eq!(release["params"]["activation"], callback["params"]["activation"]);
+}
+
+#[test]
+fn a_session_keeps_to_the_commands_trust_and_journal() {
+    let case = Case::new();
+    case.file("rolecast.toml", "allow = ['write']\ndeny = ['host']");
+    let servers = json!({ "crm": { "command": "true", "env": { "TOKEN": "inline-secret" }, "disabled": true } });
+    let mut client = Client::open(&case, json!({ "settings": { "mcpServers": servers } }));
+    for params in
+        [json!({ "name": "host" }), json!({ "name": "write", "arguments": { "file_path": "a", "content": "" } })]
+    {
+        assert_eq!(client.ask("call", params)["result"]["toolCalls"][0]["status"], "denied");
+    }
+    client.ask("run", json!({ "prompt": "hi", "options": { "runId": "first" } }));
+    case.run("replay first").exits(0).prints("ok");
+    for file in std::fs::read_dir(case.home.join(".rolecast/journal")).unwrap().flatten() {
+        let stored = std::fs::read(file.path()).unwrap_or_default();
+        assert!(!String::from_utf8_lossy(&stored).contains("inline-secret"));
+    }
+    let mut elsewhere = Client::open(&case, json!({ "workspace": case.home }));
+    elsewhere.refuses("resume", json!({ "runId": "first" }), "open a session there");
+}
+
+#[test]
+fn an_endless_line_ends_the_server() {
+    let case = Case::new();
+    let mut client = Client::start(&case);
+    let _ = client.child.stdin.as_mut().unwrap().write_all(&vec![b' '; 65 << 20]);
+    Outcome::of(client.child).exits(2).says("over 64 MiB");
+}

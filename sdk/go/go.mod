@@ -1,0 +1,3 @@
+module rolecast
+
+go 1.24

@@ -1,0 +1,25 @@
+"""Run declarative skills with any model, under permissions that hold."""
+
+from ._blocking import Session
+from ._errors import ClosedError, RolecastError, RunError
+from ._host import Equipment, Hook, Tool, tool
+from ._session import AsyncSession
+from .types import Activation, Approval, ApprovalRequest, Event, RunResult, SkillDefinition
+
+__all__ = [
+    "Activation",
+    "Approval",
+    "ApprovalRequest",
+    "AsyncSession",
+    "ClosedError",
+    "Equipment",
+    "Event",
+    "Hook",
+    "RolecastError",
+    "RunError",
+    "RunResult",
+    "Session",
+    "SkillDefinition",
+    "Tool",
+    "tool",
+]

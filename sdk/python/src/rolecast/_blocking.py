@@ -1,0 +1,119 @@
+"""The session for code that does not use asyncio: an `AsyncSession` on a thread of its own."""
+
+import asyncio
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from typing import Any, Self, TypeVar, Unpack
+
+from ._errors import ClosedError, RolecastError
+from ._session import AsyncSession, SessionOptions
+from .types import Event, Hit, ResumeOptions, RunOptions, RunResult
+
+T = TypeVar("T")
+
+
+class Session:
+    """A `rolecast serve` process on one workspace. Any number of threads can use it at once.
+
+    Its methods are those of `AsyncSession`, but block. Ctrl-C cancels the run that it interrupts.
+    """
+
+    def __init__(self, workspace: str | os.PathLike[str] | None = None, **options: Unpack[SessionOptions]) -> None:
+        self._session, self._loop = AsyncSession(workspace, **options), asyncio.new_event_loop()
+        # Held while work is handed to the loop, so that none arrives after the order to stop.
+        self._handover = threading.RLock()
+        self._thread = threading.Thread(target=serve, args=[self._loop, self._session], name="rolecast", daemon=True)
+        self._thread.start()
+        self._stop = weakref.finalize(self, self._loop.call_soon_threadsafe, self._loop.stop)
+        try:
+            self._wait(self._session.__aenter__)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Cancels the runs under way, and waits for the process to end."""
+        with self._handover:
+            self._stop()
+        self._thread.join()
+
+    @property
+    def pid(self) -> int:
+        """The id of the process."""
+        return self._session.pid
+
+    def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
+        """Runs a prompt. Every ending but an answer raises `RunError`."""
+        return self._wait(lambda: self._session.run(prompt, **options))
+
+    def stream(self, prompt: str, **options: Unpack[RunOptions]) -> Generator[Event, None, None]:
+        """Runs a prompt as events, of which the last holds the result. Closing the stream cancels the run."""
+        return self._iterate(self._session.stream(prompt, **options))
+
+    def typed(self, answer: type[T], prompt: str, **options: Unpack[RunOptions]) -> T:
+        """Runs a prompt whose answer must fit a type, such as a dataclass."""
+        return self._wait(lambda: self._session.typed(answer, prompt, **options))
+
+    def call(self, name: str, arguments: dict[str, Any] | None = None, **options: Unpack[RunOptions]) -> RunResult:
+        """Makes one tool call, `Skill` included, under the same check as a model's."""
+        return self._wait(lambda: self._session.call(name, arguments, **options))
+
+    def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> RunResult:
+        """Continues a run from the journal. Nothing that it finished is done again."""
+        return self._wait(lambda: self._session.resume(run_id, **options))
+
+    def stream_resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> Generator[Event, None, None]:
+        """`resume`, as events."""
+        return self._iterate(self._session.stream_resume(run_id, **options))
+
+    def tools(self) -> list[str]:
+        """The names of the tools."""
+        return self._wait(self._session.tools)
+
+    def search(self, query: str, limit: int | None = None) -> list[Hit]:
+        """The skills that best match a query, best first."""
+        return self._wait(lambda: self._session.search(query, limit))
+
+    def cancel(self, run_id: str) -> None:
+        """Cancels the run under way that was given this `run_id`, from any thread."""
+        self._wait(lambda: self._session.cancel(run_id))
+
+    def _iterate(self, events: AsyncGenerator[Event, None]) -> Generator[Event, None, None]:
+        try:
+            while event := self._wait(lambda: anext(events, None)):
+                yield event
+        finally:
+            # The stream may be closing already, after Ctrl-C or with its session.
+            with contextlib.suppress(RuntimeError, RolecastError):
+                self._wait(events.aclose)
+
+    def _wait(self, begin: Callable[[], Awaitable[T]]) -> T:
+        if threading.current_thread() is self._thread:
+            raise RolecastError("an async callback cannot wait for a Session: make it a plain function")
+
+        async def work() -> T:
+            return await begin()
+
+        with self._handover:
+            if not self._stop.alive:
+                raise ClosedError("the session is closed")
+            outcome = asyncio.run_coroutine_threadsafe(work(), self._loop)
+        try:
+            return outcome.result()
+        finally:
+            outcome.cancel()
+
+
+def serve(loop: asyncio.AbstractEventLoop, session: AsyncSession) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        runner.get_loop().run_forever()
+        runner.run(session.close())

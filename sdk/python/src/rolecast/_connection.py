@@ -1,0 +1,170 @@
+"""JSON-RPC with a `rolecast serve` child process."""
+
+import asyncio
+import json
+import os
+from collections import deque
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, cast
+
+from ._errors import ClosedError, RolecastError
+from ._schema import dump
+
+MAX_MESSAGE_BYTES = 64 << 20
+CLOSE_TIMEOUT_S = 5
+CALLBACK_FAILED = -32000
+
+Callback = Callable[[str, Any], Coroutine[Any, Any, Any]]
+
+
+def find_binary() -> str:
+    bundled = os.path.join(os.path.dirname(__file__), "bin", "rolecast.exe" if os.name == "nt" else "rolecast")
+    return os.environ.get("ROLECAST_BIN") or (bundled if os.path.exists(bundled) else "rolecast")
+
+
+encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False, default=dump).encode
+
+
+class Request:
+    """A request under way: the events that are not yet read, and then its answer."""
+
+    def __init__(self, id: int, run_id: str | None) -> None:
+        self.id, self.run_id = id, run_id
+        self.events: deque[Any] = deque()
+        self.changed = asyncio.Event()
+        self.ended = False
+        self.result: Any = None
+        self.error: RolecastError | None = None
+
+    async def end(self) -> None:
+        while not self.ended:
+            self.changed.clear()
+            await self.changed.wait()
+
+
+class Connection(asyncio.SubprocessProtocol):
+    def __init__(self, callback: Callback, release: Callable[[int], object]) -> None:
+        self._callback, self._release = callback, release
+        self._requests: dict[int, Request] = {}
+        self._callbacks: dict[int, asyncio.Task[None]] = {}
+        self._last_id = 0
+        self._unread = bytearray()
+        self._closed: str | None = None
+        self._gone = asyncio.Event()
+
+    async def start(self, binary: str, environment: Mapping[str, str] | None) -> None:
+        spawn = asyncio.get_running_loop().subprocess_exec
+        try:
+            self._process, _ = await spawn(lambda: self, binary, "serve", stderr=None, env=environment)
+        except OSError as error:
+            raise RolecastError(f"cannot start {binary} ({error}): install it, or set ROLECAST_BIN") from error
+        self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+        self.pid = self._process.get_pid()
+
+    def begin(self, method: str, params: dict[str, Any]) -> Request:
+        if self._closed:
+            raise ClosedError(self._closed)
+        self._last_id += 1
+        self._send({"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params})
+        run_id = params.get("runId") or params.get("options", {}).get("runId")
+        request = self._requests[self._last_id] = Request(self._last_id, run_id)
+        return request
+
+    async def request(self, method: str, params: dict[str, Any]) -> Any:
+        request = self.begin(method, params)
+        try:
+            await request.end()
+        finally:
+            await self.abandon(request)
+        if request.error:
+            raise request.error
+        return request.result
+
+    async def abandon(self, request: Request) -> None:
+        """Cancels a request that has not ended. Once this returns, its run can be resumed."""
+        if not request.ended:
+            self.notify("cancel", {"id": request.id})
+            await request.end()
+
+    def cancel(self, run_id: str) -> None:
+        for request in self._requests.values():
+            if request.run_id == run_id:
+                self.notify("cancel", {"id": request.id})
+
+    def notify(self, method: str, params: object) -> None:
+        self._send({"jsonrpc": "2.0", "method": method, "params": params})
+
+    async def close(self) -> None:
+        self._closed = self._closed or "the session is closed"
+        self._input.close()
+        try:
+            await asyncio.wait_for(self._gone.wait(), CLOSE_TIMEOUT_S)
+        except TimeoutError:
+            pass
+        finally:
+            self._process.close()
+        await self._gone.wait()
+
+    def _send(self, message: object) -> None:
+        # Half of a surrogate pair, as in a file name that is not UTF-8, has no place in JSON.
+        line = (encode(message) + "\n").encode(errors="replace")
+        if len(line) > MAX_MESSAGE_BYTES:
+            raise RolecastError("a message is over 64 MiB: pass large data in a file")
+        if not self._input.is_closing():
+            self._input.write(line)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        whole, newline, rest = data.rpartition(b"\n")
+        if newline:
+            self._unread += whole
+            lines, self._unread = self._unread.replace(b"\n", b","), bytearray()
+            try:
+                # One call for all the lines costs far less than one for each.
+                messages = json.loads(b"[" + lines + b"]")
+            except ValueError as error:
+                self._closed = f"rolecast serve wrote something that is not JSON: {error}"
+                self._process.close()
+                return
+            for message in messages:
+                self._receive(message)
+        self._unread += rest
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        method = message.get("method")
+        if method == "event":
+            params = message["params"]
+            request = self._requests[params["id"]]
+            if not request.events:
+                request.changed.set()
+            request.events.append(params["event"])
+        elif method is None:
+            error = message.get("error")
+            if answered := self._requests.pop(message["id"], None):
+                answered.result, answered.error = message.get("result"), error and RolecastError(error["message"])
+                answered.ended = True
+                answered.changed.set()
+        elif "id" in message:
+            work = self._answer(message["id"], method, message["params"])
+            task = self._callbacks[message["id"]] = asyncio.create_task(work)
+            task.add_done_callback(lambda _: self._callbacks.pop(message["id"]))
+        elif method == "cancel" and message["params"]["id"] in self._callbacks:
+            self._callbacks[message["params"]["id"]].cancel()
+        elif method == "release":
+            self._release(message["params"]["activation"])
+
+    async def _answer(self, id: int, method: str, params: Any) -> None:
+        try:
+            self._send({"jsonrpc": "2.0", "id": id, "result": await self._callback(method, params)})
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            failure = {"code": CALLBACK_FAILED, "message": f"{type(error).__name__}: {error}"[: 1 << 16]}
+            self._send({"jsonrpc": "2.0", "id": id, "error": failure})
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._closed = self._closed or f"rolecast serve has died, with exit status {self._process.get_returncode()}"
+        for request in self._requests.values():
+            request.error, request.ended = ClosedError(self._closed), True
+            request.changed.set()
+        self._requests.clear()
+        for task in self._callbacks.values():
+            task.cancel()
+        self._gone.set()

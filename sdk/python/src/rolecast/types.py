@@ -1,0 +1,1137 @@
+"""The protocol's types. sdk/generate writes them from protocol.json: do not edit."""
+
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+
+class Activation(TypedDict):
+    """
+    A skill that names a hook is starting.
+    """
+
+    activation: int
+    """
+    Tells this activation's tools from their namesakes.
+    """
+    hook: str
+    skill: str
+    runId: str
+    caller: NotRequired[str | None]
+    """
+    The id of who the run is for.
+    """
+
+
+Approval: TypeAlias = Literal["once", "forRun", "no"]
+"""
+The answer to an [`ApprovalRequest`].
+"""
+
+
+class CallStartedEvent(TypedDict):
+    """
+    The model called a tool.
+    """
+
+    type: Literal["callStarted"]
+    call: str
+    name: str
+    arguments: Any
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+CallStatus: TypeAlias = Literal["ok", "error", "denied"]
+"""
+How a tool call went.
+"""
+
+
+class Caller(TypedDict):
+    """
+    Who a run is for.
+    """
+
+    id: str
+    role: NotRequired[str | None]
+    """
+    A policy from `roles` that is checked as well. The default is the session's role.
+    """
+    credentials: NotRequired[dict[str, str]]
+    """
+    Secrets for the config's hooks. They are never stored, and are blanked out of all that tools return.
+    """
+
+
+class CancelParams(TypedDict):
+    """
+    Stops a request that the sender made.
+    """
+
+    id: int
+
+
+class CompactedEvent(TypedDict):
+    """
+    Earlier messages were replaced by a summary.
+    """
+
+    type: Literal["compacted"]
+    messagesBefore: int
+    messagesAfter: int
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class ConfigHook(TypedDict):
+    skills: list[str]
+    servers: dict[str, Any]
+
+
+class CreditParams(TypedDict):
+    """
+    Lets a request send more events.
+    """
+
+    id: int
+    events: int
+
+
+Decision: TypeAlias = Literal["allow", "ask", "deny"]
+"""
+What a policy says of a call.
+"""
+
+
+class Example(TypedDict):
+    """
+    A demonstration.
+    """
+
+    input: str
+    """
+    A request.
+    """
+    output: str
+    """
+    A good answer to it.
+    """
+
+
+class Failure(TypedDict):
+    """
+    A JSON-RPC error.
+    """
+
+    code: int
+    message: str
+
+
+class FrameStartedEvent(TypedDict):
+    """
+    A skill was activated on a task.
+    """
+
+    type: Literal["frameStarted"]
+    depth: int
+    model: str
+    task: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class Hit(TypedDict):
+    """
+    A skill that matches a query.
+    """
+
+    name: str
+    description: str
+    score: float
+    """
+    Higher is better.
+    """
+
+
+class HostHook(TypedDict):
+    """
+    An `onActivate` hook that the client runs.
+    """
+
+    name: str
+    skills: NotRequired[list[str]]
+    """
+    Paths of the skills that may use it, besides the inline ones.
+    """
+
+
+class HostTool(TypedDict):
+    """
+    A tool that the client runs.
+    """
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """
+    The JSON Schema that a call's arguments are checked against.
+    """
+    needsConfirmation: NotRequired[bool]
+    """
+    Calls ask for approval, unless the policy allows them.
+    """
+    ordered: NotRequired[bool]
+    """
+    It changes state, so a call runs alone, in its place among those of its reply.
+    """
+    idempotent: NotRequired[bool]
+    """
+    It is safe to call again when a crash left a call's outcome unknown.
+    """
+    timeout: NotRequired[float | None]
+    """
+    Seconds for one call. The default is 600.
+    """
+
+
+Kind: TypeAlias = Literal["instruction", "persona", "tool"]
+"""
+How a skill joins a frame.
+"""
+
+
+Layer: TypeAlias = Literal["grant", "direct", "policy", "role", "delegate", "workspace"]
+"""
+Where an objection comes from.
+"""
+
+
+Limit: TypeAlias = Literal[
+    "steps",
+    "depth",
+    "spawns",
+    "calls",
+    "tokens",
+    "cost",
+    "timeout",
+    "output",
+    "context",
+]
+"""
+The limit that ended a frame.
+"""
+
+
+class ModelAskedEvent(TypedDict):
+    """
+    The frame asks its model.
+    """
+
+    type: Literal["modelAsked"]
+    ask: int
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class NoticeEvent(TypedDict):
+    """
+    Something that the operator should know.
+    """
+
+    type: Literal["notice"]
+    message: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class Objection(TypedDict):
+    """
+    One reason why a call cannot simply run.
+    """
+
+    layer: Layer
+    decision: Decision
+    subject: str
+    """
+    The part of the call that it objects to, as a rule.
+    """
+    rule: NotRequired[str | None]
+    """
+    The rule that matched, if one did.
+    """
+    reason: str
+    """
+    The cause, in words.
+    """
+    remedy: NotRequired[str | None]
+    """
+    The option of the command that would lift it.
+    """
+
+
+OnAsk: TypeAlias = Literal["refuse", "wait"]
+
+
+class OpenResult(TypedDict):
+    """
+    The server's versions.
+    """
+
+    protocol: int
+    version: str
+
+
+class Policy(TypedDict):
+    allow: NotRequired[list[str]]
+    ask: NotRequired[list[str]]
+    deny: NotRequired[list[str]]
+    default: NotRequired[Decision | None]
+
+
+class ReleaseParams(TypedDict):
+    """
+    An activation's tools will not be called again.
+    """
+
+    activation: int
+
+
+class ResumeOptions(TypedDict):
+    """
+    How to resume a run.
+    """
+
+    answer: NotRequired[Approval | None]
+    """
+    For the call that the run is waiting for.
+    """
+    caller: NotRequired[Caller | None]
+    """
+    The caller that started the run.
+    """
+
+
+class ResumeParams(TypedDict):
+    """
+    Continues a run from the journal.
+    """
+
+    runId: str
+    options: NotRequired[ResumeOptions]
+    window: NotRequired[int | None]
+
+
+class RunOptions(TypedDict):
+    """
+    How to run a prompt or a call.
+    """
+
+    skills: NotRequired[list[str] | None]
+    """
+    Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
+    """
+    delegates: NotRequired[list[str]]
+    """
+    Names of more skills that the root can delegate to.
+    """
+    policy: NotRequired[Policy | None]
+    """
+    Narrows the session's policy for this run.
+    """
+    caller: NotRequired[Caller | None]
+    output_schema: NotRequired[dict[str, Any] | None]
+    """
+    The JSON Schema that the answer must meet.
+    """
+    run_id: NotRequired[str | None]
+    """
+    Names the run, so that it can be resumed after a crash. The default is a random id.
+    """
+    after: NotRequired[str | None]
+    """
+    The id of the run whose conversation this one continues.
+    """
+
+
+class RunParams(TypedDict):
+    """
+    Runs a prompt.
+    """
+
+    prompt: str
+    options: NotRequired[RunOptions]
+    window: NotRequired[int | None]
+    """
+    Asks for events, and says how many may be sent before the first `credit`.
+    """
+
+
+Scope: TypeAlias = Literal["builtin", "user", "workspace", "run"]
+"""
+Where a skill is registered. Of two skills with one name, the one in the later scope wins.
+"""
+
+
+class SearchParams(TypedDict):
+    """
+    Finds skills by what they are for.
+    """
+
+    query: str
+    limit: NotRequired[int | None]
+    """
+    The default is 10.
+    """
+
+
+class Settings(TypedDict):
+    model: NotRequired[str | None]
+    """
+    PROVIDER:NAME, such as anthropic:NAME, ollama:NAME or local:NAME, or a name from [models]
+    """
+    base_url: NotRequired[str | None]
+    """
+    The model's server, as that provider's own SDK takes it
+    """
+    skill: NotRequired[list[str]]
+    """
+    A skill to activate; several compose
+    """
+    skills_dir: NotRequired[list[str]]
+    """
+    One more folder of skills
+    """
+    no_builtins: NotRequired[bool | None]
+    """
+    Leave out the built-in skills
+    """
+    mcp_config: NotRequired[list[str]]
+    """
+    A file of MCP servers, in the usual mcpServers JSON
+    """
+    allow: NotRequired[list[str]]
+    """
+    Run matching calls unasked, as in 'bash(cargo *)' or 'edit(src/**)'
+    """
+    ask: NotRequired[list[str]]
+    """
+    Ask before matching calls; beats --allow
+    """
+    deny: NotRequired[list[str]]
+    """
+    Refuse matching calls; beats --ask and --allow
+    """
+    default: NotRequired[Decision | None]
+    """
+    For calls that no rule matches [default: reading and skills are allowed, the rest asks]
+    """
+    direct: NotRequired[list[str]]
+    """
+    Narrow the root frame alone; 'Skill(*)' lets it act only through skills
+    """
+    grant: NotRequired[list[str]]
+    """
+    Add to what a skill declares
+    """
+    role: NotRequired[str | None]
+    """
+    Also check the policy of this name from [roles]
+    """
+    on_ask: NotRequired[OnAsk | None]
+    """
+    What a call that asks does [default: prompt at a terminal, else refuse]
+    """
+    add_dir: NotRequired[list[str]]
+    """
+    Let tools read and write one more folder
+    """
+    env: NotRequired[list[str]]
+    """
+    Pass an environment variable to commands
+    """
+    net: NotRequired[bool | None]
+    """
+    Give commands the network
+    """
+    no_sandbox: NotRequired[bool | None]
+    """
+    Run commands with all of your own access
+    """
+    caller: NotRequired[str | None]
+    """
+    Who the run is for, as hooks and owned skills see it
+    """
+    credential: NotRequired[list[str]]
+    """
+    Give hooks a credential, from an environment variable
+    """
+    max_steps: NotRequired[int | None]
+    """
+    Model calls of one frame [default: 50]
+    """
+    max_depth: NotRequired[int | None]
+    """
+    How deep delegates nest [default: 3]
+    """
+    max_spawns: NotRequired[int | None]
+    """
+    Child frames of the run [default: 100]
+    """
+    max_calls: NotRequired[int | None]
+    """
+    Model calls of the run [default: 500]
+    """
+    max_parallel: NotRequired[int | None]
+    """
+    Model and tool calls at once [default: 16]
+    """
+    max_tokens: NotRequired[int | None]
+    """
+    Tokens of the run
+    """
+    max_cost: NotRequired[float | None]
+    """
+    Cost of the run, by the config's [prices]
+    """
+    timeout: NotRequired[float | None]
+    """
+    Time of the run: seconds, or as in 90s, 10m, 2h
+    """
+    no_journal: NotRequired[bool | None]
+    """
+    Keep no record of the run, which then cannot be resumed
+    """
+    search_engine: NotRequired[str | None]
+    """
+    For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
+    """
+    models: NotRequired[dict[str, Any]]
+    prices: NotRequired[dict[str, dict[str, float]]]
+    roles: NotRequired[dict[str, Policy]]
+    tool_aliases: NotRequired[dict[str, str]]
+    mcp_servers: NotRequired[dict[str, Any]]
+    hooks: NotRequired[dict[str, ConfigHook]]
+
+
+class SkillCreatedEvent(TypedDict):
+    """
+    The frame made or installed a skill.
+    """
+
+    type: Literal["skillCreated"]
+    name: str
+    scope: Scope
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class SkillLoadedEvent(TypedDict):
+    """
+    A skill's instructions joined the frame.
+    """
+
+    type: Literal["skillLoaded"]
+    name: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class Swarm(TypedDict):
+    """
+    The size of a team of one skill.
+    """
+
+    default: NotRequired[int | None]
+    """
+    How many workers `run_team` starts.
+    """
+    max: NotRequired[int | None]
+    """
+    How many of the skill's frames may run at once.
+    """
+
+
+class TextEvent(TypedDict):
+    """
+    More of the reply's text.
+    """
+
+    type: Literal["text"]
+    text: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class TextWithdrawnEvent(TypedDict):
+    """
+    The reply's text so far is void: the request failed and is being made again.
+    """
+
+    type: Literal["textWithdrawn"]
+    reason: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class ToolExample(TypedDict):
+    """
+    A sample call.
+    """
+
+    tool: str
+    """
+    The tool's name.
+    """
+    description: NotRequired[str]
+    """
+    What the call achieves.
+    """
+    example: Any
+    """
+    The call, as text or as its arguments.
+    """
+
+
+class ToolParams(TypedDict):
+    """
+    A call of a host tool that has passed the permission check.
+    """
+
+    activation: int
+    """
+    The activation that supplied the tool, or 0 for one of the session's.
+    """
+    name: str
+    arguments: Any
+
+
+class Usage(TypedDict):
+    """
+    Tokens spent.
+    """
+
+    inputTokens: int
+    """
+    Tokens read, cached ones included.
+    """
+    outputTokens: int
+    """
+    Tokens written.
+    """
+    cachedTokens: NotRequired[int]
+    """
+    The input tokens that came from a cache.
+    """
+    cost: NotRequired[float | None]
+    """
+    The price of these tokens, where the model has prices.
+    """
+
+
+class Verdict(TypedDict):
+    """
+    The outcome of the permission check.
+    """
+
+    decision: Decision
+    objections: list[Objection]
+    """
+    The objections that have that decision.
+    """
+
+
+class ActivateResult(TypedDict):
+    """
+    What a hook gives its frame.
+    """
+
+    tools: NotRequired[list[HostTool]]
+    conceal: NotRequired[list[str]]
+    """
+    Secrets to blank out of all that tools return in this run.
+    """
+
+
+class ApprovalRequest(TypedDict):
+    """
+    A call that the policy wants somebody to approve.
+    """
+
+    runId: str
+    """
+    The run.
+    """
+    caller: NotRequired[str | None]
+    """
+    The id of who the run is for.
+    """
+    call: str
+    """
+    The call's address.
+    """
+    skill: str
+    """
+    The skill that makes it.
+    """
+    name: str
+    """
+    The tool.
+    """
+    arguments: Any
+    """
+    Its arguments.
+    """
+    preview: NotRequired[str | None]
+    """
+    The command or the diff, where the tool has one to show.
+    """
+    objections: list[Objection]
+    """
+    Why it needs approval.
+    """
+
+
+class CallEndedEvent(TypedDict):
+    """
+    The call has its result.
+    """
+
+    type: Literal["callEnded"]
+    call: str
+    name: str
+    status: CallStatus
+    content: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class CallParams(TypedDict):
+    """
+    Makes one tool call, under the same check as a model's.
+    """
+
+    name: str
+    arguments: NotRequired[dict[str, Any]]
+    options: NotRequired[RunOptions]
+    window: NotRequired[int | None]
+
+
+class CallRecord(TypedDict):
+    """
+    One tool call of a run.
+    """
+
+    frame: str
+    """
+    The path of the frame that made it: `0` is the root, and `0/2` the child of its second call.
+    """
+    skill: str
+    """
+    That frame's skill.
+    """
+    name: str
+    """
+    The tool.
+    """
+    arguments: Any
+    """
+    The arguments, or their text if that was not JSON.
+    """
+    status: CallStatus
+
+
+class DecidedEvent(TypedDict):
+    """
+    The permission check decided. `approval` is the answer, if somebody was asked.
+    """
+
+    type: Literal["decided"]
+    call: str
+    name: str
+    verdict: Verdict
+    approval: NotRequired[Approval | None]
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class FrameEndedEvent(TypedDict):
+    """
+    The frame ended.
+    """
+
+    type: Literal["frameEnded"]
+    content: str
+    status: Literal["done", "failed", "limit", "waiting", "cancelled"]
+    error: NotRequired[str]
+    """
+    The cause and the remedy.
+    """
+    limit: NotRequired[Limit]
+    approval: NotRequired[ApprovalRequest]
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class ModelRepliedEvent(TypedDict):
+    """
+    The reply is whole. It is not the answer if it makes calls.
+    """
+
+    type: Literal["modelReplied"]
+    ask: int
+    content: str
+    calls: int
+    usage: Usage
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+class RunResult(TypedDict):
+    """
+    What a run did. Its JSON form is what `rolecast run --json` prints.
+    """
+
+    runId: str
+    """
+    Names the run in the journal.
+    """
+    content: str
+    """
+    The answer, or the root's last words if it ended early.
+    """
+    output: NotRequired[Any]
+    """
+    The parsed answer, under an output schema.
+    """
+    steps: int
+    """
+    The root's model calls.
+    """
+    durationMs: int
+    """
+    How long it took.
+    """
+    usage: Usage
+    toolCalls: list[CallRecord]
+    """
+    Calls of the whole tree, depth first, in the order in which the models made them.
+    """
+    status: Literal["done", "failed", "limit", "waiting", "cancelled"]
+    error: NotRequired[str]
+    """
+    The cause and the remedy.
+    """
+    limit: NotRequired[Limit]
+    approval: NotRequired[ApprovalRequest]
+
+
+class SkillDefinition(TypedDict):
+    """
+    A role that a model takes on: a prompt, and the names of the tools and skills that it may use.
+
+    It is pure data. Defining or loading one runs no code.
+    """
+
+    name: str
+    """
+    Unique in a catalog.
+    """
+    description: str
+    """
+    What the skill does and when to use it.
+    """
+    systemPrompt: str
+    """
+    The instructions.
+    """
+    examples: NotRequired[list[Example]]
+    """
+    Demonstrations shown to the model.
+    """
+    tools: NotRequired[list[str] | None]
+    """
+    Tools that must exist at activation. An empty list grants nothing, and an absent one inherits.
+    """
+    delegates: NotRequired[list[str]]
+    """
+    Skills that become `delegate_<name>` tools.
+    """
+    temperature: NotRequired[float | None]
+    """
+    Advisory: dropped for a model that refuses it.
+    """
+    metadata: NotRequired[dict[str, Any]]
+    """
+    Opaque data, and the front-matter keys that have no field here.
+    """
+    onActivate: NotRequired[str | None]
+    """
+    The name of a hook that returns tools bound to the caller's credentials.
+    """
+    allowedTools: NotRequired[list[str] | None]
+    """
+    Rules for what the skill may call. An empty list grants nothing, and an absent one inherits.
+    """
+    disallowedTools: NotRequired[list[str]]
+    """
+    Rules taken out of the grant.
+    """
+    kind: NotRequired[Kind]
+    requires: NotRequired[list[str]]
+    """
+    Prerequisite skills, each composed in once.
+    """
+    model: NotRequired[str | None]
+    """
+    A tier or alias. One that the runtime does not map means the caller's model.
+    """
+    maxSteps: NotRequired[int | None]
+    """
+    A lower step limit for this skill's frames.
+    """
+    mcpServers: NotRequired[dict[str, Any]]
+    """
+    MCP servers by name, in the usual `mcpServers` form.
+    """
+    swarm: NotRequired[Swarm | None]
+    """
+    How many frames of this skill a team starts, and how many may run at once.
+    """
+    variables: NotRequired[dict[str, Any]]
+    """
+    Context values, rendered into the prompt.
+    """
+    toolExamples: NotRequired[list[ToolExample]]
+    """
+    Sample calls, rendered into the prompt.
+    """
+    outputSchema: NotRequired[Any]
+    """
+    The JSON Schema that the final answer must meet.
+    """
+    modelInvocable: NotRequired[bool]
+    """
+    When false, the skill is hidden from the model and refused through `Skill`.
+    """
+    title: NotRequired[str | None]
+    """
+    A name for people.
+    """
+    version: NotRequired[str | None]
+    """
+    The skill's own version.
+    """
+    tags: NotRequired[list[str]]
+    """
+    Words for search.
+    """
+    category: NotRequired[str | None]
+    """
+    A group for people and search.
+    """
+
+
+class OpenParams(TypedDict):
+    """
+    Opens the connection's one session.
+    """
+
+    protocol: int
+    """
+    The version of the protocol that the client speaks.
+    """
+    workspace: NotRequired[str | None]
+    """
+    The folder that tools work in, and that rolecast.toml and skills are read from.
+    """
+    settings: NotRequired[Settings]
+    skills: NotRequired[list[SkillDefinition]]
+    """
+    Inline skills. Each replaces a namesake from a folder.
+    """
+    tools: NotRequired[list[HostTool]]
+    hooks: NotRequired[list[HostHook]]
+    approver: NotRequired[bool]
+    """
+    Whether the client answers `approve`.
+    """
+
+
+class RunEndedEvent(TypedDict):
+    """
+    The run ended. This is the last event.
+    """
+
+    type: Literal["runEnded"]
+    result: RunResult
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+
+
+Event: TypeAlias = (
+    FrameStartedEvent
+    | ModelAskedEvent
+    | TextEvent
+    | TextWithdrawnEvent
+    | ModelRepliedEvent
+    | CallStartedEvent
+    | DecidedEvent
+    | CallEndedEvent
+    | SkillLoadedEvent
+    | SkillCreatedEvent
+    | CompactedEvent
+    | NoticeEvent
+    | FrameEndedEvent
+    | RunEndedEvent
+)
+"""
+Something that happened in a run.
+"""
+
+
+class EventParams(TypedDict):
+    """
+    An event of the run that request `id` started.
+    """
+
+    id: int
+    event: Event

@@ -1,0 +1,30 @@
+type Checked<T> =
+  { readonly value: T; readonly issues?: undefined } | { readonly issues: readonly { message: string }[] }
+
+/** The part of Standard Schema and Standard JSON Schema that is used here. Zod 4 has both. */
+interface StandardSchema<T> {
+  readonly '~standard': {
+    readonly types?: { readonly output: T } | undefined
+    validate(value: unknown): Checked<T> | Promise<Checked<T>>
+    readonly jsonSchema: { input(options: { target: 'draft-2020-12' }): Record<string, unknown> }
+  }
+}
+
+type JsonSchema = Record<string, unknown> & { '~standard'?: undefined }
+
+/** A JSON Schema, or a library's schema that gives one and the type `T` too. */
+export type Schema<T> = StandardSchema<T> | JsonSchema
+
+export function jsonSchema(schema: Schema<unknown>): Record<string, unknown> {
+  // Some providers refuse the `$schema` key.
+  const { $schema: _, ...rest } =
+    schema['~standard']?.jsonSchema.input({ target: 'draft-2020-12' }) ?? (schema as JsonSchema)
+  return rest
+}
+
+/** The server has checked the value against the JSON Schema. A library's schema may check more, and convert. */
+export async function load<T>(schema: Schema<T>, value: unknown): Promise<T> {
+  const checked = await schema['~standard']?.validate(value)
+  if (checked?.issues) throw new TypeError(checked.issues.map((issue) => issue.message).join('; '))
+  return checked ? checked.value : (value as T)
+}
