@@ -85,6 +85,8 @@ type RunOptions struct {
 	Caller *Caller `json:"caller,omitzero"`
 	// Names of more skills that the root can delegate to.
 	Delegates []string `json:"delegates,omitzero"`
+	// The types of event that a stream gives. The default is all.
+	Events []EventType `json:"events,omitzero"`
 	// The JSON Schema that the answer must meet.
 	OutputSchema map[string]any `json:"outputSchema,omitzero"`
 	// Narrows the session's policy for this run.
@@ -160,15 +162,17 @@ type Event struct {
 	Error string `json:"error,omitzero"`
 	// The frame's path: `0` is the root, and a child has the address of the call that started
 	// it, such as `0/2`.
-	Frame          string     `json:"frame"`
-	Limit          *Limit     `json:"limit,omitzero"`
-	Message        string     `json:"message,omitzero"`
-	MessagesAfter  *int64     `json:"messagesAfter,omitzero"`
-	MessagesBefore *int64     `json:"messagesBefore,omitzero"`
-	Model          string     `json:"model,omitzero"`
-	Name           string     `json:"name,omitzero"`
-	Reason         string     `json:"reason,omitzero"`
-	Result         *RunResult `json:"result,omitzero"`
+	Frame          string `json:"frame"`
+	Limit          *Limit `json:"limit,omitzero"`
+	Message        string `json:"message,omitzero"`
+	MessagesAfter  *int64 `json:"messagesAfter,omitzero"`
+	MessagesBefore *int64 `json:"messagesBefore,omitzero"`
+	Model          string `json:"model,omitzero"`
+	Name           string `json:"name,omitzero"`
+	Reason         string `json:"reason,omitzero"`
+	// Set when a request or call is not made now, but taken from the journal.
+	Recalled *bool      `json:"recalled,omitzero"`
+	Result   *RunResult `json:"result,omitzero"`
 	// The run.
 	RunID string `json:"runId"`
 	Scope *Scope `json:"scope,omitzero"`
@@ -438,6 +442,8 @@ type ResumeOptions struct {
 	Answer *Approval `json:"answer,omitzero"`
 	// The caller that started the run.
 	Caller *Caller `json:"caller,omitzero"`
+	// The types of event that a stream gives. The default is all.
+	Events []EventType `json:"events,omitzero"`
 }
 
 // Continues a run from the journal.
@@ -504,6 +510,26 @@ const (
 	WorkspaceLayer Layer = "workspace"
 )
 
+// The `type` of an event.
+type EventType string
+
+const (
+	FrameStartedEventType  EventType = "frameStarted"
+	ModelAskedEventType    EventType = "modelAsked"
+	TextEventType          EventType = "text"
+	TextWithdrawnEventType EventType = "textWithdrawn"
+	ModelRepliedEventType  EventType = "modelReplied"
+	CallStartedEventType   EventType = "callStarted"
+	DecidedEventType       EventType = "decided"
+	CallEndedEventType     EventType = "callEnded"
+	SkillLoadedEventType   EventType = "skillLoaded"
+	SkillCreatedEventType  EventType = "skillCreated"
+	CompactedEventType     EventType = "compacted"
+	NoticeEventType        EventType = "notice"
+	FrameEndedEventType    EventType = "frameEnded"
+	RunEndedEventType      EventType = "runEnded"
+)
+
 // How a tool call went.
 type CallStatus string
 
@@ -546,25 +572,6 @@ const (
 	UserScope      Scope = "user"
 	WorkspaceScope Scope = "workspace"
 	RunScope       Scope = "run"
-)
-
-type EventType string
-
-const (
-	FrameStartedEventType  EventType = "frameStarted"
-	ModelAskedEventType    EventType = "modelAsked"
-	TextEventType          EventType = "text"
-	TextWithdrawnEventType EventType = "textWithdrawn"
-	ModelRepliedEventType  EventType = "modelReplied"
-	CallStartedEventType   EventType = "callStarted"
-	DecidedEventType       EventType = "decided"
-	CallEndedEventType     EventType = "callEnded"
-	SkillLoadedEventType   EventType = "skillLoaded"
-	SkillCreatedEventType  EventType = "skillCreated"
-	CompactedEventType     EventType = "compacted"
-	NoticeEventType        EventType = "notice"
-	FrameEndedEventType    EventType = "frameEnded"
-	RunEndedEventType      EventType = "runEnded"
 )
 
 // How a skill joins a frame.

@@ -135,6 +135,8 @@ CASES: dict[str, list[Json]] = {
                     *("modelAsked", "text", "modelReplied", "frameEnded", "runEnded"),
                 ),
             ),
+            (run(ADD, "ok", do="stream", events=["text", "callEnded"]), events("callEnded", "text")),
+            (run(do="stream", events=["txet"]), refused("txet.*text")),
             (run(ADD, ADD, ADD, do="stream"), ends("limit", limit="steps")),
             (run(do="stream", skills=["nobody"]), refused("nobody")),
             maxSteps=2,

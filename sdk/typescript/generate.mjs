@@ -32,7 +32,7 @@ async function go() {
       const known = field?.$ref ? types[field.$ref.split('/').pop()] : field
       return known?.enum ?? known?.const ?? []
     })
-  properties.type = { title: 'EventType', type: 'string', enum: words('type') }
+  properties.type = { $ref: '#/definitions/EventType' }
   // These two names each have two types, in different events.
   properties.status = { type: 'string', description: `One of ${[...new Set(words('status'))].join(', ')}.` }
   properties.approval = { description: 'An Approval in a decided event, and an ApprovalRequest in a frameEnded one.' }

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker};
 use rolecast::{Event, EventKind, Faults, Run, RunResult};
 use serde_json::Value;
 
+use super::event_type::EventType;
 use super::lock;
 use super::messages::EventParams;
 use super::peer::Peer;
@@ -19,6 +20,7 @@ const MAX_BACKLOG: usize = 4096;
 pub struct Feed {
     peer: Arc<Peer>,
     id: Value,
+    wanted: Option<Vec<EventType>>,
     state: Mutex<State>,
 }
 
@@ -34,8 +36,8 @@ struct State {
 }
 
 impl Feed {
-    pub fn new(peer: Arc<Peer>, id: Value, credit: usize) -> Arc<Self> {
-        Arc::new(Self { peer, id, state: Mutex::new(State { credit, ..State::default() }) })
+    pub fn new(peer: Arc<Peer>, id: Value, credit: usize, wanted: Option<Vec<EventType>>) -> Arc<Self> {
+        Arc::new(Self { peer, id, wanted, state: Mutex::new(State { credit, ..State::default() }) })
     }
 
     /// Runs to the end, standing still while events wait for credit. The result comes once all are sent.
@@ -78,12 +80,16 @@ impl Feed {
                 busy.retain(|call| !event.frame.strip_prefix(&**call).is_some_and(|rest| rest.starts_with('.')));
                 busy.insert(event.frame.clone());
             }
+            EventKind::Text { .. } | EventKind::ModelReplied { .. } if event.recalled => {}
             EventKind::Text { .. } | EventKind::ModelReplied { .. } | EventKind::FrameEnded { .. } => {
                 busy.remove(&event.frame);
             }
             EventKind::CallStarted { call, .. } => drop(busy.insert(call.as_str().into())),
             EventKind::CallEnded { call, .. } => drop(busy.remove(call.as_str())),
             _ => {}
+        }
+        if self.wanted.as_ref().is_some_and(|wanted| !wanted.iter().any(|name| name.is_of(&event.kind))) {
+            return;
         }
         if *credit == 0 {
             backlog.push_back(event.clone());

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::event_type::EventType;
 use crate::settings::{Rules, Settings, Time};
 
 /// Raised when a client that knows only the earlier version would go wrong.
@@ -108,6 +109,8 @@ pub struct RunOptions {
     pub run_id: Option<String>,
     /// The id of the run whose conversation this one continues.
     pub after: Option<String>,
+    /// The types of event that a stream gives. The default is all.
+    pub events: Option<Vec<EventType>>,
 }
 
 /// How to resume a run.
@@ -118,6 +121,8 @@ pub struct ResumeOptions {
     pub answer: Option<Approval>,
     /// The caller that started the run.
     pub caller: Option<Caller>,
+    /// The types of event that a stream gives. The default is all.
+    pub events: Option<Vec<EventType>>,
 }
 
 /// Runs a prompt.

@@ -1,5 +1,6 @@
 //! `rolecast serve`: one session, over JSON-RPC on standard input and output. docs/protocol.md describes the wire.
 
+mod event_type;
 mod feed;
 mod host;
 mod messages;

@@ -97,14 +97,17 @@ fn merge_ending(object: &mut Value) {
 /// Makes `Event` a union of named types, such as `TextEvent`, each with the fields that all share.
 fn name_events(definitions: &mut Value) {
     let mut shared = definitions["Event"].take();
-    let mut union = Vec::new();
+    let (mut union, mut types) = (Vec::new(), Vec::new());
     for mut event in items(Some(shared["oneOf"].take())) {
         merge_ending(&mut event);
         entries(shared["properties"].clone()).for_each(|(key, schema)| event["properties"][key] = schema);
         event["required"] = [&event, &shared].map(|part| items(part.get("required").cloned())).concat().into();
-        let name = camel_case(&format!("-{}Event", event["properties"]["type"]["const"].as_str().unwrap_or_default()));
+        let tag = event["properties"]["type"]["const"].as_str().unwrap_or_default().to_owned();
+        let name = camel_case(&format!("-{tag}Event"));
+        types.push(tag);
         union.push(json!({ "$ref": format!("#/definitions/{name}") }));
         definitions[name] = event;
     }
+    definitions["EventType"]["enum"] = types.into();
     definitions["Event"] = json!({ "description": shared["description"], "oneOf": union });
 }

@@ -9,11 +9,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use futures::FutureExt;
 use rolecast::{CancellationToken, Run, RunResult};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 
+use super::event_type::EventType;
 use super::feed::Feed;
 use super::messages::{CallParams, CancelParams, CreditParams, Failure, OpenResult, PROTOCOL, ResumeParams, RunParams};
 use super::peer::{Incoming, Peer};
@@ -29,11 +31,11 @@ pub struct Server {
     flags: Settings,
     session: Option<Arc<Session>>,
     reins: HashMap<Value, Reins>,
-    runs: JoinSet<(Value, Result<RunResult, Failure>)>,
+    runs: JoinSet<(Value, Result<Box<RawValue>, Failure>)>,
 }
 
 /// The client's hold on one run.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Reins {
     cancel: CancellationToken,
     /// Set if it asked for events.
@@ -116,18 +118,27 @@ impl Server {
                 self.peer.respond(id, Ok(OpenResult { protocol: PROTOCOL, version: env!("CARGO_PKG_VERSION") }));
             }
             "tools" => self.peer.respond(id, Ok(session?.tools())),
-            "search" => self.peer.respond(id, Ok(session?.search(parse(params)?)?)),
+            "search" => {
+                let (session, params) = (session?, parse(params)?);
+                // Ranking a large catalog would hold up the runs.
+                self.spawn(id, Reins::default(), async { spawn_blocking(move || session.search(params)).await? })?;
+            }
             "run" => {
-                let (session, RunParams { prompt, options, window }) = (session?, parse(params)?);
-                self.start(id, window, async move { session.run(prompt, options).await })?;
+                let (session, RunParams { prompt, mut options, window }) = (session?, parse(params)?);
+                self.start(id, window, options.events.take(), async move { session.run(prompt, options).await })?;
             }
             "call" => {
-                let (session, CallParams { name, arguments, options, window }) = (session?, parse(params)?);
-                self.start(id, window, async move { session.call(name, arguments.into(), options) })?;
+                let (session, CallParams { name, arguments, mut options, window }) = (session?, parse(params)?);
+                self.start(
+                    id,
+                    window,
+                    options.events.take(),
+                    async move { session.call(name, arguments.into(), options) },
+                )?;
             }
             "resume" => {
-                let (session, ResumeParams { run_id, options, window }) = (session?, parse(params)?);
-                self.start(id, window, async move { session.resume(run_id, options).await })?;
+                let (session, ResumeParams { run_id, mut options, window }) = (session?, parse(params)?);
+                self.start(id, window, options.events.take(), async move { session.resume(run_id, options).await })?;
             }
             _ => return Err(Failure::new(Failure::NO_METHOD, format!("there is no method named '{method}'"))),
         }
@@ -166,18 +177,30 @@ impl Server {
         &mut self,
         id: &Value,
         window: Option<NonZeroU16>,
+        wanted: Option<Vec<EventType>>,
         prepare: impl Future<Output = Result<Run>> + Send + 'static,
+    ) -> Result<(), Failure> {
+        let feed = window.map(|events| Feed::new(self.peer.clone(), id.clone(), events.get().into(), wanted));
+        let reins = Reins { feed, ..Reins::default() };
+        self.spawn(id, reins.clone(), Box::pin(reins.drive(prepare)))
+    }
+
+    fn spawn(
+        &mut self,
+        id: &Value,
+        reins: Reins,
+        work: impl Future<Output = Result<impl Serialize>> + Send + 'static,
     ) -> Result<(), Failure> {
         if self.reins.contains_key(id) {
             return Err(Failure::new(Failure::BAD_REQUEST, format!("request {id} is still running: use a new id")));
         } else if self.reins.len() >= MAX_RUNS {
             return Err(anyhow!("{MAX_RUNS} runs are under way, which is the limit: wait for one to end").into());
         }
-        let feed = window.map(|events| Feed::new(self.peer.clone(), id.clone(), events.get().into()));
-        let (id, reins) = (id.clone(), Reins { cancel: CancellationToken::new(), feed });
-        self.reins.insert(id.clone(), reins.clone());
+        self.reins.insert(id.clone(), reins);
+        let id = id.clone();
         self.runs.spawn(async move {
-            match AssertUnwindSafe(reins.drive(prepare)).catch_unwind().await {
+            let work = async { anyhow::Ok(to_raw_value(&work.await?)?) };
+            match AssertUnwindSafe(work).catch_unwind().await {
                 Ok(outcome) => (id, outcome.map_err(Failure::from)),
                 Err(_) => (id, Err(Failure::new(Failure::INTERNAL, "the run panicked"))),
             }

@@ -61,7 +61,7 @@ impl Session {
         self.configured(self.runtime.call(name, arguments), self.caller(options.caller.take())?, options)
     }
 
-    pub async fn resume(&self, id: String, ResumeOptions { answer, caller }: ResumeOptions) -> Result<Run> {
+    pub async fn resume(&self, id: String, ResumeOptions { answer, caller, .. }: ResumeOptions) -> Result<Run> {
         let journal = self.journal.as_ref().context("resume needs the journal: leave out no-journal")?;
         let Self { app, runtime, .. } = self;
         if let Some(workspace) = start_of(journal, &id).await?.workspace {

@@ -22,7 +22,7 @@ def skill(name: str, description: str) -> SkillDefinition:
 
 
 async def answer(session: AsyncSession) -> str:
-    events = session.stream(plan["prompt"], skills=["agent"])
+    events = session.stream(plan["prompt"], skills=["agent"], events=["text"])
     return "".join([event["text"] async for event in events if event["type"] == "text" and event["frame"] == "0"])
 
 

@@ -23,7 +23,7 @@ const session = await Session.open({
 
 async function answer() {
   let text = ''
-  for await (const event of session.stream(plan.prompt, { skills: ['agent'] })) {
+  for await (const event of session.stream(plan.prompt, { skills: ['agent'], events: ['text'] })) {
     if (event.type === 'text' && event.frame === '0') text += event.text
   }
   return text

@@ -79,7 +79,9 @@ export class Host implements Callbacks {
     const shelf: Tool[] = []
     this.#tools.set(activation.activation, shelf)
     const equipment = await this.#hooks.get(activation.hook)?.onActivate(activation, context)
-    if (!equipment || Array.isArray(equipment)) throw new TypeError('a hook must return { tools: [...] }')
+    if (!equipment || Array.isArray(equipment) || typeof equipment.conceal === 'string') {
+      throw new TypeError('a hook must return { tools: [...], conceal: [...] }')
+    }
     shelf.push(...(equipment.tools ?? []))
     return { tools: specs(shelf), conceal: equipment.conceal }
   }

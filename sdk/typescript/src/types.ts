@@ -17,6 +17,24 @@ export type Decision = "allow" | "ask" | "deny";
  */
 export type CallStatus = "ok" | "error" | "denied";
 /**
+ * The `type` of an event.
+ */
+export type EventType =
+  | "frameStarted"
+  | "modelAsked"
+  | "text"
+  | "textWithdrawn"
+  | "modelReplied"
+  | "callStarted"
+  | "decided"
+  | "callEnded"
+  | "skillLoaded"
+  | "skillCreated"
+  | "compacted"
+  | "notice"
+  | "frameEnded"
+  | "runEnded";
+/**
  * Something that happened in a run.
  */
 export type Event =
@@ -184,6 +202,10 @@ export interface CallEndedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * Makes one tool call, under the same check as a model's.
@@ -227,6 +249,10 @@ export interface RunOptions {
    * The id of the run whose conversation this one continues.
    */
   after?: string | null;
+  /**
+   * The types of event that a stream gives. The default is all.
+   */
+  events?: EventType[] | null;
 }
 export interface Policy {
   allow?: string[];
@@ -292,6 +318,10 @@ export interface CallStartedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * Stops a request that the sender made.
@@ -318,6 +348,10 @@ export interface CompactedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 export interface ConfigHook {
   skills: string[];
@@ -353,6 +387,10 @@ export interface DecidedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * The outcome of the permission check.
@@ -384,6 +422,10 @@ export interface FrameStartedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * The frame asks its model.
@@ -403,6 +445,10 @@ export interface ModelAskedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * More of the reply's text.
@@ -422,6 +468,10 @@ export interface TextEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * The reply's text so far is void: the request failed and is being made again.
@@ -441,6 +491,10 @@ export interface TextWithdrawnEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * The reply is whole. It is not the answer if it makes calls.
@@ -463,6 +517,10 @@ export interface ModelRepliedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * Tokens spent.
@@ -503,6 +561,10 @@ export interface SkillLoadedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * The frame made or installed a skill.
@@ -523,6 +585,10 @@ export interface SkillCreatedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * Something that the operator should know.
@@ -542,6 +608,10 @@ export interface NoticeEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * The frame ended.
@@ -568,6 +638,10 @@ export interface FrameEndedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * The run ended. This is the last event.
@@ -587,6 +661,10 @@ export interface RunEndedEvent {
    * The frame's skill.
    */
   skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
 }
 /**
  * What a run did. Its JSON form is what `rolecast run --json` prints.
@@ -1004,6 +1082,10 @@ export interface ResumeOptions {
    * The caller that started the run.
    */
   caller?: Caller | null;
+  /**
+   * The types of event that a stream gives. The default is all.
+   */
+  events?: EventType[] | null;
 }
 /**
  * Continues a run from the journal.

@@ -111,8 +111,8 @@ class Host:
         # The shelf is made first, so that a release during the hook leaves nothing behind.
         shelf = self._tools[activation["activation"]] = {}
         equipment = await invoke(self._hooks[activation["hook"]].on_activate, activation)
-        if not isinstance(equipment, Equipment):
-            raise TypeError("a hook must return Equipment(tools=[...])")
+        if not isinstance(equipment, Equipment) or isinstance(equipment.conceal, str):
+            raise TypeError("a hook must return Equipment(tools=[...], conceal=[...])")
         return {"tools": shelve(equipment.tools, shelf), "conceal": equipment.conceal}
 
 

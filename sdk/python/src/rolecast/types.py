@@ -48,6 +48,10 @@ class CallStartedEvent(TypedDict):
     """
     The frame's skill.
     """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 CallStatus: TypeAlias = Literal["ok", "error", "denied"]
@@ -100,6 +104,10 @@ class CompactedEvent(TypedDict):
     """
     The frame's skill.
     """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class ConfigHook(TypedDict):
@@ -119,6 +127,27 @@ class CreditParams(TypedDict):
 Decision: TypeAlias = Literal["allow", "ask", "deny"]
 """
 What a policy says of a call.
+"""
+
+
+EventType: TypeAlias = Literal[
+    "frameStarted",
+    "modelAsked",
+    "text",
+    "textWithdrawn",
+    "modelReplied",
+    "callStarted",
+    "decided",
+    "callEnded",
+    "skillLoaded",
+    "skillCreated",
+    "compacted",
+    "notice",
+    "frameEnded",
+    "runEnded",
+]
+"""
+The `type` of an event.
 """
 
 
@@ -166,6 +195,10 @@ class FrameStartedEvent(TypedDict):
     skill: str
     """
     The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 
@@ -270,6 +303,10 @@ class ModelAskedEvent(TypedDict):
     """
     The frame's skill.
     """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class NoticeEvent(TypedDict):
@@ -290,6 +327,10 @@ class NoticeEvent(TypedDict):
     skill: str
     """
     The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 
@@ -358,6 +399,10 @@ class ResumeOptions(TypedDict):
     """
     The caller that started the run.
     """
+    events: NotRequired[list[EventType] | None]
+    """
+    The types of event that a stream gives. The default is all.
+    """
 
 
 class ResumeParams(TypedDict):
@@ -399,6 +444,10 @@ class RunOptions(TypedDict):
     after: NotRequired[str | None]
     """
     The id of the run whose conversation this one continues.
+    """
+    events: NotRequired[list[EventType] | None]
+    """
+    The types of event that a stream gives. The default is all.
     """
 
 
@@ -582,6 +631,10 @@ class SkillCreatedEvent(TypedDict):
     """
     The frame's skill.
     """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class SkillLoadedEvent(TypedDict):
@@ -602,6 +655,10 @@ class SkillLoadedEvent(TypedDict):
     skill: str
     """
     The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 
@@ -639,6 +696,10 @@ class TextEvent(TypedDict):
     """
     The frame's skill.
     """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class TextWithdrawnEvent(TypedDict):
@@ -659,6 +720,10 @@ class TextWithdrawnEvent(TypedDict):
     skill: str
     """
     The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 
@@ -802,6 +867,10 @@ class CallEndedEvent(TypedDict):
     """
     The frame's skill.
     """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class CallParams(TypedDict):
@@ -861,6 +930,10 @@ class DecidedEvent(TypedDict):
     """
     The frame's skill.
     """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class FrameEndedEvent(TypedDict):
@@ -889,6 +962,10 @@ class FrameEndedEvent(TypedDict):
     """
     The frame's skill.
     """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class ModelRepliedEvent(TypedDict):
@@ -912,6 +989,10 @@ class ModelRepliedEvent(TypedDict):
     skill: str
     """
     The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 
@@ -1104,6 +1185,10 @@ class RunEndedEvent(TypedDict):
     skill: str
     """
     The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 
