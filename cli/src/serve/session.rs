@@ -13,7 +13,7 @@ use super::messages::{self, Hit, OpenParams, ResumeOptions, RunOptions, SearchPa
 use super::peer::Peer;
 use crate::app::App;
 use crate::commands::start_of;
-use crate::models::Models;
+use crate::models::{Models, embedded};
 use crate::settings::{OnAsk, Settings};
 
 pub struct Session {
@@ -44,7 +44,7 @@ impl Session {
             builder = host::approver(builder, peer);
         }
         let runtime = app.finish(builder.skills(inline).tools(host::tools(peer, params.tools)?))?;
-        Ok(Self { search: app.search(), app, models, runtime, journal })
+        Ok(Self { search: embedded::search(&app.home, false), app, models, runtime, journal })
     }
 
     pub async fn run(&self, prompt: String, mut options: RunOptions) -> Result<Run> {
