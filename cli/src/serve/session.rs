@@ -14,7 +14,7 @@ use super::peer::Peer;
 use crate::app::App;
 use crate::commands::start_of;
 use crate::models::{Models, embedded};
-use crate::settings::{OnAsk, Settings};
+use crate::settings::Settings;
 
 pub struct Session {
     app: App,
@@ -64,11 +64,12 @@ impl Session {
     pub async fn resume(&self, id: String, ResumeOptions { answer, caller, .. }: ResumeOptions) -> Result<Run> {
         let journal = self.journal.as_ref().context("resume needs the journal: leave out no-journal")?;
         let Self { app, runtime, .. } = self;
-        if let Some(workspace) = start_of(journal, &id).await?.workspace {
+        let start = start_of(journal, &id).await?;
+        if let Some(workspace) = start.workspace {
             ensure!(workspace == app.workspace, "run {id} began in {}: open a session there", workspace.display());
         }
         let run = runtime.resume(id).caller(self.caller(caller)?).limits(app.settings.limits(Limits::default()));
-        Ok(answer.into_iter().fold(run, Run::answer).wait_for_approval(app.settings.on_ask == Some(OnAsk::Wait)))
+        Ok(app.recallable(answer.into_iter().fold(run, Run::answer), &self.models, start.is_chat))
     }
 
     pub fn tools(&self) -> Vec<&str> {
@@ -94,7 +95,7 @@ impl Session {
         run = options.policy.into_iter().fold(run, Run::policy);
         run = options.output_schema.into_iter().map(Value::from).fold(run, Run::output_schema);
         run = options.run_id.into_iter().fold(run, Run::id);
-        Ok(if self.journal.is_some() { self.app.recallable(run, &self.models) } else { run })
+        Ok(if self.journal.is_some() { self.app.recallable(run, &self.models, false) } else { run })
     }
 
     fn caller(&self, given: Option<messages::Caller>) -> Result<Caller> {
