@@ -342,6 +342,14 @@ type Settings struct {
 	Skill []string `json:"skill,omitzero"`
 	// One more folder of skills
 	SkillsDir []string `json:"skillsDir,omitzero"`
+	// Run on the workers of this Temporal server
+	Temporal string `json:"temporal,omitzero"`
+	// The folder that clients and workers share [default: $ROLECAST_HOME/temporal]
+	TemporalFolder string `json:"temporalFolder,omitzero"`
+	// [default: default]
+	TemporalNamespace string `json:"temporalNamespace,omitzero"`
+	// [default: rolecast]
+	TemporalQueue string `json:"temporalQueue,omitzero"`
 	// Time of the run: seconds, or as in 90s, 10m, 2h
 	Timeout     *float64          `json:"timeout,omitzero"`
 	ToolAliases map[string]string `json:"toolAliases,omitzero"`

@@ -28,6 +28,7 @@ impl Session {
     pub fn open(peer: &Arc<Peer>, params: OpenParams, workspace: Option<PathBuf>, flags: Settings) -> Result<Self> {
         let given = settings(params.settings)?.over(flags)?.with_environment()?;
         let mut app = App::new(params.workspace.or(workspace), given, true)?;
+        ensure!(app.given.temporal.is_none(), "a session runs in its own process: leave out the temporal setting");
         // What was given is stored with each run, and these tables may hold secrets.
         (app.given.models, app.given.mcp_servers, app.given.hooks) = Default::default();
         // Tools and search need no model, so without one that is named, the first run reports what is missing.

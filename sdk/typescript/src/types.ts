@@ -889,6 +889,22 @@ export interface Settings {
    */
   timeout?: number | null;
   /**
+   * Run on the workers of this Temporal server
+   */
+  temporal?: string | null;
+  /**
+   * The folder that clients and workers share [default: $ROLECAST_HOME/temporal]
+   */
+  temporalFolder?: string | null;
+  /**
+   * [default: default]
+   */
+  temporalNamespace?: string | null;
+  /**
+   * [default: rolecast]
+   */
+  temporalQueue?: string | null;
+  /**
    * Keep no record of the run, which then cannot be resumed
    */
   noJournal?: boolean | null;

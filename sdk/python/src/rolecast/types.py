@@ -595,6 +595,22 @@ class Settings(TypedDict):
     """
     Time of the run: seconds, or as in 90s, 10m, 2h
     """
+    temporal: NotRequired[str | None]
+    """
+    Run on the workers of this Temporal server
+    """
+    temporal_folder: NotRequired[str | None]
+    """
+    The folder that clients and workers share [default: $ROLECAST_HOME/temporal]
+    """
+    temporal_namespace: NotRequired[str | None]
+    """
+    [default: default]
+    """
+    temporal_queue: NotRequired[str | None]
+    """
+    [default: rolecast]
+    """
     no_journal: NotRequired[bool | None]
     """
     Keep no record of the run, which then cannot be resumed
