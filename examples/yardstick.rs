@@ -1,14 +1,13 @@
 //! A benchmark driver: `yardstick WORKLOAD BASE_URL < plan.json` does a plan's runs and prints their answers.
 //!
 //! It uses the public API with its defaults, so permission and schema checks are on. Only the step limit is raised.
-//! With the `sqlite` feature, `JOURNAL=FILE` turns the journal on.
 
 use std::error::Error;
 use std::io::Write;
 use std::sync::Arc;
 
 use rolecast::model::ToolSpec;
-use rolecast::{Limits, Provider, Runtime, SkillDefinition, Tool};
+use rolecast::{Limits, Provider, Runtime, RuntimeBuilder, SkillDefinition, Tool};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -37,6 +36,11 @@ struct Lookup {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
+    drive(|builder| builder).await
+}
+
+/// Does the plan on a runtime that `adjust` may add to.
+pub async fn drive(adjust: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder) -> Result<(), Box<dyn Error>> {
     let base_url = std::env::args().skip(2).last().ok_or("usage: yardstick WORKLOAD BASE_URL < plan.json")?;
     let plan: Plan = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
 
@@ -52,12 +56,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let model = Provider::named(&format!("openai:{}", plan.model))?.base_url(base_url).connect()?;
     let limits = Limits { max_steps: plan.max_steps, ..Limits::default() };
     let builder = Runtime::builder(model).tools(tools).skill(agent).skills(worker).limits(limits);
-    #[cfg(feature = "sqlite")]
-    let builder = match std::env::var_os("JOURNAL") {
-        Some(path) => builder.journal(rolecast::SqliteJournal::open(path)?),
-        None => builder,
-    };
-    let runtime = builder.build()?;
+    let runtime = adjust(builder).build()?;
 
     let start = |_| {
         let run = runtime.run(&plan.prompt).skill("agent");

@@ -55,7 +55,7 @@ impl Transport {
         })
     }
 
-    /// Posts `body`, and gives each event to `absorb`. `Ok(true)` means that the stream ended with `[DONE]`.
+    /// Posts `body`, and gives each event to `absorb`. `Ok(true)` means that the stream ended with `[DONE]`, after some event.
     pub async fn stream<E: DeserializeOwned>(
         &self,
         body: impl Serialize,
@@ -65,6 +65,7 @@ impl Transport {
         let mut response = timeout(self.stall, Box::pin(self.post(body))).await.map_err(stalled)??;
         let (mut decoder, mut deadline, mut received) =
             (SseDecoder::with_limit(MAX_EVENT_BYTES), Instant::now() + self.stall, 0);
+        let mut any = false;
         let too_long = || Failure::new(Kind::Refused, "an event is over 32 MiB, or the stream over 256 MiB");
         loop {
             let chunk = timeout_at(deadline, response.chunk()).await.map_err(stalled)??;
@@ -78,13 +79,13 @@ impl Transport {
                     ("ping" | "keepalive", _) | (_, "") => {}
                     (_, "[DONE]") => {
                         let _ = timeout(LINGER, response.chunk()).await;
-                        return Ok(true);
+                        return Ok(any);
                     }
                     (_, data) => {
                         let unreadable =
                             |error| Failure::passing(format!("an event of the stream cannot be read: {error}"));
                         absorb(serde_json::from_str(data).map_err(unreadable)?)?;
-                        progressed = true;
+                        (progressed, any) = (true, true);
                     }
                 }
             }

@@ -59,7 +59,7 @@ impl Run {
             let mut candidates = runtime.run("").caller(app.caller()?).callable_skills()?;
             let has_persona =
                 candidates.iter().any(|skill| skill.kind == Kind::Persona && skills.contains(&skill.name));
-            candidates.retain(|skill| !skills.contains(&skill.name) && !(has_persona && skill.kind == Kind::Persona));
+            candidates.retain(|skill| !(skills.contains(&skill.name) || has_persona && skill.kind == Kind::Persona));
             let chosen = embedded::search(&app.home, false).choose(
                 &candidates,
                 &prompt,

@@ -150,6 +150,7 @@ pub struct Settings {
     #[arg(skip)]
     pub registries: BTreeMap<String, String>,
     #[arg(skip)]
+    #[schemars(with = "BTreeMap<String, String>")]
     pub publishers: BTreeMap<String, rolecast::packages::Signer>,
 }
 

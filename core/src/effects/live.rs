@@ -57,20 +57,22 @@ impl Effects for Live {
             let Some((tool, Body::Effect(prepare))) = tool.as_ref().map(|tool| (tool, tool.body())) else {
                 return Err(unknown_tool(frame, &call.name, equipment.offered.iter().map(|spec| spec.name.as_str())));
             };
+            let has_tool = || call.declared || frame.guard.offers(tool.name());
+            // Only the workspace's tools are known to prepare by just looking. Another may fetch what it would show.
             let prepared = match call.checked(tool) {
+                Ok(_) if tool.asks() && tool.workspace().is_none() && !has_tool() => {
+                    Err(CallResult::error("You do not have this tool."))
+                }
                 Ok(arguments) => guarded(async { prepare(arguments) }).await.map_err(|error| failure(frame, error)),
                 Err(invalid) => Err(invalid),
             };
             let action = match prepared {
                 Ok(action) => action,
-                Err(error) if call.declared || frame.guard.offers(tool.name()) => return Err(error),
+                Err(error) if has_tool() => return Err(error),
                 // A tool that the frame does not have is refused, and tells nothing of the files that the call named.
                 Err(error) => {
-                    return Err(frame
-                        .permit(call, tool, &[Need::required(Access::Call)], None)
-                        .await
-                        .err()
-                        .unwrap_or(error));
+                    let refusal = frame.permit(call, tool, &[Need::required(Access::Call)], None).await.err();
+                    return Err(refusal.unwrap_or(error));
                 }
             };
             let approved = frame.permit(call, tool, &action.needs, action.preview.as_deref()).await?;

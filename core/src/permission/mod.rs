@@ -10,6 +10,7 @@ mod need;
 mod path;
 mod policy;
 mod rule;
+mod secrets;
 mod verdict;
 
 pub(crate) use check::Guard;
@@ -19,5 +20,6 @@ pub use need::{Access, Need};
 pub use path::{Anchors, Place};
 pub use policy::{Decision, Policy};
 pub use rule::{Rule, RuleError, canonical_tool_name};
+pub use secrets::{SECRET_FOLDERS, holds_secrets};
 pub(crate) use verdict::refusal;
 pub use verdict::{Layer, Objection, Verdict};

@@ -148,7 +148,7 @@ async fn exclusions_are_inherited_and_the_operator_can_add_to_a_grant() {
         .build()
         .unwrap();
     assert_eq!(statuses(&runtime.run("Go.").skill("lead").await.unwrap()), [Fine, Fine, Denied, Fine, Denied]);
-    assert!(seen.last("plain").results[3].contains("--grant 'plain=write(a)'"));
+    assert!(seen.last("plain").results[3].contains("--grant 'plain=write'"));
 }
 
 #[tokio::test]

@@ -2,18 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use rolecast_core::permission::Place;
+use rolecast_core::permission::{Place, SECRET_FOLDERS, holds_secrets};
 use rolecast_sandbox::CREDENTIALS;
 
 use crate::Workspace;
-
-const SECRET_FOLDERS: [&str; 3] = [".ssh", ".aws", ".gnupg"];
-const SECRET_FILES: [&str; 8] =
-    [".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", "credentials.json", ".dev.vars"];
-const SSH_KEYS: [&str; 4] = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
-const KEY_ENDINGS: [&str; 7] = [".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".keystore"];
-const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
-const PUBLIC_PEM: [&str; 5] = ["cert", "chain", "pub", "bundle", "roots"];
 
 /// Where the next run would read its config and skills from.
 pub(crate) const SETTINGS: [&str; 7] = [
@@ -25,16 +17,6 @@ pub(crate) const SETTINGS: [&str; 7] = [
     ".claude/agents",
     ".claude/commands",
 ];
-
-fn holds_secrets(file: &str) -> bool {
-    let file = file.to_ascii_lowercase();
-    let is_env = file.starts_with(".env.") || file.ends_with(".env");
-    (is_env && !file.split(['.', '-', '_']).any(|part| SAMPLES.contains(&part)))
-        || SECRET_FILES.contains(&file.as_str())
-        || (SSH_KEYS.iter().any(|key| file.starts_with(key)) && !file.ends_with(".pub"))
-        || KEY_ENDINGS.iter().any(|ending| file.ends_with(ending))
-        || (file.ends_with(".pem") && (file.contains("priv") || !PUBLIC_PEM.iter().any(|word| file.contains(word))))
-}
 
 impl Workspace {
     pub(crate) fn secret_name(&self, place: &Place) -> Option<String> {
