@@ -12,8 +12,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 ROLECAST, SCALE = (str(Path(path).resolve()) for path in sys.argv[1:3])
@@ -148,6 +150,70 @@ def start_up(folder: Path) -> None:
         )
 
 
+def changes(folder: Path) -> None:
+    for lines in (100_000, 1_000_000):
+        (folder / "big").write_text("".join(f"line {n} of a large file\n" for n in range(lines)))
+        copy, last = command(folder, "sh", "-c", "cp big copy && sync copy"), f"line {lines - 1} of a large file"
+        edit = tool(folder, "edit", file_path="big", old_string=last, new_string=last)
+        row(f"`edit`, {lines:,} lines", edit, "`cp`, `sync`", copy, 3)
+        patch = tool(folder, "patch", file_path="big", diff=f"@@ -{lines} +{lines} @@\n-{last}\n+{last}\n")
+        row(f"`patch`, {lines:,} lines", patch, "the same", copy, 3)
+
+
+def stream(provider: str, words: int) -> bytes:
+    """A reply of so many text events, in a provider's format."""
+    word = "word "
+    formats: dict[str, tuple[list[object], object, list[object]]] = {
+        "openai": ([], {"choices": [{"delta": {"content": word}}]}, [{"choices": [{"finish_reason": "stop"}]}]),
+        "openai-responses": (
+            [],
+            {"type": "response.output_text.delta", "delta": word},
+            [{"type": "response.completed", "response": {}}],
+        ),
+        "anthropic": (
+            [{"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}],
+            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": word}},
+            [{"type": "message_delta", "delta": {"stop_reason": "end_turn"}}, {"type": "message_stop"}],
+        ),
+        "gemini": (
+            [],
+            {"candidates": [{"content": {"parts": [{"text": word}]}}]},
+            [{"candidates": [{"finishReason": "STOP"}]}],
+        ),
+    }
+    start, text, end = formats[provider]
+    return "".join(f"data: {json.dumps(event)}\n\n" for event in [*start, *[text] * words, *end]).encode()
+
+
+def providers(folder: Path) -> None:
+    names = ("openai", "openai-responses", "anthropic", "gemini")
+    replies = {f"{name}-{words}": stream(name, words) for name in names for words in (10_000, 100_000)}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + replies[self.path.split("/")[1]])
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for name in names:
+            small, large = (
+                command(
+                    folder,
+                    ROLECAST,
+                    "run",
+                    "--model",
+                    f"{name}:m",
+                    "--base-url",
+                    f"http://127.0.0.1:{server.server_port}/{name}-{words}",
+                    "Go.",
+                )
+                for words in (10_000, 100_000)
+            )
+            row(f"`{name}`, a reply of 100,000 events", large, "10,000 events", small, 3)
+        server.shutdown()
+
+
 def journal(folder: Path) -> None:
     subprocess.run([SCALE, "journal", f"{os.environ['ROLECAST_HOME']}/journal/runs.db"], check=True)
     latest = json.loads(subprocess.check_output([ROLECAST, "runs", "--json", "--limit", "1"]))[0]["runId"]
@@ -166,6 +232,8 @@ def main() -> None:
         lambda f: skills(f, 10_000),
         files,
         large_file,
+        changes,
+        providers,
         journal,
     ]
     for group in groups:
