@@ -83,12 +83,13 @@ async fn timings(folder: &Path) -> Outcome {
     let runtime = builder(folder)?.build()?;
     let journaled = builder(folder)?.journal(SqliteJournal::open(folder.join("runs.db"))?).build()?;
     println!("| job | usual size | ten times | ratio |\n|---|---|---|---|");
+    // First, since a fork takes longer once the process has grown.
+    compare("sandboxed commands in turn", 10, async |n| runs(&runtime, &format!("bash {n}"), 1, 1).await).await?;
     compare("runs at once, each with a delegate", 1000, async |n| runs(&runtime, "delegate_worker 1", n, n).await)
         .await?;
     compare("steps of one run", 200, async |n| runs(&runtime, &format!("echo {n}"), 1, 1).await).await?;
     compare("steps of one run, journaled", 200, async |n| runs(&journaled, &format!("echo {n}"), 1, 1).await).await?;
     compare("runs in turn, journaled", 1000, async |n| runs(&journaled, "echo 2", n, 1).await).await?;
-    compare("sandboxed commands in turn", 10, async |n| runs(&runtime, &format!("bash {n}"), 1, 1).await).await?;
 
     // Each of these is refused, so the whole check is timed and nothing runs.
     let calls = [

@@ -331,8 +331,10 @@ type Settings struct {
 	// Run commands with all of your own access
 	NoSandbox *bool `json:"noSandbox,omitzero"`
 	// What a call that asks does [default: prompt at a terminal, else refuse]
-	OnAsk  *OnAsk                        `json:"onAsk,omitzero"`
-	Prices map[string]map[string]float64 `json:"prices,omitzero"`
+	OnAsk      *OnAsk                        `json:"onAsk,omitzero"`
+	Prices     map[string]map[string]float64 `json:"prices,omitzero"`
+	Publishers map[string]string             `json:"publishers,omitzero"`
+	Registries map[string]string             `json:"registries,omitzero"`
 	// Also check the policy of this name from [roles]
 	Role  string            `json:"role,omitzero"`
 	Roles map[string]Policy `json:"roles,omitzero"`

@@ -932,6 +932,12 @@ export interface Settings {
   hooks?: {
     [k: string]: ConfigHook;
   };
+  registries?: {
+    [k: string]: string;
+  };
+  publishers?: {
+    [k: string]: string;
+  };
 }
 /**
  * A role that a model takes on: a prompt, and the names of the tools and skills that it may use.

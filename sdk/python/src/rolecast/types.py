@@ -625,6 +625,8 @@ class Settings(TypedDict):
     tool_aliases: NotRequired[dict[str, str]]
     mcp_servers: NotRequired[dict[str, Any]]
     hooks: NotRequired[dict[str, ConfigHook]]
+    registries: NotRequired[dict[str, str]]
+    publishers: NotRequired[dict[str, str]]
 
 
 class SkillCreatedEvent(TypedDict):
