@@ -20,7 +20,7 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
 const MAX_STREAM_BYTES: usize = 256 << 20;
 /// A longer body is sent in parts of this size, so that a long conversation is never held twice.
-const PART_BYTES: usize = 192 << 10;
+const PART_BYTES: usize = 96 << 10;
 /// How long to wait, after `[DONE]`, for the end of the body, which frees the connection for the next request.
 const LINGER: Duration = Duration::from_millis(50);
 
