@@ -52,9 +52,12 @@ impl Models {
             (None, Some(name)) => (name.clone(), Some("from the config")),
             (None, None) => match Provider::from_env() {
                 Some(provider) => (provider.name(), Some("as its key is set")),
-                None => {
-                    (embedded::default_name(), Some("the embedded model, as no model is configured and no key is set"))
-                }
+                None => (
+                    embedded::default_name(),
+                    Some(
+                        "as no model is configured and no key is set. It is small: pipe files in, since it may guess at one that you only name",
+                    ),
+                ),
             },
         };
         Self { name, reason, settings: Arc::new(app.settings.clone()), cache: app.home.join("models"), opened: None }
