@@ -246,3 +246,15 @@ async fn a_conversation_is_stored_once_and_picked_up_later() {
     assert_eq!((later.messages(), seen.all().len()), (session.messages(), 3));
     assert_eq!(journal.lines().concat().matches("first words").count(), 1);
 }
+
+/// The file is what format 1 stores. It must open whole in every later release, so it is never edited.
+#[tokio::test]
+async fn a_run_in_format_1_opens() {
+    use CallStatus::{Denied, Ok as Fine};
+    let journal = Memory::default();
+    journal.runs.lock().unwrap().insert("r".into(), include_str!("journal-v1.jsonl").lines().map(Into::into).collect());
+    let runtime = Runtime::builder(ScriptedModel::new([])).journal(journal).build().unwrap();
+    for result in [runtime.replay("r").await.unwrap(), runtime.resume("r").await.unwrap()] {
+        assert_eq!((result.content.as_str(), statuses(&result)), ("all done", vec![Fine, Fine, Denied, Fine, Fine]));
+    }
+}
