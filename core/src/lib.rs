@@ -31,8 +31,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// `text` cut to at most `bytes`, with a mark where it was cut.
-fn clip(text: &str, bytes: usize) -> std::borrow::Cow<'_, str> {
+/// `text` cut to at most `bytes`, with a mark where it was cut. For Rolecast's own crates.
+#[doc(hidden)]
+pub fn clip(text: &str, bytes: usize) -> std::borrow::Cow<'_, str> {
     if text.len() <= bytes { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(bytes)]).into() }
 }
 

@@ -43,5 +43,5 @@ pub fn output(text: &str, finish_reason: &str) -> KeyValue {
 }
 
 pub fn clip(text: &str) -> String {
-    if text.len() <= MAX_TEXT { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT)]) }
+    rolecast_core::clip(text, MAX_TEXT).into_owned()
 }

@@ -20,6 +20,5 @@ pub use search::{EngineError, SearchEngine, web_search, web_search_at};
 /// `text` on one line, cut to at most `bytes`.
 fn one_line(text: &str, bytes: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let line = words.collect::<Vec<_>>().join(" ");
-    if line.len() <= bytes { line } else { format!("{}…", &line[..line.floor_char_boundary(bytes)]) }
+    rolecast_core::clip(&words.collect::<Vec<_>>().join(" "), bytes).into_owned()
 }
