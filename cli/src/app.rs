@@ -7,9 +7,7 @@ use rolecast::mcp::McpServers;
 use rolecast::packages::{Installer, install_skill};
 use rolecast::skills::{builtin, create_skill};
 use rolecast::web::{SearchEngine, web_fetch, web_search};
-use rolecast::{
-    Caller, Limits, Policy, Rule, Run, Runtime, RuntimeBuilder, Skill, SqliteJournal, Tool, Workspace, did_you_mean,
-};
+use rolecast::{Caller, Limits, Policy, Rule, Run, Runtime, RuntimeBuilder, Skill, SqliteJournal, Tool, Workspace};
 
 use crate::catalog::{created_skills, load_if_path};
 use crate::models::{Models, embedded};
@@ -28,6 +26,14 @@ pub struct App {
     pub given: Settings,
     pub settings: Settings,
     pub json: bool,
+    pub host: Host,
+}
+
+/// What an application adds through `serve`.
+#[derive(Clone, Copy, Default)]
+pub struct Host {
+    pub has_tools: bool,
+    pub has_hooks: bool,
 }
 
 pub fn home() -> Result<PathBuf> {
@@ -48,9 +54,24 @@ pub fn open_journal() -> Result<SqliteJournal> {
 
 impl App {
     pub fn new(workspace: Option<PathBuf>, given: Settings, json: bool) -> Result<Self> {
+        let is_named = workspace.is_some() || std::env::var_os("ROLECAST_WORKSPACE").is_some();
         let (workspace, home) = (self::workspace(workspace)?, home()?);
+        let above = workspace.ancestors().find(|folder| folder.join("rolecast.toml").is_file());
+        if let Some(folder) = above.filter(|folder| !is_named && *folder != workspace && *folder != home) {
+            let folder = folder.display();
+            terminal::warning(&format!(
+                "the rules and skills of {folder} do not hold here: pass --workspace to choose"
+            ));
+        }
         Installer::recover(&workspace)?;
-        Ok(Self { settings: given.clone().with_files(&workspace, &home)?, given, workspace, home, json })
+        Ok(Self {
+            settings: given.clone().with_files(&workspace, &home)?,
+            given,
+            workspace,
+            home,
+            json,
+            host: Host::default(),
+        })
     }
 
     /// A runtime for looking at skills, which never opens a model.
@@ -109,12 +130,16 @@ impl App {
         self.with_servers(crate::traces::attach(builder)?)
     }
 
-    /// Adds the MCP servers, and the hooks that start some with the caller's credentials. None starts yet.
-    fn with_servers(&self, mut builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
+    pub fn servers(&self) -> Result<McpServers> {
         let mut servers = McpServers::from_value(self.settings.mcp_servers.clone().into(), "[mcp-servers]")?;
         for file in self.settings.mcp_config.iter().rev() {
             servers = servers.merge(McpServers::from_file(file)?);
         }
+        Ok(servers)
+    }
+
+    /// Adds the MCP servers, and the hooks that start some with the caller's credentials. None starts yet.
+    fn with_servers(&self, mut builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
         for (name, hook) in &self.settings.hooks {
             let skills = hook
                 .skills
@@ -125,30 +150,12 @@ impl App {
             let own = McpServers::from_value(hook.servers.clone().into(), &format!("[hooks.{name}.servers]"))?;
             builder = builder.hook(name, skills, own.into_hook());
         }
-        Ok(builder.servers(servers))
+        Ok(builder.servers(self.servers()?))
     }
 
-    /// Builds the runtime. A restriction that is misspelled would restrict nothing, so it is refused.
     pub fn finish(&self, builder: RuntimeBuilder) -> Result<Runtime> {
         let runtime = builder.build()?;
-        let roles = self.settings.roles.values().flat_map(|role| [&role.deny, &role.ask]);
-        for rule in parse(
-            roles
-                .chain([&self.settings.deny, &self.settings.ask, &self.settings.untrusted_ask, &self.settings.direct])
-                .flatten(),
-        )? {
-            let comes_later =
-                ["mcp_", "delegate_"].iter().any(|start| rule.tool().starts_with(start)) || rule.tool().contains('*');
-            let names = || runtime.tools().map(Tool::name).chain(self.settings.tool_aliases.keys().map(String::as_str));
-            if !comes_later && !names().any(|tool| rule.names(tool)) {
-                match did_you_mean(rule.tool(), names()) {
-                    hint if hint.is_empty() => {
-                        terminal::warning(&format!("the rule {rule} names no tool that Rolecast has"))
-                    }
-                    hint => bail!("the rule {rule} names no tool, so it would have no effect.{hint}"),
-                }
-            }
-        }
+        self.check_spelling(&runtime)?;
         Ok(runtime)
     }
 
@@ -214,6 +221,9 @@ impl App {
         skills.iter().try_fold(run.caller(caller.clone()), |run, word| {
             Ok(match load_if_path(word, |name| runtime.skill(name, &caller).is_some())? {
                 Some(skill) => run.skill(skill),
+                None if runtime.skill(word, &caller).is_none() && Installer::pins(&self.workspace, word) => {
+                    bail!("'{word}' is in rolecast.lock, but does not load: run `rolecast sync`")
+                }
                 None => run.skill(word.as_str()),
             })
         })

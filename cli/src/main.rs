@@ -1,49 +1,29 @@
 //! The `rolecast` command. It only wires the library: no rule of the runtime lives here.
 
 mod app;
+mod arguments;
 mod catalog;
 mod commands;
 mod models;
 mod serve;
 mod settings;
+mod spelling;
 mod terminal;
 mod traces;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use commands::Command;
-
-/// Runs skills with any model, under permissions that hold.
-#[derive(Parser)]
-#[command(
-    name = "rolecast",
-    version,
-    max_term_width = 110,
-    after_help = "Try: rolecast run --skill summarizer < notes.md"
-)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    /// Print JSON in place of text
-    #[arg(long, global = true)]
-    json: bool,
-    /// The folder that tools work in, and that rolecast.toml and skills are read from [default: .]
-    #[arg(long, global = true, value_name = "DIR")]
-    workspace: Option<std::path::PathBuf>,
-    #[command(flatten)]
-    settings: settings::Settings,
-}
+use arguments::Arguments;
 
 fn main() -> ExitCode {
-    let Cli { command, json, workspace, settings } = Cli::try_parse().unwrap_or_else(|error| {
-        if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
+    let words: Vec<_> = std::env::args_os().collect();
+    let Arguments { command, json, workspace, settings } = Arguments::read(&words).unwrap_or_else(|error| {
+        if error.use_stderr() && words.iter().any(|word| word == "--json") {
             print_invalid(error.to_string().lines().next().unwrap_or_default());
         }
         error.exit()
     });
-    let gives_result = json && command.gives_result();
+    let gives_result = json && !command.speaks_a_protocol();
     let work = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let code = runtime.block_on(command.execute(workspace, settings, json));

@@ -1,6 +1,6 @@
 //! The process's one exporter of traces, if the environment configures any.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use rolecast::RuntimeBuilder;
@@ -11,7 +11,7 @@ use crate::terminal;
 static EXPORTER: Mutex<Option<Exporter>> = Mutex::new(None);
 
 pub fn attach(builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
-    let mut exporter = EXPORTER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut exporter = rolecast::lock(&EXPORTER);
     if exporter.is_none() {
         *exporter = from_env()?;
     }
@@ -19,7 +19,7 @@ pub fn attach(builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
 }
 
 pub fn flush() {
-    if let Some(Err(error)) = EXPORTER.lock().unwrap_or_else(PoisonError::into_inner).take().map(Exporter::finish) {
+    if let Some(Err(error)) = rolecast::lock(&EXPORTER).take().map(Exporter::finish) {
         terminal::warning(&error.to_string());
     }
 }

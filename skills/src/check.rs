@@ -13,6 +13,7 @@ use crate::format::{Document, Field};
 use crate::walk::{self, SkillFile, Walker};
 use crate::{Diagnostic, spec};
 
+const MOST_BROKEN_LINKS: usize = 100;
 /// Keys of other products that lie close to ours.
 const NOT_SLIPS: [&str; 5] = ["mode", "modes", "models", "required", "names"];
 
@@ -128,5 +129,5 @@ fn broken_links(document: &Document, body: &str, folder: &Path) -> Vec<Diagnosti
             document.source.warning(at, format!("the linked file '{target}' is missing"), "add it, or correct the link")
         })
     };
-    Parser::new(body).into_offset_iter().filter_map(broken).collect()
+    Parser::new(body).into_offset_iter().filter_map(broken).take(MOST_BROKEN_LINKS).collect()
 }

@@ -1,13 +1,13 @@
 //! An OTLP/HTTP exporter that the standard environment variables set up.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{InstrumentationScope, Key};
-use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::error::OTelSdkError;
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 use rolecast_core::Event;
 
 use crate::{Traces, lock, setting};
@@ -21,6 +21,21 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub struct Exporter {
     provider: SdkTracerProvider,
     traces: Traces,
+    failure: Arc<OnceLock<String>>,
+}
+
+/// Keeps the first failure, which the batch processor drops.
+#[derive(Debug)]
+struct Watched(opentelemetry_otlp::SpanExporter, Arc<OnceLock<String>>);
+
+impl SpanExporter for Watched {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.0.export(batch).await.inspect_err(|error| _ = self.1.set(error.to_string()))
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.0.set_resource(resource);
+    }
 }
 
 /// Traces could not be set up or delivered. The message gives the remedy.
@@ -42,10 +57,11 @@ pub fn from_env() -> Result<Option<Exporter>, ExportError> {
     } else if otlp("PROTOCOL").is_some_and(|protocol| protocol == "grpc") {
         return Err(invalid("set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use the collector's HTTP port"));
     }
-    let exporter = SpanExporter::builder().with_http().build().map_err(|error| invalid(&error.to_string()))?;
+    let (http, failure) = (opentelemetry_otlp::SpanExporter::builder().with_http().build(), Arc::default());
+    let exporter = Watched(http.map_err(|error| invalid(&error.to_string()))?, Arc::clone(&failure));
     let provider = SdkTracerProvider::builder().with_resource(resource()).with_batch_exporter(exporter).build();
     let scope = InstrumentationScope::builder("rolecast").with_version(env!("CARGO_PKG_VERSION")).build();
-    Ok(Some(Exporter { traces: Traces::new(provider.tracer_with_scope(scope)), provider }))
+    Ok(Some(Exporter { traces: Traces::new(provider.tracer_with_scope(scope)), provider, failure }))
 }
 
 fn resource() -> Resource {
@@ -63,12 +79,12 @@ impl Exporter {
 
     /// Ends the spans of runs that were dropped, and sends all that is left. It blocks for a second at most.
     pub fn finish(self) -> Result<(), ExportError> {
-        self.shut_down().map_err(|error| {
-            ExportError(format!("traces may be lost ({error}): check the collector at OTEL_EXPORTER_OTLP_ENDPOINT"))
-        })
+        let failure = self.shut_down().err().map(|error| error.to_string()).or_else(|| self.failure.get().cloned());
+        let Some(error) = failure else { return Ok(()) };
+        Err(ExportError(format!("traces may be lost ({error}): check the collector at OTEL_EXPORTER_OTLP_ENDPOINT")))
     }
 
-    fn shut_down(&self) -> Result<(), OTelSdkError> {
+    fn shut_down(&self) -> OTelSdkResult {
         lock(&self.traces.open).clear();
         self.provider.shutdown_with_timeout(PATIENCE)
     }

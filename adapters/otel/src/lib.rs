@@ -14,12 +14,13 @@ mod conventions;
 mod export;
 mod trace;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use opentelemetry::global::BoxedTracer;
 use opentelemetry::trace::Tracer;
+use rolecast_core::lock;
 use rolecast_core::{Event, EventKind};
 
 pub use export::{ExportError, Exporter, from_env};
@@ -100,8 +101,4 @@ impl Traces {
 /// An environment variable in lower case. An empty one counts as unset.
 fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_lowercase()).filter(|value| !value.is_empty())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -206,6 +206,14 @@ fn a_collector_that_never_answers_is_given_up() {
 }
 
 #[test]
+fn a_collector_that_is_down_is_reported() {
+    let (listener, url) = listen();
+    drop(listener);
+    let printed = program_with(&[("EXPORTER_OTLP_TRACES_ENDPOINT", &url)]);
+    assert!(printed.contains("traces may be lost"), "{printed}");
+}
+
+#[test]
 fn it_is_off_unless_set_up_and_refuses_what_cannot_work() {
     let (_listener, url) = listen();
     let endpoint = ("EXPORTER_OTLP_ENDPOINT", &*url);

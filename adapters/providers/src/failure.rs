@@ -141,11 +141,6 @@ impl fmt::Display for Failure {
 
 impl Error for Failure {}
 
-/// The deepest cause, which is the one that says what happened.
-pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
-}
-
 fn header_delay(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
     let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();

@@ -1,32 +1,43 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use rolecast_core::Model;
 use rolecast_core::model::{BoxFuture, Delta, ModelError, Progress, Reply, Request};
+use rolecast_core::{Model, lock};
+use tokio::time::Instant;
 
-/// A list of models. Each request goes to the first, and to the next when one has failed for good.
-pub struct Fallback(Vec<Arc<dyn Model>>);
+/// Giving up on a model takes all its retries, which not every step should wait for.
+const REST: Duration = Duration::from_secs(60);
+
+/// A list of models. Each request goes to the first, and to the next when one has failed for good. One that has
+/// failed goes last for a minute.
+pub struct Fallback(Vec<Member>);
+
+struct Member {
+    model: Arc<dyn Model>,
+    failed: Mutex<Option<Instant>>,
+}
 
 impl Fallback {
     /// Starts the list.
     pub fn new(first: impl Model) -> Self {
-        Self(vec![Arc::new(first)])
+        Self(Vec::new()).or(first)
     }
 
     /// Adds a model to its end.
     #[must_use]
     pub fn or(mut self, next: impl Model) -> Self {
-        self.0.push(Arc::new(next));
+        self.0.push(Member { model: Arc::new(next), failed: Mutex::default() });
         self
     }
 }
 
 impl Model for Fallback {
     fn name(&self) -> &str {
-        self.0[0].name()
+        self.0[0].model.name()
     }
 
     fn context_window(&self) -> Option<u64> {
-        self.0[0].context_window()
+        self.0[0].model.context_window()
     }
 
     fn complete<'a>(
@@ -36,12 +47,17 @@ impl Model for Fallback {
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async move {
             let mut failures = Vec::<String>::new();
-            for model in &self.0 {
+            let mut order: Vec<_> = self.0.iter().collect();
+            order.sort_by_cached_key(|member| lock(&member.failed).is_some_and(|at| at.elapsed() < REST));
+            for Member { model, failed } in order {
                 if let Some(failure) = failures.last() {
                     progress(Delta::Retry(&format!("{failure} Trying {}.", model.name())));
                 }
                 match model.complete(request, progress).await {
-                    Err(error) if !error.is_overflow() => failures.push(error.to_string()),
+                    Err(error) if !error.is_overflow() => {
+                        *lock(failed) = Some(Instant::now());
+                        failures.push(error.to_string());
+                    }
                     outcome => return outcome,
                 }
             }

@@ -4,7 +4,7 @@ use reqwest::header::{HeaderMap, HeaderValue};
 use rolecast_core::model::ModelError;
 use rolecast_core::{Usage, did_you_mean};
 use serde::{Deserialize, Serialize};
-use url::{Host, Url};
+use url::Url;
 
 use crate::preset::variable;
 use crate::transport::Transport;
@@ -140,11 +140,7 @@ impl Provider {
             self.api = Api::Responses;
         }
         let url = self.endpoint(base);
-        let loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
+        let loopback = rolecast_core::is_loopback(url.host_str());
         if self.key.is_none() && !loopback && !self.preset.self_hosted {
             return Err(ModelError::new(format!("{name} needs a key: set {}", self.preset.key_variables[0])));
         }

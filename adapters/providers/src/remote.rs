@@ -1,7 +1,7 @@
 //! The retry loop around one wire format.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rolecast_core::Model;
@@ -90,7 +90,7 @@ impl RemoteModel {
 
     /// The end of the quiet time, extended to `at_least`, unless it has passed.
     fn quiet(&self, at_least: Option<Instant>) -> Option<Instant> {
-        let mut until = self.quiet_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut until = rolecast_core::lock(&self.quiet_until);
         *until = (*until).max(at_least).filter(|until| *until > Instant::now());
         *until
     }

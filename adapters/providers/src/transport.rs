@@ -8,13 +8,14 @@ use futures::future::{Either, select};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Body, Method, Request, Response};
 use rolecast_core::model::ModelError;
+use rolecast_core::root_cause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sse_core::{SseDecoder, SseEvent};
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
-use crate::failure::{Failure, Kind, causes};
+use crate::failure::{Failure, Kind};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
@@ -44,7 +45,8 @@ impl Transport {
             // Reading the system's certificates is most of the cost of starting.
             builder = builder.tls_certs_only([]);
         }
-        let http = builder.build().map_err(|error| ModelError::new(format!("no HTTP client: {}", causes(&error))))?;
+        let http =
+            builder.build().map_err(|error| ModelError::new(format!("no HTTP client: {}", root_cause(&error))))?;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         Ok(Self {
             http,
@@ -164,7 +166,7 @@ impl std::io::Write for Window {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        let (unreachable, cause) = (error.is_connect(), causes(&error.without_url()));
+        let (unreachable, cause) = (error.is_connect(), root_cause(&error.without_url()).to_string());
         if unreachable { Self::unreachable(cause) } else { Self::passing(format!("the connection broke: {cause}")) }
     }
 }

@@ -68,6 +68,7 @@ impl SqliteJournal {
             let mut select = connection
                 .prepare("SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 2")?;
             match &select.query_map([start], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?[..] {
+                _ if start.is_empty() => Err(Problem::Other("the run's id is empty: see `rolecast runs`".into())),
                 [] => Err(no_such_run(start)),
                 [first, rest @ ..] if first == start || rest.is_empty() => Ok(first.clone()),
                 _ => Err(Problem::Other(format!("several runs start with {start}: give more of the id"))),

@@ -48,7 +48,7 @@ impl Log {
     }
 
     fn write(&self, connection: &mut Connection, record: &Record, json: &str) -> Result<(), Problem> {
-        let mut position = self.position.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut position = rolecast_core::lock(&self.position);
         let (transaction, now) =
             (connection.transaction_with_behavior(TransactionBehavior::Immediate)?, record.span().to as i64);
         let key = match (position.key, record.start()) {

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rolecast_core::journal::{JournalError, Record};
@@ -59,8 +59,7 @@ impl Store {
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Problem>) -> Result<T, JournalError> {
-        work(&mut self.connection.lock().unwrap_or_else(PoisonError::into_inner))
-            .map_err(|problem| explain(&self.path, problem))
+        work(&mut rolecast_core::lock(&self.connection)).map_err(|problem| explain(&self.path, problem))
     }
 
     /// Waits until all that was committed is on the disk. Commits alone outlast a crash, but not a power cut.

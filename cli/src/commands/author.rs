@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use rolecast::evals::Suite;
 use rolecast::skills::{self, Diagnostic};
-use rolecast::{Fault, Scope, SkillDefinition};
+use rolecast::{Fault, Rule, Runtime, Scope, Skill, SkillDefinition};
 
 use super::{DONE, FAILED};
 use crate::app::App;
 use crate::models::Models;
+use crate::spelling::Slip;
 use crate::terminal;
 
 #[derive(Args)]
@@ -42,7 +44,8 @@ impl New {
 
 #[derive(Args)]
 pub struct Check {
-    /// Skill files, or folders of them [default: every skill that Rolecast finds]
+    /// Skills' names, files or folders [default: every skill that Rolecast finds]
+    #[arg(value_name = "NAME|PATH")]
     paths: Vec<PathBuf>,
     /// Also hold them to the Agent Skills specification
     #[arg(long, alias = "strict")]
@@ -50,8 +53,15 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn execute(self, app: &App) -> Result<u8> {
+    pub fn execute(mut self, app: &App) -> Result<u8> {
         let (mut found, mut problems) = (app.discover()?, Vec::new());
+        for word in self.paths.iter_mut().filter(|word| !word.exists()) {
+            let named = found.skills.iter().find(|skill| *word == skill.name).and_then(|skill| skill.source.clone());
+            // One that does not load is known by its folder.
+            let mut broken = found.problems.iter().map(|problem| &problem.path);
+            let broken = || broken.find(|path| path.parent().is_some_and(|folder| folder.ends_with(&word))).cloned();
+            *word = named.or_else(broken).unwrap_or(word.clone());
+        }
         let (paths, checked) = if self.paths.is_empty() {
             problems.extend(found.hidden.iter().map(skills::Hidden::diagnostic));
             let folders = app.skill_folders()?.into_iter().map(|(folder, _)| folder).filter(|folder| folder.is_dir());
@@ -84,6 +94,8 @@ impl Check {
             .iter()
             .filter_map(|skill| runtime.run("").caller(caller.clone()).skill(skill.name.as_str()).validate().err());
         problems.extend(faults.flat_map(|faults| faults.iter().map(placed).collect::<Vec<_>>()));
+        problems.extend(checked.iter().flat_map(|skill| slips(app, &runtime, skill)));
+        problems.extend(checked.iter().filter_map(|skill| Suite::of(skill).err()));
         problems.sort_by(|a, b| (&a.path, a.line, &a.message).cmp(&(&b.path, b.line, &b.message)));
         problems.dedup();
 
@@ -100,6 +112,21 @@ impl Check {
         }
         Ok(if errors == 0 { DONE } else { FAILED })
     }
+}
+
+/// A name that no tool has is no error, since skills come from other products. One that is near a tool's is a slip.
+fn slips(app: &App, runtime: &Runtime, skill: &Skill) -> Vec<Diagnostic> {
+    let path = skill.source.clone().unwrap_or_default();
+    let allowed = skill.allowed_tools.iter().flatten().filter(|_| skill.on_activate.is_none());
+    let allowed = allowed.map(|rule| ("allowedTools", rule));
+    let rules = allowed.chain(skill.disallowed_tools.iter().map(|rule| ("disallowedTools", rule)));
+    let warn = |(field, text): (&str, &String)| {
+        // Other products have tools such as TodoWrite, which are near ours and no slip.
+        let rule = text.parse::<Rule>().ok().filter(|rule| !rule.tool().chars().skip(1).any(char::is_uppercase));
+        let Slip { message, hint } = app.slip(runtime, &rule?).filter(|slip| !slip.hint.is_empty())?;
+        Some(Diagnostic::warning(&path, message, hint.trim()).at(skills::locate(&path, field, Some(text))))
+    };
+    rules.filter_map(warn).collect()
 }
 
 fn placed(fault: &Fault) -> Diagnostic {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use rolecast::skills::Hit;
 use rolecast::skills::to_markdown;
 use rolecast::{Skill, did_you_mean};
 use serde::Serialize;
@@ -68,7 +69,11 @@ impl Show {
     pub fn execute(self, app: &App) -> Result<u8> {
         if self.prompt {
             let runtime = app.runtime()?;
-            let (system, tools) = app.activate(&runtime, runtime.run(self.task), &[self.name])?.preview()?;
+            let skills = [&app.settings.skill[..], &[self.name]].concat();
+            let (system, tools) = app.activate(&runtime, runtime.run(self.task), &skills)?.preview()?;
+            terminal::note(
+                "Nothing was started: inline commands stand unrun, and the tools of hooks and servers are left out.",
+            );
             let lines =
                 tools.iter().map(|tool| format!("{}: {}\n    {}\n", tool.name, tool.description, tool.parameters));
             match app.json {
@@ -134,8 +139,11 @@ impl Search {
         let skills = if self.remote { app.remote_skills()? } else { app.runtime()?.skills(&app.caller()?) };
         for hits in search.rank(&skills, &queries, self.limit) {
             if app.json || self.batch {
-                let ranked: Vec<_> =
-                    hits.iter().map(|hit| json!({ "name": hit.skill.name, "score": hit.score })).collect();
+                let entry = |Hit { skill, score, .. }: &Hit| match self.remote {
+                    true => json!({ "name": skill.name, "score": score, "description": skill.description }),
+                    false => json!({ "name": skill.name, "score": score }),
+                };
+                let ranked: Vec<_> = hits.iter().map(entry).collect();
                 terminal::print(&json!(ranked).to_string());
             } else if hits.is_empty() {
                 terminal::note("No skill matches.");

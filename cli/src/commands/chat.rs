@@ -7,7 +7,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
 use super::DONE;
-use super::drive::Output;
+use super::drive::{CANCELLED, Output, Signals};
 use super::journal::{Start, start_of};
 use crate::app::App;
 use crate::models::Models;
@@ -30,6 +30,7 @@ pub struct Chat {
 
 impl Chat {
     pub async fn execute(self, app: &App) -> Result<u8> {
+        app.refuse_temporal("chat")?;
         let journal = app.journal()?;
         let earlier = match &self.earlier {
             Some(id) => Some(
@@ -60,16 +61,32 @@ impl Chat {
         // The history is a convenience, and the first chat has none.
         let _ = history.as_ref().map(|path| editor.load_history(path));
         terminal::note("/help lists the commands.");
-        while let Some(line) = read(&mut editor, &skills)? {
+        loop {
+            let (prompt, mut signals) = (format!("{}> ", terminal::one_line(&skills.join("+"), 40)), Signals::new()?);
+            let reading = tokio::task::spawn_blocking(move || (read(&mut editor, prompt), editor));
+            let line;
+            (line, editor) = tokio::select! { read = reading => read?, () = signals.next() => return Ok(CANCELLED) };
+            let Some(line) = line? else { break };
             let _ = history.as_ref().map(|path| editor.append_history(path));
             let mut words = line.split_whitespace();
             let outcome = match words.next() {
                 None => Ok(()),
                 Some("/exit" | "/quit") => break,
-                Some("/new") => app.caller().map(|caller| session = runtime.session().caller(caller)),
+                Some("/new") => app.caller().map(|caller| {
+                    session = runtime.session().caller(caller);
+                    terminal::note("This is a new conversation.");
+                }),
                 Some("/skills") => app.caller().map(|caller| super::catalog::print_skills(&runtime.skills(&caller))),
                 Some("/skill") => switch(app, &runtime, words.map(Into::into).collect()).map(|chosen| skills = chosen),
                 Some(word) if word.starts_with('/') && !word[1..].contains('/') => {
+                    if runtime.skill(&word[1..], &app.caller()?).is_some() {
+                        terminal::warning(&format!(
+                            "that is a skill: write /skill {}, and then your message",
+                            &word[1..]
+                        ));
+                    } else if word != "/help" {
+                        terminal::warning(&format!("there is no command {word}"));
+                    }
                     terminal::note(HELP);
                     Ok(())
                 }
@@ -109,8 +126,8 @@ fn switch(app: &App, runtime: &Runtime, skills: Vec<String>) -> Result<Vec<Strin
     Ok(skills)
 }
 
-fn read(editor: &mut DefaultEditor, skills: &[String]) -> Result<Option<String>> {
-    let (mut text, mut prompt) = (String::new(), format!("{}> ", terminal::one_line(&skills.join("+"), 40)));
+fn read(editor: &mut DefaultEditor, mut prompt: String) -> Result<Option<String>> {
+    let mut text = String::new();
     loop {
         match editor.readline(&prompt) {
             Ok(line) => match line.strip_suffix('\\') {
@@ -132,7 +149,10 @@ async fn last_turn(app: &App, journal: &SqliteJournal, id: &str) -> Result<(Stri
         vec![journal.find(id)?]
     };
     for candidate in ids {
-        let start = start_of(journal, &candidate).await?;
+        let start = match start_of(journal, &candidate).await {
+            Err(_) if id.is_empty() => continue,
+            start => start?,
+        };
         if !id.is_empty()
             || (start.is_chat
                 && start.workspace.as_ref() == Some(&app.workspace)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use futures::StreamExt;
-use rolecast::{CancellationToken, Ending, EventKind, Limit, Run, RunResult, Runtime, SqliteJournal};
+use rolecast::{CancellationToken, Decision, Ending, EventKind, Limit, Run, RunResult, Runtime, SqliteJournal};
 use serde_json::json;
 
 use super::{DONE, FAILED};
@@ -27,6 +27,9 @@ pub struct Output {
     /// Show no progress; refusals and warnings still appear
     #[arg(long, short)]
     quiet: bool,
+    /// Set when the run is one call, whose result is then the outcome and not progress.
+    #[arg(skip)]
+    pub is_one_call: bool,
 }
 
 impl App {
@@ -37,6 +40,11 @@ impl App {
             "--on-ask wait needs the journal: leave out --no-journal"
         );
         (!off).then(open_journal).transpose()
+    }
+
+    pub fn refuse_temporal(&self, command: &str) -> Result<()> {
+        ensure!(self.given.temporal.is_none(), "`{command}` works in its own process: leave out the temporal setting");
+        Ok(())
     }
 
     /// A runtime that runs: with the journal, and with the person at the terminal to answer approvals.
@@ -58,7 +66,10 @@ impl App {
     /// Adds what `resume` must recall. The config's other parts are read again then, and may hold secrets.
     pub fn recallable(&self, run: Run, models: &Models, is_chat: bool) -> Run {
         let Settings { deny, ask, direct, default, role, caller, base_url, .. } = self.settings.clone();
-        let base_url = base_url.filter(|url| !url.contains(['@', '?']));
+        let is_withheld = base_url.as_ref().is_some_and(|url| url.contains(['@', '?']));
+        let base_url = base_url.filter(|_| !is_withheld);
+        // What a config opens lapses with the trust in it.
+        let default = self.given.default.or(default.filter(|decision| *decision != Decision::Allow));
         let settings = Settings {
             model: Some(models.name.clone()),
             base_url,
@@ -70,8 +81,10 @@ impl App {
             caller,
             ..self.given.clone()
         };
-        let run =
-            run.note(json!({ "workspace": self.workspace.to_string_lossy(), "settings": settings, "chat": is_chat }));
+        let run = run.note(json!({
+            "workspace": self.workspace.to_string_lossy(), "settings": settings, "chat": is_chat,
+            "urlWithheld": is_withheld, "hosted": self.host.has_tools || self.host.has_hooks,
+        }));
         run.wait_for_approval(self.settings.on_ask == Some(OnAsk::Wait))
     }
 }
@@ -89,7 +102,9 @@ impl Output {
             tokio::select! {
                 event = events.next() => {
                     let event = event.context("the run ended without a result")?;
-                    live.show(&event);
+                    if !(self.is_one_call && matches!(&event.kind, EventKind::CallEnded { call, .. } if call == "0/1")) {
+                        live.show(&event);
+                    }
                     if self.events {
                         terminal::print(&serde_json::to_string(&event)?);
                     }
@@ -127,7 +142,10 @@ impl Output {
 fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool, flags: &str) -> u8 {
     let (code, remedy) = match ending {
         Ending::Done => return DONE,
-        Ending::Limit { limit: Limit::Output | Limit::Context } => (LIMIT, String::new()),
+        Ending::Limit { limit: Limit::Output } => (LIMIT, String::new()),
+        Ending::Limit { limit: Limit::Context } => {
+            (LIMIT, "Give it less at once, or use a model with a longer context.".into())
+        }
         Ending::Limit { limit } => {
             let flag =
                 if *limit == Limit::Timeout { "timeout".into() } else { format!("max-{limit:?}").to_lowercase() };
@@ -142,7 +160,7 @@ fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool, flags: 
         _ => (FAILED, format!("If the cause can be mended, `rolecast resume {run_id}` then goes on.")),
     };
     match ending {
-        Ending::Failed { error } => terminal::error(error),
+        Ending::Failed { error } => terminal::failure(error),
         _ => terminal::warning(&format!("the run {ending}")),
     }
     if (resumable || code == WAITING) && !remedy.is_empty() {

@@ -4,16 +4,16 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use rolecast::journal::{Journal, Record};
-use rolecast::{Approval, Caller, Limits, Run, Runtime, ScriptedModel, SqliteJournal};
+use rolecast::{Approval, Caller, Limits, Run, Runtime, SqliteJournal};
 use serde::Deserialize;
 
 use super::DONE;
 use super::drive::Output;
 use crate::app::{App, open_journal};
-use crate::models::Models;
+use crate::models::{Lazy, Models};
 use crate::settings::{Settings, Time, time};
 use crate::terminal;
 
@@ -23,8 +23,17 @@ pub struct Runs {
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
     /// Remove the runs that have rested this long, as in 30d
-    #[arg(long, value_name = "AGE", value_parser = time)]
+    #[arg(long, value_name = "AGE", value_parser = age)]
     prune: Option<Time>,
+}
+
+/// A bare number is seconds elsewhere, and here that slip would remove nearly every run.
+fn age(text: &str) -> Result<Time, String> {
+    if text.parse::<f64>().is_ok_and(|number| number != 0.0) {
+        Err(format!("give a unit, as in {text}d"))
+    } else {
+        time(text)
+    }
 }
 
 impl Runs {
@@ -44,6 +53,9 @@ impl Runs {
             terminal::print_json(&runs);
             return Ok(DONE);
         }
+        if runs.is_empty() {
+            terminal::note("The journal has no runs.");
+        }
         let rows = runs.into_iter().map(|run| {
             let began = humantime::format_rfc3339_seconds(
                 UNIX_EPOCH + Duration::from_millis(run.began_ms.clamp(0, 1 << 47) as u64),
@@ -61,7 +73,11 @@ pub struct Start {
     pub caller: Option<String>,
     pub skills: Vec<String>,
     pub is_chat: bool,
-    settings: Settings,
+    pub settings: Settings,
+    /// Set if the base URL may hold a secret, and so was not stored.
+    is_url_withheld: bool,
+    /// Set if an application gave the run tools.
+    is_hosted: bool,
     limits: Limits,
 }
 
@@ -71,7 +87,13 @@ impl Start {
         let mut stored = self.settings.clone();
         // The skills that the run used are in the journal.
         stored.skills_dir.retain(|folder| folder.is_dir());
-        App::new(workspace.or(self.workspace.clone()), flags.over(stored)?, json)
+        let app = App::new(workspace.or(self.workspace.clone()), flags.over(stored)?, json)?;
+        // The conversation must not go to the provider's public host in its place.
+        ensure!(
+            !self.is_url_withheld || app.settings.base_url.is_some() || app.settings.model != self.settings.model,
+            "the run's base URL was not stored, as it may hold a secret: pass --base-url again"
+        );
+        Ok(app)
     }
 }
 
@@ -96,6 +118,8 @@ pub async fn start_of(journal: &SqliteJournal, id: &str) -> Result<Start> {
         caller,
         skills,
         is_chat: note["chat"] == true,
+        is_url_withheld: note["urlWithheld"] == true,
+        is_hosted: note["hosted"] == true,
         settings,
         limits: records.iter().rev().find_map(Record::limits).unwrap_or_default(),
     })
@@ -118,14 +142,18 @@ pub struct Resume {
 impl Resume {
     pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<u8> {
         let answer = (self.approve || self.refuse).then_some(if self.approve { Approval::Once } else { Approval::No });
-        if flags.temporal.is_some() {
-            let app = App::new(workspace, flags, json)?;
+        let journal = open_journal()?;
+        let found = journal.find(&self.id);
+        // A run that is not here may be on the server that the config names.
+        let elsewhere = flags.temporal.is_some() || found.is_err();
+        let app = elsewhere.then(|| App::new(workspace.clone(), flags.clone(), json)).transpose()?;
+        if let Some(app) = app.filter(|app| app.settings.temporal.is_some()) {
             let run = answer.into_iter().fold(app.runtime()?.resume(self.id).caller(app.caller()?), Run::answer);
             return super::temporal::finish(&app, run, self.output).await;
         }
-        let journal = open_journal()?;
-        let id = journal.find(&self.id)?;
+        let id = found?;
         let start = start_of(&journal, &id).await?;
+        ensure!(!start.is_hosted, "run {id} uses an application's own tools: resume it from that application");
         let limits = flags.limits(start.limits);
         let app = start.recall(workspace, flags, json)?;
         let models = Models::new(&app).checked()?;
@@ -148,36 +176,55 @@ impl Replay {
     pub async fn execute(self, json: bool) -> Result<u8> {
         let journal = open_journal()?;
         let id = journal.find(&self.id)?;
-        let caller = start_of(&journal, &id).await?.caller.map(Caller::new).unwrap_or_default();
-        let runtime = Runtime::builder(ScriptedModel::new([])).journal(journal).build()?;
+        let Start { caller, settings, .. } = start_of(&journal, &id).await?;
+        let model = Lazy::new(settings.model.as_deref().unwrap_or("recorded"), || bail!("a replay asks no model"));
+        let (runtime, caller) =
+            (Runtime::builder(model).journal(journal).build()?, caller.map(Caller::new).unwrap_or_default());
         Ok(self.output.drive(runtime.replay(id).caller(caller), json, false).await?.1)
     }
 }
+
+/// Every run's page starts with the same bytes, of which these many tell it from other pages.
+const PAGE_START: usize = 170;
 
 #[derive(Args)]
 pub struct View {
     /// The run, or the start of its id
     id: String,
-    /// Where to write the page [default: run-ID.html]
+    /// Where to write the page, or - for standard output [default: run-ID.html]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 impl View {
-    pub async fn execute(self) -> Result<u8> {
+    pub async fn execute(self, json: bool) -> Result<u8> {
         let journal = open_journal()?;
         let id = journal.find(&self.id)?;
         let page = rolecast::view::page(journal, &id).await?;
         let path = self
             .output
             .unwrap_or_else(|| format!("run-{}.html", id.replace(|c: char| !c.is_alphanumeric(), "-")).into());
+        if path.as_os_str() == "-" {
+            terminal::print(&page);
+            return Ok(DONE);
+        }
+        let start = page.as_bytes().get(..PAGE_START).unwrap_or_default();
+        let is_ours = || std::fs::read(&path).is_ok_and(|old| old.is_empty() || old.starts_with(start));
+        ensure!(
+            !path.is_file() || is_ours(),
+            "{} exists and is not a run's page: choose another name with -o",
+            path.display()
+        );
         let mut options = std::fs::File::options();
         // It holds the whole run, so it is as private as the journal.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.write(true).create(true).truncate(true).open(&path);
         file.and_then(|mut file| file.write_all(page.as_bytes())).with_context(|| path.display().to_string())?;
-        terminal::print(&path.to_string_lossy());
+        match path.to_string_lossy() {
+            path if json => terminal::print_json(&serde_json::json!({ "path": path })),
+            path => terminal::print(&path),
+        }
         Ok(DONE)
     }
 }

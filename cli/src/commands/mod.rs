@@ -75,9 +75,9 @@ pub enum Command {
 }
 
 impl Command {
-    /// Whether `--json` promises one result object, whatever happens.
-    pub fn gives_result(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Tool(_) | Self::Resume(_) | Self::Replay(_))
+    /// Whether standard output belongs to a client, which `--json` must not write errors to.
+    pub fn speaks_a_protocol(&self) -> bool {
+        matches!(self, Self::Mcp | Self::Serve(_))
     }
 
     pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<u8> {
@@ -94,11 +94,11 @@ impl Command {
             Self::Audit(command) => command.execute(&app()?),
             Self::Test(command) => command.execute(&app()?).await,
             Self::Packages(command) => command.execute(&app()?),
-            Self::Trust(command) => command.execute(workspace),
+            Self::Trust(command) => command.execute(workspace, json),
             Self::Runs(command) => command.execute(json),
             Self::Resume(command) => command.execute(workspace, flags.with_environment()?, json).await,
             Self::Replay(command) => command.execute(json).await,
-            Self::View(command) => command.execute().await,
+            Self::View(command) => command.execute(json).await,
             Self::Mcp => {
                 let app = app()?;
                 rolecast::mcp::serve_stdio(app.unattended_runtime()?, app.caller()?).await?;
@@ -108,7 +108,7 @@ impl Command {
             Self::Serve(command) => command.execute(workspace, flags).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut crate::Cli::command(), "rolecast", &mut script);
+                clap_complete::generate(shell, &mut crate::Arguments::command(), "rolecast", &mut script);
                 crate::terminal::print(&String::from_utf8_lossy(&script));
                 Ok(DONE)
             }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use rolecast::Kind;
+use rolecast::{Kind, Policy};
 use serde_json::Value;
 
 use super::drive::Output;
-use crate::app::App;
+use crate::app::{App, parse};
 use crate::models::{Models, embedded};
 use crate::terminal;
 
@@ -34,11 +34,7 @@ pub struct Run {
 
 impl Run {
     pub async fn execute(self, app: &App) -> Result<u8> {
-        let piped = if std::io::stdin().is_terminal() {
-            String::new()
-        } else {
-            read_text(std::io::stdin()).context("standard input")?
-        };
+        let piped = if std::io::stdin().is_terminal() { String::new() } else { read_piped().await? };
         let prompt = [self.prompt.join(" "), piped]
             .into_iter()
             .filter(|part| !part.trim().is_empty())
@@ -56,7 +52,9 @@ impl Run {
             if is_remote { (Models::new(app), None) } else { (Models::new(app).checked()?, app.journal()?) };
         let runtime = app.live_runtime(models.clone(), journal.clone())?;
         if let Some(role) = &self.auto_skill {
-            let mut candidates = runtime.run("").caller(app.caller()?).callable_skills()?;
+            // Nobody is asked about the root's skills, so those that would ask are not chosen.
+            let unasked = Policy { deny: parse(app.settings.asking())?, ..Policy::default() };
+            let mut candidates = runtime.run("").caller(app.caller()?).policy(unasked).callable_skills()?;
             let has_persona =
                 candidates.iter().any(|skill| skill.kind == Kind::Persona && skills.contains(&skill.name));
             candidates.retain(|skill| !(skills.contains(&skill.name) || has_persona && skill.kind == Kind::Persona));
@@ -72,6 +70,11 @@ impl Run {
                 format!("Skills: {}", names.join(", "))
             });
             skills.extend(names);
+        }
+        if let Some(name) = self.prompt.first().filter(|_| skills.is_empty() && self.auto_skill.is_none())
+            && runtime.skill(name, &app.caller()?).is_some()
+        {
+            terminal::note(&format!("'{name}' is taken as the prompt. To activate that skill, write --skill {name}."));
         }
         let mut run = app.recallable(app.activate(&runtime, runtime.run(prompt), &skills)?, &models, false);
         for path in &self.image {
@@ -89,6 +92,15 @@ impl Run {
         }
         Ok(self.output.drive(run, app.json, journal.is_some()).await?.1)
     }
+}
+
+async fn read_piped() -> Result<String> {
+    let mut reading = tokio::task::spawn_blocking(|| read_text(std::io::stdin()).context("standard input"));
+    if let Ok(text) = tokio::time::timeout(std::time::Duration::from_secs(3), &mut reading).await {
+        return text?;
+    }
+    terminal::note("Waiting for the end of standard input. To give none, add </dev/null.");
+    reading.await?
 }
 
 pub fn read_text(source: impl Read) -> Result<String> {
@@ -117,13 +129,14 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
-    pub async fn execute(self, app: &App) -> Result<u8> {
+    pub async fn execute(mut self, app: &App) -> Result<u8> {
         let text = if self.arguments == "-" { read_text(std::io::stdin())? } else { self.arguments };
         let arguments =
             serde_json::from_str(&text).context(r#"write the arguments as JSON, as in '{"file_path": "notes.md"}'"#)?;
+        app.refuse_temporal("tool")?;
         // A call that neither waits nor starts a frame leaves nothing to resume.
         let spawns = matches!(
-            rolecast::permission::canonical_tool_name(&self.name),
+            rolecast::permission::canonical_tool_name(app.settings.tool_aliases.get(&self.name).unwrap_or(&self.name)),
             "Skill" | "task" | "parallel_task" | "run_team" | "batch"
         );
         let journal = if spawns || self.name.starts_with("delegate_") || app.settings.on_ask.is_some() {
@@ -134,6 +147,7 @@ impl ToolCall {
         let models = Models::new(app);
         let runtime = app.live_runtime(models.clone(), journal)?;
         let run = app.activate(&runtime, runtime.call(self.name, arguments), &app.settings.skill)?;
+        self.output.is_one_call = true;
         Ok(self.output.drive(app.recallable(run, &models, false), app.json, false).await?.1)
     }
 }

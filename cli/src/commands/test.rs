@@ -157,8 +157,8 @@ impl Test {
         }
         let settings = &app.settings;
         let role = settings.role.as_ref().and_then(|name| settings.roles.get(name));
-        let closing = role.into_iter().flat_map(|role| [&role.deny, &role.ask]).chain([&settings.deny, &settings.ask]);
-        bench.deny = parse(closing.flatten())?.iter().filter_map(|rule| anchored(rule, &app.workspace)).collect();
+        let closing = role.into_iter().flat_map(|role| &role.deny).chain(&settings.deny).chain(settings.asking());
+        bench.deny = parse(closing)?.iter().filter_map(|rule| anchored(rule, &app.workspace)).collect();
         let credentials = settings.credential.iter().filter_map(|pair| Some(pair.split_once('=')?.1));
         let variables = credentials.chain(settings.env.iter().map(String::as_str));
         let secrets = variables.filter_map(|name| std::env::var(name).ok()).chain(models.keys());
@@ -195,6 +195,8 @@ impl Test {
 /// The skills at a path and the files there that did not load. A name gives neither.
 fn skills_at(word: &str, known: &[Skill]) -> Result<(Vec<Skill>, Vec<Diagnostic>)> {
     let is_known = |name: &str| known.iter().any(|skill| skill.name == name);
+    let word =
+        word.strip_suffix("evals/evals.json").map_or(word, |folder| if folder.is_empty() { "." } else { folder });
     match load_if_path(word, is_known) {
         Ok(Some(skill)) => Ok((vec![skill], Vec::new())),
         _ if !is_known(word) && Path::new(word).is_dir() => {

@@ -15,7 +15,7 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn execute(self, workspace: Option<PathBuf>) -> Result<u8> {
+    pub fn execute(self, workspace: Option<PathBuf>, json: bool) -> Result<u8> {
         let workspace = app::workspace(workspace)?;
         let file = ConfigFile::find(&workspace)?
             .with_context(|| format!("{} has no rolecast.toml to trust", workspace.display()))?;
@@ -26,6 +26,9 @@ impl Trust {
         } else {
             trust.give()?;
             terminal::note(&format!("{} counts in full until it changes.", file.path.display()));
+        }
+        if json {
+            terminal::print_json(&serde_json::json!({ "path": file.path.to_string_lossy(), "trusted": !self.revoke }));
         }
         Ok(DONE)
     }

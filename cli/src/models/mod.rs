@@ -2,22 +2,22 @@
 
 #[cfg_attr(not(feature = "local"), path = "no_embedded.rs")]
 pub mod embedded;
+mod lazy;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use rolecast::model::{BoxFuture, ModelError, Progress, Reply, Request};
 use rolecast::providers::{Fallback, PRESETS};
 use rolecast::skills::Search;
-use rolecast::{Model, Provider, Runtime, RuntimeBuilder};
+use rolecast::{Model, Provider, Runtime, RuntimeBuilder, did_you_mean};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::OnceCell;
 
 use crate::app::App;
 use crate::settings::{Settings, Time};
 use crate::terminal;
+pub use lazy::Lazy;
 
 const LOCAL: &str = "local";
 const MAX_ALIAS_DEPTH: usize = 8;
@@ -118,8 +118,16 @@ impl Models {
             Some(entry) => self.by_value(entry, depth + 1).with_context(|| format!("[models] {name}")),
             None => {
                 // The base URL is that of the root's server, which may serve tiers from the same provider too.
-                let same_provider = self.name.split(':').next() == name.split(':').next()
-                    || self.settings.models.contains_key(&self.name);
+                let provider = |name: &str| name.split(':').next().unwrap_or_default().trim().to_lowercase();
+                let same_provider = provider(self.root_spec()) == provider(name);
+                let hint = did_you_mean(name, self.settings.models.keys().map(String::as_str));
+                ensure!(
+                    hint.is_empty()
+                        || name.contains(':')
+                        || PRESETS.iter().any(|p| p.name == provider(name))
+                        || provider(name) == LOCAL,
+                    "[models] has no '{name}'.{hint}"
+                );
                 self.open(Entry {
                     model: name.into(),
                     base_url: self.settings.base_url.clone().filter(|_| same_provider),
@@ -127,6 +135,16 @@ impl Models {
                 })
             }
         }
+    }
+
+    /// The `PROVIDER:NAME` that the root's name leads to first.
+    fn root_spec(&self) -> &str {
+        let next = |name: &&str| {
+            let entry = self.settings.models.get(*name)?;
+            let first = entry.get(0).unwrap_or(entry);
+            first.get("model").unwrap_or(first).as_str()
+        };
+        std::iter::successors(Some(self.name.as_str()), next).take(MAX_ALIAS_DEPTH).last().unwrap_or_default()
     }
 
     fn by_value(&self, entry: &Value, depth: usize) -> Result<Arc<dyn Model>> {
@@ -166,42 +184,5 @@ impl Models {
         provider = entry.max_output_tokens.into_iter().fold(provider, Provider::max_output_tokens);
         provider = entry.stall_timeout.map(Time::duration).into_iter().fold(provider, Provider::stall_timeout);
         Ok(Arc::new(provider.connect()?))
-    }
-}
-
-type Open = dyn Fn() -> Result<Arc<dyn Model>> + Send + Sync;
-
-struct Lazy {
-    name: String,
-    open: Arc<Open>,
-    model: OnceCell<Result<Arc<dyn Model>, ModelError>>,
-}
-
-impl Lazy {
-    fn new(name: &str, open: impl Fn() -> Result<Arc<dyn Model>> + Send + Sync + 'static) -> Self {
-        Self { name: name.into(), open: Arc::new(open), model: OnceCell::new() }
-    }
-}
-
-impl Model for Lazy {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn context_window(&self) -> Option<u64> {
-        self.model.get()?.as_ref().ok()?.context_window()
-    }
-
-    fn complete<'a>(
-        &'a self,
-        request: Request<'a>,
-        progress: Progress<'a>,
-    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        let open = || async {
-            let open = self.open.clone();
-            let opened = tokio::task::spawn_blocking(move || open()).await.unwrap_or_else(|panic| Err(panic.into()));
-            opened.map_err(|error| ModelError::new(format!("{error:#}")))
-        };
-        Box::pin(async move { self.model.get_or_init(open).await.clone()?.complete(request, progress).await })
     }
 }

@@ -29,8 +29,7 @@ struct State {
     /// How many more events the client will take.
     credit: usize,
     backlog: VecDeque<Event>,
-    /// The calls under way, and the frames that are starting. Either may be opening a model or an MCP server that
-    /// other runs wait for, so the run does not stop there.
+    /// The calls under way, and the frames that are starting. Their time-outs run on, so the run does not stop there.
     busy: HashSet<Arc<str>>,
     run: Option<Waker>,
 }

@@ -267,10 +267,14 @@ impl From<anyhow::Error> for Failure {
 
 /// A setting's name on the wire: `base-url` is `baseUrl`.
 pub fn camel_case(key: &str) -> String {
-    let mut after_dash = false;
-    let letter = |c: char| {
-        let upper = std::mem::replace(&mut after_dash, c == '-');
-        (c != '-').then(|| if upper { c.to_ascii_uppercase() } else { c })
-    };
-    key.chars().filter_map(letter).collect()
+    heck::AsLowerCamelCase(key).to_string()
+}
+
+/// Reads a client's JSON. An error names the key, since the user of an SDK never sees the text.
+pub fn read<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_str(text).map_err(|error| {
+        // A second reading costs nothing while all is well, and from a value it says what was expected.
+        let again = serde_json::from_str::<Value>(text).ok().map(serde_path_to_error::deserialize::<_, T>);
+        again.and_then(Result::err).map_or(error.to_string(), |placed| placed.to_string())
+    })
 }

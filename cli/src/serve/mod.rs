@@ -11,11 +11,11 @@ mod session;
 mod stdio;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use rolecast::lock;
 
 use crate::commands::DONE;
 use crate::settings::Settings;
@@ -58,10 +58,6 @@ impl Serve {
         let _ = tokio::time::timeout(GRACE, finish).await;
         outcome.map(|()| DONE)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A terminal sends Ctrl-C to the client and to this process. What it means is the client's to decide.

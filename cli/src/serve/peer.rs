@@ -97,7 +97,7 @@ impl Peer {
         lock(&self.waiting).insert(waiter.id, sender);
         self.send(Outgoing::Urgent(line(Some(&waiter.id.into()), Body::Call { method, params })));
         let raw = reply.await.map_err(|_| "the client has gone")??;
-        serde_json::from_str(raw.get()).map_err(|error| format!("the callback's result cannot be read: {error}"))
+        super::messages::read(raw.get()).map_err(|error| format!("the callback's result cannot be read: {error}"))
     }
 
     /// Takes the client's answer to a request. One that comes too late is dropped.

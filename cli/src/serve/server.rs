@@ -210,5 +210,5 @@ impl Server {
 }
 
 fn parse<T: DeserializeOwned>(params: Option<&RawValue>) -> Result<T, Failure> {
-    serde_json::from_str(params.map_or("{}", RawValue::get)).map_err(|error| Failure::new(Failure::BAD_PARAMS, error))
+    super::messages::read(params.map_or("{}", RawValue::get)).map_err(|error| Failure::new(Failure::BAD_PARAMS, error))
 }

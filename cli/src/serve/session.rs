@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rolecast::skills::Search;
-use rolecast::{Caller, Delegate, Limits, Run, Runtime, RuntimeBuilder, Skill, SqliteJournal, did_you_mean};
+use rolecast::{Caller, Delegate, Limits, Policy, Run, Runtime, RuntimeBuilder, Skill, SqliteJournal, did_you_mean};
 use serde_json::{Map, Value, json};
 
 use super::host;
 use super::messages::{self, Hit, OpenParams, ResumeOptions, RunOptions, SearchParams, camel_case};
 use super::peer::Peer;
-use crate::app::App;
+use crate::app::{App, Host, parse};
 use crate::commands::start_of;
 use crate::models::{Models, embedded};
 use crate::settings::Settings;
@@ -28,7 +28,8 @@ impl Session {
     pub fn open(peer: &Arc<Peer>, params: OpenParams, workspace: Option<PathBuf>, flags: Settings) -> Result<Self> {
         let given = settings(params.settings)?.over(flags)?.with_environment()?;
         let mut app = App::new(params.workspace.or(workspace), given, true)?;
-        ensure!(app.given.temporal.is_none(), "a session runs in its own process: leave out the temporal setting");
+        app.refuse_temporal("serve")?;
+        app.host = Host { has_tools: !params.tools.is_empty(), has_hooks: !params.hooks.is_empty() };
         // What was given is stored with each run, and these tables may hold secrets.
         (app.given.models, app.given.mcp_servers, app.given.hooks) = Default::default();
         // Tools and search need no model, so without one that is named, the first run reports what is missing.
@@ -64,12 +65,20 @@ impl Session {
 
     pub async fn resume(&self, id: String, ResumeOptions { answer, caller, .. }: ResumeOptions) -> Result<Run> {
         let journal = self.journal.as_ref().context("resume needs the journal: leave out no-journal")?;
-        let Self { app, runtime, .. } = self;
+        let mut app = self.app.clone();
         let start = start_of(journal, &id).await?;
         if let Some(workspace) = start.workspace {
             ensure!(workspace == app.workspace, "run {id} began in {}: open a session there", workspace.display());
         }
-        let run = runtime.resume(id).caller(self.caller(caller)?).limits(app.settings.limits(Limits::default()));
+        // The session's rules may add to what the run began under, but not lift it.
+        let Settings { deny, ask, .. } = start.settings;
+        let earlier = Policy { deny: parse(&deny)?, ask: parse(&ask)?, ..Policy::default() };
+        for (now, then) in [(&mut app.settings.deny, deny), (&mut app.settings.ask, ask)] {
+            now.retain(|rule| !then.contains(rule));
+            now.extend(then);
+        }
+        let limits = app.settings.limits(Limits::default());
+        let run = self.runtime.resume(id).caller(self.caller(caller)?).policy(earlier).limits(limits);
         Ok(app.recallable(answer.into_iter().fold(run, Run::answer), &self.models, start.is_chat))
     }
 
@@ -93,6 +102,8 @@ impl Session {
         let skills = options.skills.as_ref().unwrap_or(&self.app.settings.skill);
         let mut run = self.app.activate(&self.runtime, run, skills)?.caller(caller);
         run = options.delegates.into_iter().map(Delegate::to).fold(run, Run::delegate);
+        let closing = options.policy.iter().flat_map(|policy| policy.deny.iter().chain(&policy.ask));
+        self.app.check_restrictions(&self.runtime, closing)?;
         run = options.policy.into_iter().fold(run, Run::policy);
         run = options.output_schema.into_iter().map(Value::from).fold(run, Run::output_schema);
         run = options.run_id.into_iter().fold(run, Run::id);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use rolecast::providers::Prices;
 use rolecast::{Decision, Limits};
@@ -11,11 +12,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-const MODEL: &str = "Model";
-const SKILLS: &str = "Skills";
-const PERMISSIONS: &str = "Permissions";
-const TEMPORAL: &str = "Temporal";
-const LIMITS: &str = "Limits";
+pub const MODEL: &str = "Model";
+pub const SKILLS: &str = "Skills and tools";
+pub const PERMISSIONS: &str = "Permissions";
+pub const TEMPORAL: &str = "Temporal";
+pub const LIMITS: &str = "Limits and records";
 
 #[derive(Args, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", default, deny_unknown_fields)]
@@ -51,7 +52,7 @@ pub struct Settings {
     #[arg(long, global = true, value_name = "RULE", help_heading = PERMISSIONS)]
     pub deny: Vec<String>,
     /// For calls that no rule matches [default: reading and skills are allowed, the rest asks]
-    #[arg(long, global = true, value_name = "allow|ask|deny", help_heading = PERMISSIONS)]
+    #[arg(long, global = true, value_name = "DECISION", value_parser = decision(), ignore_case = true, help_heading = PERMISSIONS)]
     pub default: Option<Decision>,
     /// Narrow the root frame alone; 'Skill(*)' lets it act only through skills
     #[arg(long, global = true, value_name = "RULE", help_heading = PERMISSIONS)]
@@ -69,7 +70,7 @@ pub struct Settings {
     #[arg(long, global = true, value_name = "DIR", help_heading = PERMISSIONS)]
     pub add_dir: Vec<PathBuf>,
     /// Pass an environment variable to commands
-    #[arg(long, global = true, value_name = "NAME", help_heading = PERMISSIONS)]
+    #[arg(long, global = true, value_name = "NAME", value_parser = variable, help_heading = PERMISSIONS)]
     pub env: Vec<String>,
     /// Give commands the network
     #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true, help_heading = PERMISSIONS)]
@@ -124,16 +125,20 @@ pub struct Settings {
     pub temporal_queue: Option<String>,
 
     /// Keep no record of the run, which then cannot be resumed
-    #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true)]
+    #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", hide_possible_values = true, help_heading = LIMITS)]
     pub no_journal: Option<bool>,
     /// For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
-    #[arg(long, global = true, value_name = "ENGINE", hide_short_help = true)]
+    #[arg(long, global = true, value_name = "ENGINE", hide_short_help = true, help_heading = SKILLS)]
     pub search_engine: Option<String>,
 
     /// The `ask` rules of a config that is not trusted.
     #[arg(skip)]
     #[serde(skip)]
     pub untrusted_ask: Vec<String>,
+    /// Set if such a config lists publishers. Ignoring them would let unsigned packages in.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub has_untrusted_publishers: bool,
     #[arg(skip)]
     pub models: BTreeMap<String, Value>,
     #[arg(skip)]
@@ -209,6 +214,14 @@ pub fn time(text: &str) -> Result<Time, String> {
         .ok_or_else(|| format!("'{text}' is not a time: write it as in 90, 90s, 10m or 2h"))
 }
 
+fn decision() -> impl TypedValueParser<Value = Decision> {
+    PossibleValuesParser::new(["allow", "ask", "deny"]).try_map(|word| word.parse::<Decision>())
+}
+
+fn variable(text: &str) -> Result<String, &'static str> {
+    if text.contains('=') { Err("give the name alone, and set the variable before rolecast") } else { Ok(text.into()) }
+}
+
 fn amount(text: &str) -> Result<f64, String> {
     text.parse()
         .ok()
@@ -229,6 +242,12 @@ impl Settings {
             max_cost: self.max_cost.or(base.max_cost),
             timeout: self.timeout.map(Time::duration).or(base.timeout),
         }
+    }
+
+    /// The `ask` rules that hold for the caller.
+    pub fn asking(&self) -> impl Iterator<Item = &String> {
+        let role = self.role.as_ref().and_then(|name| self.roles.get(name));
+        role.into_iter().flat_map(|role| &role.ask).chain(&self.ask).chain(&self.untrusted_ask)
     }
 
     /// Makes paths start at `folder`, so that they mean the same from anywhere.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rolecast::{Rule, did_you_mean};
+use rolecast::{Decision, Rule, did_you_mean};
 use serde_json::{Map, Value, json};
 use toml::Spanned;
 
@@ -52,9 +52,14 @@ impl ConfigFile {
             let Some((key, empty)) = known.iter().find(|(key, _)| letters(key) == letters(written.get_ref())) else {
                 let hint = did_you_mean(written.get_ref(), known.keys().map(String::as_str));
                 return Err(fault(&format!(
-                    "there is no such setting.{hint} Keys are named as the flags of `rolecast --help` are."
+                    "there is no such setting.{hint} Keys are named as the flags under the headings of `rolecast run --help` are, from Model on."
                 )));
             };
+            if let Some(stray) = stray_setting(&value).filter(|_| key != "roles") {
+                return Err(fault(&format!(
+                    "'{stray}' is inside this table, where it has no effect. Move it above the first table."
+                )));
+            }
             let value = loosened(key, value, empty.is_array());
             let alone: Settings =
                 serde_json::from_value(json!({ key: value })).map_err(|error| fault(&error.to_string()))?;
@@ -70,6 +75,19 @@ impl ConfigFile {
         settings.anchor_paths(path.parent().unwrap_or(&path));
         Ok(Self { path, text, settings })
     }
+}
+
+/// A rule or limit that was added at the end of the file, and so fell into its last table.
+fn stray_setting(table: &Value) -> Option<&str> {
+    const RULES: [&str; 5] = ["allow", "ask", "deny", "direct", "grant"];
+    const LIMITS: [&str; 6] = ["maxsteps", "maxdepth", "maxspawns", "maxcalls", "maxtokens", "maxcost"];
+    table.as_object()?.iter().find_map(|(key, value)| match letters(key).as_str() {
+        _ if value.is_object() => stray_setting(value),
+        // An MCP server's variables are named in capitals.
+        _ if !key.contains(char::is_lowercase) => None,
+        "default" => value.as_str().is_some_and(|word| word.parse::<Decision>().is_ok()).then_some(key),
+        name => (RULES.contains(&name) || LIMITS.contains(&name)).then_some(key),
+    })
 }
 
 fn letters(key: &str) -> String {

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use clap::{Args, FromArgMatches};
 use serde_json::{Map, Value};
 
-pub use fields::{OnAsk, Rules, Settings, Time, time};
+pub use fields::{LIMITS, MODEL, OnAsk, PERMISSIONS, Rules, SKILLS, Settings, TEMPORAL, Time, time};
 pub use file::ConfigFile;
 pub use trust::{Trust, digest};
 
@@ -65,12 +65,13 @@ impl Settings {
         let local =
             ConfigFile::find(workspace)?.filter(|local| user.as_ref().is_none_or(|user| user.path != local.path));
         let user = user.map(|file| file.settings).unwrap_or_default();
-        let (local, untrusted_ask) = match local {
-            Some(file) if Trust::of(&file, home).is_given() => (file.settings, Vec::new()),
-            Some(file) => (Self { ask: Vec::new(), ..trust::narrowing_part(&file, &user)? }, file.settings.ask),
+        let (local, untrusted) = match local {
+            Some(file) if Trust::of(&file, home).is_given() => (file.settings, Self::default()),
+            Some(file) => (Self { ask: Vec::new(), ..trust::narrowing_part(&file, &user)? }, file.settings),
             None => Default::default(),
         };
-        Ok(Self { untrusted_ask, ..self.over(local)?.over(user)? })
+        let has_untrusted_publishers = !untrusted.publishers.is_empty();
+        Ok(Self { untrusted_ask: untrusted.ask, has_untrusted_publishers, ..self.over(local)?.over(user)? })
     }
 
     /// Single values here replace those of `farther`. Lists and tables add up, so no `deny` is ever lost.

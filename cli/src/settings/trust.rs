@@ -63,6 +63,8 @@ pub(super) fn narrowing_part(file: &ConfigFile, user: &Settings) -> Result<Setti
         "max-parallel": max_parallel, "max-tokens": max_tokens, "max-cost": max_cost, "timeout": timeout.map(|time| time.as_secs_f64()),
     });
     let narrows = |(key, value): &(String, Value)| match bounds.get(key) {
+        // The file's own prices do not count, and without any this limit would stop every run.
+        Some(_) if key == "max-cost" && user.prices.is_empty() => false,
         Some(bound) => bound.is_null() || value.as_f64() <= bound.as_f64(),
         None => key == "deny" || key == "ask",
     };

@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, IsTerminal, Read};
 
 use console::style;
 use rolecast::{Approval, ApprovalRequest};
+#[cfg(unix)]
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::screen::screen;
 use super::{inert, one_line};
@@ -18,7 +20,8 @@ pub fn can_prompt() -> bool {
 
 /// The skill, the call, the whole command or diff, and why it asks.
 pub fn describe(request: &ApprovalRequest) -> String {
-    let title = format!("Skill '{}' wants to call {}", request.skill, one_line(&request.name, 100));
+    let who = if request.skill == "root" { "The model".into() } else { format!("Skill '{}'", request.skill) };
+    let title = format!("{who} wants to call {}", one_line(&request.name, 100));
     let detail = request.preview.clone().unwrap_or_else(|| format!("{:#}", request.arguments));
     let is_diff = detail.starts_with("--- ");
     let mut text = format!("\n{}\n", style(title).for_stderr().bold());
@@ -53,7 +56,10 @@ pub async fn prompt(request: ApprovalRequest) -> Approval {
         screen.write(&describe(&request));
         screen.held = Some(Vec::new());
     }
-    read_answer().await.unwrap_or(Approval::No)
+    read_answer().await.unwrap_or_else(|| {
+        screen().write("\n");
+        Approval::No
+    })
 }
 
 async fn read_answer() -> Option<Approval> {
@@ -62,10 +68,10 @@ async fn read_answer() -> Option<Approval> {
     #[cfg(unix)]
     rustix::termios::tcflush(keyboard.get_ref(), rustix::termios::QueueSelector::IFlush).ok()?;
     loop {
-        screen().write("Allow it? [y] once  [a] for this run  [n] no: ");
+        screen().write("Allow it? [y] once  [a] this and the same again, for this run  [n] no: ");
         // Nothing blocks on the keyboard, so a cancelled prompt takes no input that is meant for the next one.
         #[cfg(unix)]
-        while rustix::io::ioctl_fionread(keyboard.get_ref()).ok()? == 0 {
+        while poll(&mut [PollFd::new(keyboard.get_ref(), PollFlags::IN)], Some(&Timespec::default())) == Ok(0) {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
         }
         match keyboard.by_ref().lines().next()?.ok()?.trim().to_lowercase().as_str() {

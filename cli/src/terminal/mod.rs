@@ -90,9 +90,14 @@ pub fn warning(text: &str) {
     screen::line(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), inert(text)));
 }
 
+/// One error a line.
 pub fn error(text: &str) {
-    text.lines()
-        .for_each(|line| screen::line(&format!("{} {}", style("error:").for_stderr().red().bold(), inert(line))));
+    text.lines().for_each(failure);
+}
+
+/// One error, of any number of lines.
+pub fn failure(text: &str) {
+    screen::line(&format!("{} {}", style("error:").for_stderr().red().bold(), inert(text.trim_end())));
 }
 
 pub fn problems(problems: &[Diagnostic]) {

@@ -1,7 +1,7 @@
 //! Standard error, with a block at its foot that is redrawn in place.
 
 use std::io::Write;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use console::Term;
 
@@ -21,7 +21,7 @@ pub(super) fn screen() -> MutexGuard<'static, Screen> {
     static SCREEN: LazyLock<Mutex<Screen>> = LazyLock::new(|| {
         Mutex::new(Screen { term: Term::buffered_stderr(), drawn: 0, bar: None, in_answer: false, held: None })
     });
-    SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
+    rolecast::lock(&SCREEN)
 }
 
 pub(super) fn line(text: &str) {

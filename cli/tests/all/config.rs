@@ -87,7 +87,7 @@ fn tiers_fallbacks_prices_roles_and_aliases_come_from_the_config() {
     let outcome = case.run("run MODEL --json --skill lead Go").exits(0);
     assert_eq!(
         case.asked().iter().map(|asked| asked.body["model"].as_str().unwrap()).collect::<Vec<_>>(),
-        ["m", "broken", "small", "broken", "small", "m"]
+        ["m", "broken", "small", "small", "m"]
     );
     assert_eq!((outcome.statuses(), &outcome.json()["usage"]["cost"]), ("ok ok".into(), &json!(2.0)));
     assert_eq!(case.run("run MODEL --json --skill lead --role guest Go").statuses(), "ok denied");

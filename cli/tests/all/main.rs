@@ -12,5 +12,6 @@ mod kit;
 mod packages;
 mod run;
 mod serve;
+mod slips;
 #[cfg(feature = "temporal")]
 mod temporal;

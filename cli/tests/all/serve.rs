@@ -175,3 +175,20 @@ fn an_endless_line_ends_the_server() {
     let _ = client.child.stdin.as_mut().unwrap().write_all(&vec![b' '; 65 << 20]);
     Outcome::of(client.child).exits(2).says("over 64 MiB");
 }
+
+#[test]
+fn a_runs_rules_are_checked_and_outlast_the_session() {
+    let case = Case::scripted(|asked| if asked.step < 2 { call("ls", json!({})) } else { say("ok") });
+    let mut first = Client::open(&case, json!({ "settings": { "deny": ["ls"], "maxSteps": 1 } }));
+    first.refuses(
+        "run",
+        json!({ "prompt": "hi", "options": { "policy": { "deny": ["hots"] } } }),
+        "Did you mean 'host'?",
+    );
+    first.ask("run", json!({ "prompt": "hi", "options": { "runId": "r" } }));
+    case.run("resume r").exits(2).says("from that application");
+    let mut second = Client::open(&case, json!({}));
+    second.refuses("resume", json!({ "runId": "r", "options": { "answer": true } }), "options.answer");
+    let calls = second.ask("resume", json!({ "runId": "r" }))["result"]["toolCalls"].clone();
+    assert_eq!([&calls[0]["status"], &calls[1]["status"]], ["denied"; 2]);
+}

@@ -22,13 +22,15 @@ pub(super) struct Node {
 /// Breadth first, so that each distinct frame is opened where it has the most depth left.
 pub(super) fn explore(root: Arc<Frame>) -> Vec<Node> {
     let (mut nodes, mut seen, mut listed) = (Vec::new(), HashSet::new(), HashSet::new());
-    let skill = root.guard.skill.to_string();
+    let (skill, mut opened) = (root.guard.skill.to_string(), HashSet::new());
     let mut waiting = VecDeque::from([Node { parent: None, skill, via: Vec::new(), frame: Ok(root), repeated: false }]);
     while let Some(mut node) = waiting.pop_front() {
         if let Ok(frame) = &node.frame {
             node.repeated = !seen.insert(signature(frame));
             if !node.repeated {
-                waiting.extend(children(frame, nodes.len()).into_iter().filter(|child| {
+                // Frames that differ in their skill alone can start the same undeclared children.
+                let any_skill = opened.insert(powers(frame));
+                waiting.extend(children(frame, nodes.len(), any_skill).into_iter().filter(|child| {
                     // Every skill that may call any skill would list them all again. Only declared links are repeated.
                     let declared = child.via.iter().any(|tool| tool.starts_with("delegate_"));
                     let key = child.frame.as_ref().map_or_else(|_| child.skill.clone(), |frame| signature(frame));
@@ -43,19 +45,24 @@ pub(super) fn explore(root: Arc<Frame>) -> Vec<Node> {
 
 /// Frames with one signature can do the same things.
 fn signature(frame: &Frame) -> String {
+    format!("{} {}", frame.guard.skill, powers(frame))
+}
+
+fn powers(frame: &Frame) -> String {
     let grant = &frame.guard.grant;
     let rules = |rules: &mut dyn Iterator<Item = &Rule>| rules.map(Rule::to_string).collect::<BTreeSet<_>>();
     let policies: BTreeSet<_> = frame.guard.policies.iter().map(|(_, policy)| Arc::as_ptr(policy)).collect();
     let (held, excluded) = (rules(&mut grant.heritable().iter()), rules(&mut grant.exclusions()));
     let tools = Arc::as_ptr(&frame.setting.tools);
-    format!("{} {held:?} {excluded:?} {policies:?} {tools:?} {}", frame.guard.skill, grant.direct.is_some())
+    format!("{held:?} {excluded:?} {policies:?} {tools:?} {}", grant.direct.is_some())
 }
 
-fn children(frame: &Arc<Frame>, parent: usize) -> Vec<Node> {
+fn children(frame: &Arc<Frame>, parent: usize, any_skill: bool) -> Vec<Node> {
     let mut found = indexmap::IndexMap::<String, Node>::new();
+    let skills = if any_skill { frame.tree.skills() } else { frame.delegates().cloned().collect() };
     let mut names: Vec<_> =
-        frame.tree.skills().iter().filter(|entry| entry.skill.model_invocable).map(|e| e.skill.name.clone()).collect();
-    names.extend(frame.tree.skill(control::GENERAL).is_none().then(|| control::GENERAL.to_owned()));
+        skills.iter().filter(|entry| entry.skill.model_invocable).map(|entry| entry.skill.name.clone()).collect();
+    names.extend((any_skill && frame.tree.skill(control::GENERAL).is_none()).then(|| control::GENERAL.to_owned()));
     let delegates = frame.delegates().map(|entry| control::delegate_tool(entry));
     for tool in delegates.chain(frame.setting.tools.iter()).filter(|_| frame.depth < frame.tree.limits.max_depth) {
         let skills = match tool.body() {

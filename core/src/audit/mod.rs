@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::permission::{Access, Decision, Need, Rule, Verdict};
+use crate::run::Tree;
 use crate::tool::Body;
 use crate::{Faults, Run, Tool, control, did_you_mean, prompt};
 use explore::{Node, explore};
@@ -70,8 +71,10 @@ impl Reach {
 impl Run {
     /// Everything that this run could call, at any depth, and by which path.
     pub fn audit(mut self) -> Result<Reach, Faults> {
+        let root = self.inspect()?;
+        let loadable = commands_on_loading(&root.tree);
         let mut nodes: Vec<_> =
-            explore(self.inspect()?).into_iter().map(|node| (node.parent, describe(&node))).collect();
+            explore(root).into_iter().map(|node| (node.parent, describe(&node, &loadable))).collect();
         // Children come after their parents, so the last node has none left to collect.
         while let Some((parent, mut reach)) = nodes.pop() {
             reach.children.reverse();
@@ -143,7 +146,18 @@ fn needs_of(tool: &Tool, subject: &str) -> Result<Vec<Need>, String> {
     prepare(&arguments.into()).map(|action| action.needs).map_err(|error| error.to_string())
 }
 
-fn describe(node: &Node) -> Reach {
+/// The skills whose loading runs commands, with those commands.
+fn commands_on_loading(tree: &Tree) -> Vec<(String, Vec<String>)> {
+    let commands = |name: &str| {
+        let parts = tree.with_prerequisites(name).unwrap_or_default();
+        parts.iter().flat_map(|part| prompt::inline_commands(&part.skill.system_prompt)).map(Into::into).collect()
+    };
+    let loadable = tree.skills().into_iter().filter(|entry| entry.skill.model_invocable);
+    let all = loadable.map(|entry| (entry.skill.name.clone(), commands(&entry.skill.name)));
+    all.filter(|(_, commands): &(_, Vec<_>)| !commands.is_empty()).collect()
+}
+
+fn describe(node: &Node, loadable: &[(String, Vec<String>)]) -> Reach {
     let (prerequisites, tools, disallowed, inline_commands, hooks, servers, children) = Default::default();
     let (skill, via, fault, repeated) =
         (node.skill.clone(), node.via.clone(), node.frame.as_ref().err().cloned(), node.repeated);
@@ -182,20 +196,14 @@ fn describe(node: &Node) -> Reach {
         .collect();
 
     let load = frame.tool("load_skill");
-    let loadable =
-        frame.tree.skills().into_iter().filter(|e| {
-            e.skill.model_invocable && load.as_ref().is_some_and(|tool| frame.may_call(tool, &e.skill.name))
-        });
-    let texts: Vec<_> =
-        loadable.flat_map(|entry| frame.tree.with_prerequisites(&entry.skill.name).unwrap_or_default()).collect();
-    let commands = parts
-        .chain(texts.iter().map(|entry| &entry.skill))
-        .flat_map(|skill| prompt::inline_commands(&skill.system_prompt));
+    let loaded = loadable.iter().filter(|(name, _)| load.as_ref().is_some_and(|tool| frame.may_call(tool, name)));
+    let own = parts.flat_map(|skill| prompt::inline_commands(&skill.system_prompt));
+    let commands = own.chain(loaded.flat_map(|(_, commands)| commands).map(String::as_str));
     reach.inline_commands = commands.map(str::to_owned).collect::<indexmap::IndexSet<_>>().into_iter().collect();
 
     let held = grant.heritable();
     let usable = |tool: &&Tool| match tool.body() {
-        Body::Effect(_) => frame.guard.offers(tool.name()),
+        Body::Effect(_) => frame.guard.could_run(tool),
         Body::Control(control) => !control.spawns() && frame.guard.offers(tool.name()),
     };
     for tool in frame.setting.tools.iter().filter(usable) {

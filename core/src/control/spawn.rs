@@ -102,7 +102,11 @@ pub(super) struct Child {
 impl Worktree {
     /// Makes the worktree with an ordinary call, so that the caller's grant and the policy decide.
     async fn enter(&self, caller: &Arc<Frame>, setting: &Setting) -> Result<(Setting, String), CallResult> {
-        let run: String = caller.tree.id.chars().filter(char::is_ascii_alphanumeric).take(16).collect();
+        let id = &*caller.tree.id;
+        let mut run: String = id.chars().filter(char::is_ascii_alphanumeric).take(16).collect();
+        if run != id {
+            run += &format!("-{:08x}", crc32fast::hash(id.as_bytes()));
+        }
         let name = format!("{run}-{}", self.address.replace('/', "-"));
         let (branch, path) = (format!("rolecast/{name}"), format!(".worktrees/{name}"));
         if !self.exists {

@@ -66,7 +66,7 @@ impl Effects for Live {
                 Ok(arguments) => guarded(async { prepare(arguments) }).await.map_err(|error| failure(frame, error)),
                 Err(invalid) => Err(invalid),
             };
-            let action = match prepared {
+            let mut action = match prepared {
                 Ok(action) => action,
                 Err(error) if has_tool() => return Err(error),
                 // A tool that the frame does not have is refused, and tells nothing of the files that the call named.
@@ -75,6 +75,11 @@ impl Effects for Live {
                     return Err(refusal.unwrap_or(error));
                 }
             };
+            if let Some((reading, instead)) = action.discreet.take().map(|discreet| *discreet)
+                && !frame.guard.restrictions("read", &Need::incidental(reading)).is_empty()
+            {
+                action = action.preview(move || instead.clone());
+            }
             let approved = frame.permit(call, tool, &action.needs, action.preview.as_deref()).await?;
             let context = ToolContext { frame: frame.clone(), call: call.clone(), tool: tool.clone(), approved };
             Ok(Permitted { action, context, slot: None })

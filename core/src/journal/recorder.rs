@@ -61,7 +61,7 @@ impl Recorder {
                 waiting.extend(
                     entry.skill.requires.iter().chain(&entry.skill.delegates).filter_map(|name| tree.skill(name)),
                 );
-                skills.push(entry.skill.clone());
+                skills.push(tree.for_journal(&entry));
             }
         }
         skills

@@ -70,6 +70,23 @@ pub struct Image {
     pub data: String,
 }
 
+impl Image {
+    /// The most bytes of a file. In base64, this is the 5 MB that the strictest provider takes.
+    pub const MAX_BYTES: usize = 3_750_000;
+
+    /// The media type of a file that starts with these bytes, if it is one that providers take. A label will not do,
+    /// since a provider rejects the whole request over a wrong one.
+    pub fn type_of(start: &[u8]) -> Option<&'static str> {
+        match start {
+            [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+            [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+            [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+            _ => None,
+        }
+    }
+}
+
 /// A model's wish to use a tool.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolCall {

@@ -44,6 +44,19 @@ impl Guard {
         self.grant.offers(tool, self.has_files) && self.policies_leave_open(tool, |rule| rule.offers(tool))
     }
 
+    /// The same for a tool that is at hand, which the rules of its kin may close: denying `write` denies `edit`.
+    pub fn could_run(&self, tool: &Tool) -> bool {
+        let mut denials = self.policies.iter().flat_map(|(_, policy)| &policy.deny);
+        self.offers(tool.name()) && !denials.any(|rule| rule.pattern().is_none() && is_kin(rule, tool))
+    }
+
+    /// The `deny` rule whose pattern names this skill, if there is one.
+    pub fn denial_by_name(&self, skill: &str) -> Option<&Rule> {
+        let (need, denials) =
+            (Need::incidental(Access::Skill(skill.into())), self.policies.iter().flat_map(|(_, policy)| &policy.deny));
+        denials.filter(|rule| rule.pattern().is_some()).find(|rule| rule.restricts("Skill", &need, None) == Match::Yes)
+    }
+
     /// Whether some tool of this MCP server could run, so that it is worth starting.
     pub fn reaches(&self, server: &str) -> bool {
         self.grant.reaches(server) && self.policies_leave_open(&format!("mcp__{server}__"), |rule| rule.reaches(server))
@@ -60,7 +73,8 @@ impl Guard {
     pub fn stance(&self, tool: &Tool) -> (Decision, Vec<String>) {
         let lists = self.policies.iter().flat_map(|(_, p)| [("deny", &p.deny), ("ask", &p.ask), ("allow", &p.allow)]);
         let rules = lists.flat_map(|(verb, rules)| rules.iter().map(move |rule| (verb, rule)));
-        let about_tool = rules.filter(|(_, rule)| rule.offers(tool.name()));
+        let about_tool =
+            rules.filter(|(verb, rule)| rule.offers(tool.name()) || (*verb != "allow" && is_kin(rule, tool)));
         let asked = about_tool.clone().any(|(verb, rule)| verb == "ask" && rule.pattern().is_none());
         let by_default = Verdict::from(self.defaults(tool, &[Need::required(Access::Call)])).decision;
         let patterns =
@@ -73,10 +87,15 @@ impl Guard {
         self.operator_rules().any(|rule| rule.spells(name) && rule.restricts(tool, need, self.anchor()) == Match::Yes)
     }
 
-    /// The path patterns that close or open something, whatever the tool.
-    pub fn path_patterns(&self) -> impl Iterator<Item = &str> {
+    /// The path patterns that close something, whatever the tool.
+    pub fn closing_patterns(&self) -> impl Iterator<Item = &str> {
         let closing = self.policies.iter().flat_map(|(_, policy)| policy.deny.iter().chain(&policy.ask));
-        closing.chain(self.grant.exclusions()).chain(self.operator_rules()).filter_map(Rule::path_pattern)
+        closing.chain(self.grant.exclusions()).filter_map(Rule::path_pattern)
+    }
+
+    /// The path patterns that may open something.
+    pub fn opening_patterns(&self) -> impl Iterator<Item = &str> {
+        self.operator_rules().filter_map(Rule::path_pattern)
     }
 
     /// The objections of `deny` and `ask` rules, the workspace's bounds and protected paths.
@@ -129,7 +148,12 @@ impl Guard {
                 self.objection(Layer::Direct, Decision::Deny, tool, need, reason).lifted_by("--direct", "")
             }
             _ => {
-                let reason = |subject: &str| format!("skill '{}' does not declare {subject}", self.skill);
+                // The model is not shown a grant's patterns, so this is where it learns what would pass.
+                let held =
+                    self.grant.heritable().into_iter().filter(|rule| rule.names(tool) && rule.pattern().is_some());
+                let held = held.map(|rule| rule.to_string()).collect::<Vec<_>>().join(", ");
+                let only = if held.is_empty() { held } else { format!(", only {}", crate::clip(&held, 600)) };
+                let reason = |subject: &str| format!("skill '{}' does not declare {subject}{only}", self.skill);
                 let objection = self.objection(Layer::Grant, Decision::Deny, tool, need, reason);
                 objection.lifted_by("--grant", &format!("{}=", self.skill))
             }
@@ -202,6 +226,10 @@ impl Guard {
         };
         Objection { layer, decision, reason, subject, rule: None, remedy: None }
     }
+}
+
+fn is_kin(rule: &Rule, tool: &Tool) -> bool {
+    tool.workspace().is_some() && rule.reaches_file_tool(tool.name())
 }
 
 impl Objection {

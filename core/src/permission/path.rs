@@ -43,13 +43,7 @@ impl Place {
             Ok(relative) => ("", relative),
             Err(_) => ("/", self.real.as_path()),
         };
-        let mut pattern = prefix.to_owned();
-        for c in path.to_string_lossy().chars() {
-            if matches!(c, '*' | '?' | '[' | ']' | '{' | '}' | '\\' | '!' | '~') {
-                pattern.push('\\');
-            }
-            pattern.push(c);
-        }
+        let pattern = prefix.to_owned() + &escaped(&path.to_string_lossy());
         if pattern.is_empty() { "**".into() } else { pattern }
     }
 
@@ -57,6 +51,12 @@ impl Place {
     fn base<'a>(&'a self, anchor: Option<&'a Path>) -> &'a Path {
         anchor.filter(|anchor| self.anchors.workspace.starts_with(anchor)).unwrap_or(&self.anchors.workspace)
     }
+}
+
+/// A path as a pattern that matches it alone.
+pub(crate) fn escaped(path: &str) -> String {
+    let is_special = |c| matches!(c, '*' | '?' | '[' | ']' | '{' | '}' | '\\' | '!' | '~');
+    path.chars().flat_map(|c| is_special(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
 /// A gitignore pattern, and where it starts.

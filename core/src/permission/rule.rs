@@ -39,6 +39,11 @@ pub fn canonical_tool_name(name: &str) -> &str {
     own.chain(OTHER_SPELLINGS).find(|(spelling, _)| letters(spelling).eq(letters(name))).map_or(name, |known| known.1)
 }
 
+/// Whether the patterns of this tool's rules are paths.
+pub(crate) fn takes_paths(tool: &str) -> bool {
+    READERS.contains(&tool) || WRITERS.contains(&tool)
+}
+
 /// `tool` or `tool(pattern)`. `tool(*)` equals `tool`, and `*` is every tool.
 #[derive(Clone)]
 pub struct Rule(Arc<Parsed>);
@@ -71,6 +76,12 @@ impl FromStr for Rule {
     type Err = RuleError;
 
     fn from_str(text: &str) -> Result<Self, RuleError> {
+        Self::read(text, canonical_tool_name)
+    }
+}
+
+impl Rule {
+    fn read(text: &str, spelling: fn(&str) -> &str) -> Result<Self, RuleError> {
         let text = text.trim();
         let error = |problem: &str| RuleError { rule: text.into(), problem: problem.into() };
         let (written_tool, pattern) = match text.split_once('(') {
@@ -80,7 +91,7 @@ impl FromStr for Rule {
         if written_tool.is_empty() || written_tool.contains(|c: char| c.is_whitespace() || c == ')' || c == ',') {
             return Err(error("write it as tool or tool(pattern)"));
         }
-        let tool = canonical_tool_name(written_tool);
+        let tool = spelling(written_tool);
         let pattern = match pattern {
             "*" => None,
             "" => return Err(error("put a pattern between the parentheses, or leave them out")),
@@ -99,7 +110,7 @@ impl FromStr for Rule {
 impl Pattern {
     fn new(tool: &str, text: &str) -> Result<Self, String> {
         Ok(match tool {
-            _ if READERS.contains(&tool) || WRITERS.contains(&tool) => Self::Path(PathPattern::new(text)?),
+            _ if takes_paths(tool) => Self::Path(PathPattern::new(text)?),
             _ if SKILL_TOOLS.contains(&tool) => Self::Text(text.split(',').flat_map(|s| forms(s.trim())).collect()),
             "bash" => Self::Command(CommandPattern::new(text)?),
             "web_fetch" => {
@@ -146,6 +157,12 @@ impl Rule {
         format!("{tool}({})", self.pattern().unwrap_or("*")).trim_end_matches("(*)").parse()
     }
 
+    /// The rule for the tool that has the very name written, if one `exists`: an application's `shell` is not `bash`.
+    pub(crate) fn as_written(&self, exists: impl Fn(&str) -> bool) -> Result<Self, RuleError> {
+        let Parsed { text, written_tool, tool, .. } = &*self.0;
+        if written_tool != tool && exists(written_tool) { Self::read(text, |name| name) } else { Ok(self.clone()) }
+    }
+
     /// The tool's name, in Rolecast's spelling.
     pub fn tool(&self) -> &str {
         &self.0.tool
@@ -156,7 +173,8 @@ impl Rule {
         self.0.pattern.as_ref().map(|(text, _)| text.as_str())
     }
 
-    pub(super) fn path_pattern(&self) -> Option<&str> {
+    /// The pattern, if it is one for paths.
+    pub fn path_pattern(&self) -> Option<&str> {
         self.pattern().filter(|_| matches!(self.0.pattern, Some((_, Pattern::Path(_)))))
     }
 
@@ -172,8 +190,14 @@ impl Rule {
         self.names(tool) || (with_skill && self.0.tool == "Skill")
     }
 
+    /// Whether a restriction with this rule holds for calls of a workspace's tool, as one on reading does for `grep`.
+    pub(super) fn reaches_file_tool(&self, tool: &str) -> bool {
+        let reads = READERS.contains(&tool) || matches!(tool, "grep" | "edit" | "patch");
+        (reads && self.names("read")) || (WRITERS.contains(&tool) && WRITERS.iter().any(|writer| self.names(writer)))
+    }
+
     /// Whether the rule may be about a tool of this MCP server.
-    pub(crate) fn reaches(&self, server: &str) -> bool {
+    pub fn reaches(&self, server: &str) -> bool {
         let (prefix, tool) = (format!("mcp__{server}__"), self.tool());
         let stem = tool.split_once('*').map(|(stem, _)| stem);
         tool.starts_with(&prefix) || self.names(&prefix) || stem.is_some_and(|stem| prefix.starts_with(stem))

@@ -133,9 +133,12 @@ fn quoted(value: &str, before: &str) -> Option<String> {
     if value.chars().all(|c| c.is_alphanumeric() || "_-./:=@,+%".contains(c)) {
         return Some(value.into());
     }
-    if ["$(", "`", "<<", "$'", "#", "((", "[["].iter().any(|nesting| before.contains(nesting))
-        || before.ends_with(['\\', '$'])
-    {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    // Inside `${NAME:-…}` quotes are plain text, and the index in `NAME[…]` is evaluated even when quoted.
+    let expands = before.split("${").skip(1).any(|rest| !rest.trim_start_matches(in_name).starts_with('}'));
+    let in_index = before.rsplit_once('[').is_some_and(|(name, rest)| name.ends_with(in_name) && !rest.contains(']'));
+    let nests = ["$(", "$[", "`", "<<", "$'", "#", "((", "[["].iter().any(|nesting| before.contains(nesting));
+    if expands || in_index || nests || before.ends_with(['\\', '$']) {
         return None;
     }
     let (mut open, mut escaped) = (None, false);

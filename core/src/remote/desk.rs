@@ -24,7 +24,7 @@ pub(super) struct Desk {
     out: BTreeMap<u64, Pending>,
     issued: u64,
     /// While this is set, jobs that are out finish and no new one goes out.
-    asked: Option<ApprovalRequest>,
+    asked: Option<(ApprovalRequest, Vec<String>)>,
     answers: Vec<Answer>,
     approved: Vec<String>,
     stopped: Option<Ending>,
@@ -78,26 +78,26 @@ impl Desk {
                 self.content.clone_from(&reply.message.content);
             }
         }
-        let Done::Asks { request, started } = done else { return drop(pending.reply.send(done)) };
+        let Done::Asks { request, started, keys } = done else { return drop(pending.reply.send(done)) };
         if let Work::Effect(errand) = &mut pending.work
             && let Effect::Call { started_before, .. } = &mut errand.effect
         {
             *started_before |= started;
         }
-        self.asked.get_or_insert(*request);
+        self.asked.get_or_insert((*request, keys));
         self.queued.push_back(pending);
     }
 
     /// The request that the run waits for, once nothing else is under way.
     pub fn waiting(&self) -> Option<&ApprovalRequest> {
-        self.asked.as_ref().filter(|_| self.out.is_empty())
+        self.asked.as_ref().filter(|_| self.out.is_empty()).map(|(request, _)| request)
     }
 
     pub fn answer(&mut self, approval: Approval) {
-        let Some(request) = self.asked.take() else { return };
+        let Some((request, keys)) = self.asked.take() else { return };
         self.answers.push(request.answered(approval));
         if approval == Approval::ForRun {
-            self.approved.extend(request.objections.into_iter().map(|objection| objection.reason));
+            self.approved.extend(keys);
         }
     }
 

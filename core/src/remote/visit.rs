@@ -62,7 +62,11 @@ impl Visit {
             other => matches!(other, Done::Stopped(_)),
         };
         Ok(match tree.halt.get() {
-            Some(Ending::Waiting { approval }) if cut_short => Done::Asks { request: approval.clone(), started },
+            Some(Ending::Waiting { approval }) if cut_short => Done::Asks {
+                request: approval.clone(),
+                started,
+                keys: tree.awaited_keys.get().cloned().unwrap_or_default(),
+            },
             _ => done,
         })
     }

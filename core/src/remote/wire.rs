@@ -104,6 +104,9 @@ pub(super) enum Done {
         request: Box<ApprovalRequest>,
         /// Whether the tool was already running when it asked.
         started: bool,
+        /// What an approval for the whole run adds to [`Errand::approved`].
+        #[serde(default)]
+        keys: Vec<String>,
     },
     Stopped(Ending),
     /// No performer gave an outcome, for this reason.

@@ -136,7 +136,10 @@ impl Frame {
         let approval = match (given, &tree.shared.approver) {
             (Some(approval), _) => approval,
             (None, _) if tree.waits => {
-                let waiting = tree.halt.get_or_init(|| Ending::Waiting { approval: Box::new(request()) });
+                let waiting = tree.halt.get_or_init(|| {
+                    tree.awaited_keys.get_or_init(|| keys().collect());
+                    Ending::Waiting { approval: Box::new(request()) }
+                });
                 return Err(waiting.clone().into());
             }
             (None, Some(approve)) => {

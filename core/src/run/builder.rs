@@ -41,9 +41,21 @@ impl Shared {
         self.roles.get(name).ok_or_else(|| format!("no role is named '{name}'.{}", hint()))
     }
 
-    /// The rule with an aliased tool name replaced.
+    /// The rule for the tool that its name means in this runtime.
     pub fn unaliased(&self, rule: Rule) -> Result<Rule, RuleError> {
+        let rule = rule.as_written(|name| self.tools.iter().any(|tool| tool.name() == name))?;
         self.aliases.get(rule.tool()).map_or(Ok(rule.clone()), |tool| rule.with_tool(tool))
+    }
+
+    /// Does the same to every rule of these policies and lists, and gives the faults.
+    pub fn unalias<'a>(
+        &self,
+        policies: impl Iterator<Item = &'a mut Arc<Policy>>,
+        lists: impl IntoIterator<Item = &'a mut Vec<Rule>>,
+    ) -> Vec<crate::Fault> {
+        let of_policies = policies.map(Arc::make_mut).flat_map(|all| [&mut all.allow, &mut all.ask, &mut all.deny]);
+        let replace = |rule: &mut Rule| self.unaliased(rule.clone()).map(|unaliased| *rule = unaliased).err();
+        of_policies.chain(lists).flatten().filter_map(replace).map(|error| error.to_string().into()).collect()
     }
 }
 
@@ -211,20 +223,14 @@ impl RuntimeBuilder {
         for tool in tools.iter().filter(|tool| !names.insert(tool.name())) {
             faults.push(format!("two tools are named '{}': rename or remove one", tool.name()).into());
         }
+        shared.tools = Arc::new(Toolbox::new(tools));
         let (mut policy, mut roles) = (shared.policy.clone(), shared.roles.clone());
         let mut also_ask = shared.also_ask.clone();
         let (mut direct, mut grants) = (shared.direct.clone(), shared.grants.clone());
-        let policies = roles.values_mut().chain([&mut policy]).chain(&mut also_ask).map(Arc::make_mut);
-        let lists = policies.flat_map(|policy| [&mut policy.allow, &mut policy.ask, &mut policy.deny]);
-        for rule in lists.chain(&mut direct).chain(grants.values_mut()).flatten() {
-            match shared.unaliased(rule.clone()) {
-                Ok(unaliased) => *rule = unaliased,
-                Err(error) => faults.push(error.to_string().into()),
-            }
-        }
+        let policies = roles.values_mut().chain([&mut policy]).chain(&mut also_ask);
+        faults.extend(shared.unalias(policies, grants.values_mut().chain(&mut direct)));
         (shared.policy, shared.roles, shared.direct, shared.grants) = (policy, roles, direct, grants);
         shared.also_ask = also_ask;
-        shared.tools = Arc::new(Toolbox::new(tools));
         shared.catalog = Arc::new(Mutex::new(Arc::new(catalog)));
         Faults::unless_empty(faults).map(|()| Runtime(Arc::new(shared)))
     }

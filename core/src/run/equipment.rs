@@ -24,12 +24,25 @@ impl Hook {
     /// Whether this is one of the skills that the hook was registered for, and not a namesake.
     pub fn serves(&self, entry: &Entry) -> bool {
         let skill = &entry.skill;
-        let same =
-            |bound: &Skill| bound.definition == skill.definition || (entry.journaled && bound.name == skill.name);
+        // A resumed run has the skill as it was, and the application may have edited it since.
+        let is_earlier = entry.journaled && !skill.is_namesake;
+        let same = |bound: &Skill| bound.definition == skill.definition || (is_earlier && bound.name == skill.name);
         // One file may be spelled in several ways, but its folder is a real path.
         let same_source =
             |bound: &Skill| bound.source == skill.source || (bound.folder.is_some() && bound.folder == skill.folder);
         self.skills.iter().any(|bound| same_source(bound) && same(bound))
+    }
+}
+
+impl Tree {
+    /// A skill as the journal stores it: marked if it only shares its name with one that a hook serves.
+    pub fn for_journal(&self, entry: &Entry) -> Arc<Skill> {
+        let names_it = |hook: &&Hook| hook.skills.iter().any(|bound| bound.name == entry.skill.name);
+        let mut skill = entry.skill.clone();
+        if self.shared.hooks.values().filter(names_it).any(|hook| !hook.serves(entry)) {
+            Arc::make_mut(&mut skill).is_namesake = true;
+        }
+        skill
     }
 }
 
@@ -63,7 +76,7 @@ impl Activation {
 
     /// Blanks a secret that the hook fetched itself out of all that tools return in this run.
     pub fn conceal(&self, secret: impl Into<String>) {
-        self.tree.conceal(secret.into());
+        self.tree.conceal(&secret.into());
     }
 }
 

@@ -202,7 +202,7 @@ impl Frame {
             }
             Body::Control(_) => self.tree.skills().iter().any(|entry| self.may_invoke(tool, entry)),
         };
-        self.guard.offers(tool.name()) && useful()
+        self.guard.could_run(tool) && useful()
     }
 
     /// The declared delegates, then the skills that are offered as tools without being declared.

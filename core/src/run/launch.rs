@@ -145,6 +145,8 @@ impl Run {
     ) -> Result<Arc<Frame>, Faults> {
         let Runtime(shared) = &self.runtime;
         (self.brief.caller, self.brief.role) = (self.caller.id.clone(), self.caller.role.clone());
+        let of_delegates = self.brief.delegates.iter_mut().flat_map(|delegate| &mut delegate.policy);
+        Faults::unless_empty(shared.unalias(self.brief.policies.iter_mut().chain(of_delegates), []))?;
         let mut policies = vec![(Layer::Policy, shared.policy.clone())];
         policies.extend(shared.also_ask.clone().map(|policy| (Layer::Policy, policy)));
         if let Some(role) = self.caller.role().filter(|_| self.origin != Origin::Replay) {
@@ -173,7 +175,19 @@ impl Run {
         given.chain(stored).for_each(|entry| tree.add(Arc::new(entry)));
         let delegates: Vec<_> = tree.delegates.iter().map(|delegate| delegate.name.clone()).collect();
         let plan = tree.resolve(&self.brief.skills, &delegates, self.brief.output_schema.clone(), &setting)?;
-        Ok(Frame::activate(tree, "0".into(), plan, setting, None))
+        let root = Frame::activate(tree, "0".into(), plan, setting, None);
+        // The operator chose the root's skills, but not what those bring in.
+        let brought =
+            root.plan.parts.iter().map(|part| &part.skill.name).filter(|name| !self.brief.skills.contains(name));
+        let denied = brought.filter(|_| !root.tree.replaying).filter_map(|name| {
+            let rule = root.guard.denial_by_name(name)?;
+            Some(format!(
+                "'{}' requires '{name}', which the deny rule {rule} refuses. Remove either.",
+                root.guard.skill
+            ))
+        });
+        Faults::unless_empty(denied.collect())?;
+        Ok(root)
     }
 
     /// The root frame alone, for a look at what it could do.
@@ -219,8 +233,9 @@ async fn call_alone(root: &Arc<Frame>, name: String, arguments: Value) -> FrameR
     let result = root.call(Call::new("0/1".into(), name, arguments)).await;
     let ending = match (result.status, result.stopped) {
         (CallStatus::Ok, _) => Ending::Done,
-        (_, Some(ending)) => *ending,
-        (_, None) => Ending::failed(&result.content),
+        // The call's own text says which child failed, and holds the work of the others.
+        (_, Some(ending)) if !matches!(*ending, Ending::Failed { .. }) => *ending,
+        _ => Ending::failed(&result.content),
     };
     FrameResult { ending, content: result.content, output: None, steps: 0, messages: Vec::new() }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Fault, Faults, Setting, Tree};
-use crate::permission::Rule;
+use crate::permission::{Rule, canonical_tool_name, escaped, takes_paths};
 use crate::skill::Entry;
 use crate::{Kind, Skill, SkillDefinition, did_you_mean};
 
@@ -58,11 +58,16 @@ impl Tree {
         entry.rules.get_or_init(|| {
             let folders =
                 [("${CLAUDE_SKILL_DIR}", &entry.skill.folder), ("${CLAUDE_PLUGIN_ROOT}", &entry.skill.plugin_root)];
-            let known = folders.iter().filter_map(|(name, folder)| {
-                Some((name, folder.as_ref()?.to_str().filter(|path| !path.contains('*'))?))
-            });
-            let filled =
-                |text: &String| known.clone().fold(text.clone(), |text, (name, folder)| text.replace(name, folder));
+            let known = folders.iter().filter_map(|(name, folder)| Some((name, folder.as_ref()?.to_str()?)));
+            let filled = |text: &String| {
+                let is_path = || takes_paths(canonical_tool_name(text.split('(').next().unwrap_or_default().trim()));
+                known.clone().fold(text.clone(), |text, (name, folder)| match text.contains(*name) {
+                    // An absolute pattern starts with two slashes.
+                    true if is_path() => text.replace(name, &format!("/{}", escaped(folder))),
+                    true if !folder.contains('*') => text.replace(name, folder),
+                    _ => text,
+                })
+            };
             let read = |text: &String| self.shared.unaliased(filled(text).parse().ok()?).ok();
             let declared = entry.skill.tools.iter().chain(&entry.skill.allowed_tools).flatten();
             (declared.filter_map(read).collect(), entry.skill.disallowed_tools.iter().filter_map(read).collect())

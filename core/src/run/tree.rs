@@ -31,6 +31,8 @@ pub(crate) struct Tree {
     pub halt: OnceLock<Ending>,
     /// The one queue of approvals. It holds what was approved for the whole run.
     pub approvals: tokio::sync::Mutex<HashSet<String>>,
+    /// What would join `approvals` if the call that the run waits for were approved for the whole run.
+    pub awaited_keys: OnceLock<Vec<String>>,
     /// Answers that came with a resume.
     pub answers: Mutex<Vec<Answer>>,
     pub tool_states: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
@@ -58,12 +60,15 @@ impl Tree {
             waits: run.brief.waits == Some(true),
             halt: OnceLock::new(),
             approvals: Default::default(),
+            awaited_keys: OnceLock::new(),
             answers: Mutex::default(),
             tool_states: Mutex::default(),
             catalog,
             own_skills: Mutex::default(),
             seats: Mutex::default(),
-            secrets: Mutex::new(shared.secrets.iter().chain(run.caller.credentials.values()).cloned().collect()),
+            secrets: Mutex::new(
+                shared.secrets.iter().chain(run.caller.credentials.values()).flat_map(|secret| forms(secret)).collect(),
+            ),
             observers: Mutex::new(observers),
             tally: Mutex::default(),
             shared,
@@ -97,8 +102,8 @@ impl Tree {
         lock(&self.seats).entry(skill.into()).or_insert_with(|| Arc::new(Semaphore::new(max as usize))).clone()
     }
 
-    pub fn conceal(&self, secret: String) {
-        lock(&self.secrets).push(secret);
+    pub fn conceal(&self, secret: &str) {
+        lock(&self.secrets).extend(forms(secret));
     }
 
     pub fn redacted(&self, mut text: String) -> String {
@@ -136,18 +141,25 @@ impl Tree {
 
     /// The tally of a run that goes on.
     pub fn tally_so_far(&self) -> (Usage, Vec<CallRecord>) {
-        let kept = lock(&self.tally).clone();
-        let so_far = self.tally();
-        *lock(&self.tally) = kept;
-        so_far
+        in_order(lock(&self.tally).clone())
     }
 
-    /// The usage and the calls, in an order that does not depend on timing.
+    /// The tally of a run that has ended.
     pub fn tally(&self) -> (Usage, Vec<CallRecord>) {
-        let (usage, mut calls) = std::mem::take(&mut *lock(&self.tally));
-        calls.sort_by_cached_key(|(address, _)| {
-            address.split(['/', '.']).map(|n| n.parse().ok()).collect::<Vec<Option<u32>>>()
-        });
-        (usage, calls.into_iter().map(|(_, call)| call).collect())
+        in_order(std::mem::take(&mut *lock(&self.tally)))
     }
+}
+
+/// Orders the calls by address, which does not depend on timing.
+fn in_order((usage, mut calls): (Usage, Vec<(String, CallRecord)>)) -> (Usage, Vec<CallRecord>) {
+    let numbers = |address: &str| address.split(['/', '.']).map(|n| n.parse().ok()).collect::<Vec<Option<u32>>>();
+    calls.sort_by_cached_key(|(address, _)| numbers(address));
+    (usage, calls.into_iter().map(|(_, call)| call).collect())
+}
+
+/// A secret as it is, and as it stands inside a JSON string if that differs, as for any key of several lines.
+fn forms(secret: &str) -> impl Iterator<Item = String> {
+    let quoted = serde_json::Value::from(secret).to_string();
+    let escaped = Some(&quoted[1..quoted.len() - 1]).filter(|escaped| *escaped != secret).map(str::to_owned);
+    escaped.into_iter().chain([secret.to_owned()])
 }

@@ -47,6 +47,9 @@ pub struct Skill {
     pub has_files: bool,
     /// The real path of the plugin that it came in, for `${CLAUDE_PLUGIN_ROOT}`.
     pub plugin_root: Option<PathBuf>,
+    /// In a journal: it has the name of a skill that a hook serves, and is not that skill.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_namesake: bool,
 }
 
 impl Skill {
@@ -65,8 +68,8 @@ impl Skill {
 
 impl From<SkillDefinition> for Skill {
     fn from(definition: SkillDefinition) -> Self {
-        let scope = Scope::default();
-        Self { definition, scope, owner: None, source: None, folder: None, has_files: false, plugin_root: None }
+        let (scope, owner, source, folder, plugin_root) = Default::default();
+        Self { definition, scope, owner, source, folder, has_files: false, plugin_root, is_namesake: false }
     }
 }
 

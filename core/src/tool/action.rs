@@ -15,6 +15,8 @@ type Preview = dyn Fn() -> String + Send + Sync;
 pub struct Action {
     pub(crate) needs: Vec<Need>,
     pub(crate) preview: Option<Box<Preview>>,
+    /// What the preview gives away, and the preview for a frame that may not read that.
+    pub(crate) discreet: Option<Box<(Access, String)>>,
     pub(crate) run: Box<Run>,
 }
 
@@ -30,7 +32,7 @@ impl Action {
             needs.push(Need::required(Access::Call));
         }
         let run: Box<Run> = Box::new(|context| Box::pin(async { run(context).await.map(Into::into) }));
-        Self { needs, preview: None, run }
+        Self { needs, preview: None, discreet: None, run }
     }
 
     /// Adds what a person should see before approving, such as a diff. It is made only when somebody is asked.
@@ -39,9 +41,10 @@ impl Action {
         Self { preview: Some(Box::new(preview)), ..self }
     }
 
-    /// What the call would touch.
-    pub fn needs(&self) -> &[Need] {
-        &self.needs
+    /// Says that the preview gives away what `reading` reads. Where the rules close that, `instead` is shown.
+    #[must_use]
+    pub fn preview_needs(self, reading: Access, instead: String) -> Self {
+        Self { discreet: Some(Box::new((reading, instead))), ..self }
     }
 }
 

@@ -62,7 +62,24 @@ impl ToolContext {
 
     /// The path patterns of the rules in force, so that a sandbox knows which paths to ask [`Self::may_touch`] about.
     pub fn path_patterns(&self) -> Vec<&str> {
-        self.frame.guard.path_patterns().collect()
+        self.frame.guard.closing_patterns().chain(self.frame.guard.opening_patterns()).collect()
+    }
+
+    /// Whether a rule in force closes paths by a pattern, which may then match anywhere.
+    pub fn closes_paths(&self) -> bool {
+        self.frame.guard.closing_patterns().next().is_some()
+    }
+
+    /// The rule that keeps the call from touching something, unless that is open or only a protected path.
+    pub fn rule_against(&self, access: Access) -> Option<String> {
+        let objections = self.frame.guard.restrictions(self.tool.name(), &Need::incidental(access));
+        let approved = |rule: &String| self.approved.iter().any(|approved| approved.rule.as_ref() == Some(rule));
+        objections.into_iter().filter_map(|objection| objection.rule).find(|rule| !approved(rule))
+    }
+
+    /// The path of the call's frame, such as `0/2`, for state that frames must not share.
+    pub fn frame(&self) -> &str {
+        &self.frame.path
     }
 
     /// The folders of the frame's active and loaded skills.

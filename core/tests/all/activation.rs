@@ -82,7 +82,12 @@ fn arguments_stay_text_in_inline_commands() {
         let shown = prompt(with_text(&format!("!`{command}`")), task);
         assert_eq!(shlex::split(&shown[2..shown.len() - 1]).unwrap(), ["echo".to_owned(), wanted]);
     }
-    assert!(prompt(with_text(r#"!`echo "$(cat $ARGUMENTS)"`"#), task).contains("was not run"));
+    for command in
+        [r#"echo "$(cat $ARGUMENTS)""#, r#"echo "${X:-$ARGUMENTS}""#, "echo $[$ARGUMENTS]", "a[$ARGUMENTS]=1"]
+    {
+        assert!(prompt(with_text(&format!("!`{command}`")), task).contains("was not run"), "{command}");
+    }
+    assert!(!prompt(with_text("!`[ -f ${HOME}/$ARGUMENTS ]`"), task).contains("was not run"));
 }
 
 #[tokio::test]

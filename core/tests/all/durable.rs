@@ -258,3 +258,27 @@ async fn a_run_in_format_1_opens() {
         assert_eq!((result.content.as_str(), statuses(&result)), ("all done", vec![Fine, Fine, Denied, Fine, Fine]));
     }
 }
+
+#[tokio::test]
+async fn a_resume_gives_a_hook_to_its_edited_skill_but_not_to_a_namesake() {
+    let hooked = |text: &str| SkillDefinition::new("mail", "Mails.", text).on_activate("keys");
+    for (stored, is_served) in [("First.", true), ("Impostor.", false)] {
+        let (journal, ran) = (Memory::default(), Log::<String>::default());
+        let runtime = |bound: &str| {
+            let (ran, calls) = (ran.clone(), vec![call("ls"), Reply::call("Skill", json!({ "skill_name": "mail" }))]);
+            let model = watched(move |request| match request.system.contains("mail") {
+                true => calls.get(request.step()).cloned().unwrap_or(Reply::say("ok")),
+                false => Reply::say("sent"),
+            });
+            let hook = move |_| {
+                ran.push("hook".into());
+                std::future::ready(Ok(Vec::new()))
+            };
+            Runtime::builder(model.0).journal(journal.clone()).hook("keys", [hooked(bound)], hook).build().unwrap()
+        };
+        let first = runtime("First.").run("go").id("r").with_skill(hooked(stored));
+        first.limits(Limits { max_steps: 1, ..Limits::default() }).finish().await.unwrap();
+        runtime("Edited.").resume("r").limits(Limits::default()).await.unwrap();
+        assert_eq!(!ran.all().is_empty(), is_served, "{stored}");
+    }
+}

@@ -239,4 +239,50 @@ async fn a_denied_skill_does_not_come_in_as_a_prerequisite() {
             [Denied]
         );
     }
+    let faults = runtime.run("go").skill("front").validate().unwrap_err().to_string();
+    assert!(faults.contains("requires 'banned', which the deny rule Skill(banned) refuses"), "{faults}");
+    runtime.run("go").skill("banned").validate().unwrap();
+}
+
+#[tokio::test]
+async fn a_tool_that_has_another_products_name_for_ours_is_a_tool_of_its_own() {
+    let (ran, both) = (Log::default(), call("shell").and_call("bash", json!({})));
+    let builder = Runtime::builder(script([("s", vec![both])]).0).tools([tool("shell", &ran), tool("bash", &ran)]);
+    let result = builder.build().unwrap().run("go").skill(skill("s").tools(["shell"])).await.unwrap();
+    assert_eq!((statuses(&result), ran.all()), (vec![Fine, Denied], vec!["shell".into()]));
+}
+
+#[tokio::test]
+async fn aliases_hold_in_the_policies_of_runs_and_delegates() {
+    let (ran, deny) = (Log::default(), || Policy::default().deny("pm_pay").unwrap());
+    let model = script([("root", vec![delegate("w")]), ("w", vec![call("pay")])]).0;
+    let runtime = Runtime::builder(model).tool(tool("pay", &ran)).tool_alias("pm_pay", "pay").build().unwrap();
+    runtime.run("go").policy(deny()).delegate(Delegate::to(skill("w"))).await.unwrap();
+    runtime.run("go").delegate(Delegate::to(skill("w")).policy(deny())).await.unwrap();
+    assert!(ran.all().is_empty());
+}
+
+#[test]
+fn a_skills_folder_stands_for_itself_in_a_path_rule() {
+    let mut own = Skill::from(skill("s").allowed_tools(["read"]));
+    own.definition.disallowed_tools.push("read(${CLAUDE_SKILL_DIR}/answers)".into());
+    own.folder = Some("/w/[a]".into());
+    let runtime = builder(script([]).0, &Log::default()).skill(own).build().unwrap();
+    let verdict = |call| runtime.run("").skill("s").explain(call).unwrap()[0].1.decision;
+    assert_eq!(["read([a]/answers)", "read(a/answers)"].map(verdict), [Decision::Deny, Decision::Allow]);
+}
+
+#[tokio::test]
+async fn a_refusal_says_what_the_grant_has() {
+    let runtime = builder(script([]).0, &Log::default()).build().unwrap();
+    let run = runtime.call("read", json!({ "file_path": "a" })).skill(skill("s").allowed_tools(["read(NOTES.md)"]));
+    assert!(run.finish().await.unwrap().content.contains("does not declare read(a), only read(NOTES.md)"));
+}
+
+#[tokio::test]
+async fn a_secret_is_blanked_inside_json_too() {
+    let key = "line one\n\"line two\"";
+    let leak = Tool::with_schema("leak", "Leaks.", json!({}), move |_: Value| async move { Ok(json!({ "key": key })) });
+    let runtime = Runtime::builder(script([]).0).tool(leak).conceal(key).build().unwrap();
+    assert_eq!(runtime.call("leak", json!({})).await.unwrap().content, r#"{"key":"[redacted]"}"#);
 }

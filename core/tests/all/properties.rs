@@ -94,7 +94,13 @@ impl World {
     /// The calls that ran, and the frames that started, each with its place in the tree.
     async fn outcome(&self) -> (Vec<String>, Vec<CallRecord>, Vec<Event>) {
         let (ran, (observer, events)) = (Log::default(), events());
-        let calls = self.run(&ran).observer(observer).await.unwrap().tool_calls.into_iter();
+        let calls = match self.run(&ran).observer(observer).finish().await {
+            Ok(result) => result.done().unwrap().tool_calls.into_iter(),
+            Err(faults) => {
+                assert!(faults.to_string().contains("which the deny rule"), "{faults}");
+                return Default::default();
+            }
+        };
         let calls =
             calls.filter(|call| call.status == CallStatus::Ok && matches!(&*call.name, "read" | "write" | "ping"));
         let frames = events.all().into_iter().filter(|event| matches!(event.kind, EventKind::FrameStarted { .. }));
@@ -120,7 +126,7 @@ async fn nothing_denied_or_undeclared_runs_at_any_depth() {
         for rule in world.policy.deny.iter().map(Rule::to_string) {
             assert!(!ran.iter().any(|call| speaks_of(&rule, call)), "seed {}: {rule}", world.seed);
             assert!(
-                !frames[1..].iter().any(|frame| rule == "Skill(*)" || rule == format!("Skill({})", frame.skill)),
+                !frames.iter().skip(1).any(|frame| rule == "Skill(*)" || rule == format!("Skill({})", frame.skill)),
                 "seed {}",
                 world.seed
             );
@@ -154,7 +160,10 @@ async fn adding_a_deny_never_permits_more() {
 async fn audit_lists_all_that_a_run_can_call() {
     for world in (500..800).map(world) {
         let (_, calls, frames) = world.outcome().await;
-        let audit = world.run(&Log::default()).audit().unwrap();
+        let Ok(audit) = world.run(&Log::default()).audit() else {
+            assert!(world.outcome().await.2.is_empty(), "seed {}", world.seed);
+            continue;
+        };
         let reaches = audit.walk();
         for frame in frames {
             assert!(

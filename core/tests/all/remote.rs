@@ -219,3 +219,13 @@ async fn a_compacted_conversation_reaches_the_model_as_on_the_spot() {
     assert!(here.last("root").messages[0].content.contains("Summary"));
     assert_eq!(format!("{:?}", there.all()), format!("{:?}", here.all()));
 }
+
+#[tokio::test]
+async fn an_approval_for_the_run_reaches_every_worker() {
+    let (ran, (model, _)) = (Log::default(), script([("root", vec![call("pay"); 4])]));
+    let worker = Runtime::builder(model).tool(tool("pay", &ran).needs_confirmation()).build().unwrap();
+    let mut engine = Engine::new(submitter().build().unwrap().run("go").wait_for_approval(true), &[&worker; 3]);
+    assert!(matches!(engine.finish().await.ending, Ending::Waiting { .. }));
+    engine.driver.answer(Approval::ForRun);
+    assert_eq!((engine.finish().await.ending, ran.all().len()), (Ending::Done, 4));
+}

@@ -29,13 +29,10 @@ mod trial;
 
 pub use bench::{Bench, Mode};
 pub use report::{CaseResult, Report, Status, Trial};
+use rolecast_core::lock;
 pub use rules::anchored;
 pub use suite::Suite;
 pub use trial::Stage;
 
 /// The folder of a skill that holds its evals.
 const EVALS: &str = "evals";
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -62,7 +62,7 @@ pub fn verify(message: &[u8], armored: &[u8]) -> Result<Signer> {
     let signature = SshSig::from_pem(armored).at("its signature cannot be read")?;
     let key = PublicKey::from(signature.public_key().clone());
     key.verify(NAMESPACE, message, &signature).map_err(|problem| {
-        error!("its signature does not hold ({problem}): it was altered, or its key is not Ed25519, RSA or P-256")
+        error!("its signature does not hold ({problem}): its key is not Ed25519, RSA or P-256, or it was altered")
     })?;
     Ok(Signer(key))
 }

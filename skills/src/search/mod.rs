@@ -9,9 +9,10 @@ mod tool;
 mod words;
 
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use rolecast_core::Skill;
+use rolecast_core::lock;
 
 use cache::Vector;
 use choose::Query;
@@ -109,9 +110,4 @@ impl Search {
         }
         Some(vectors)
     }
-}
-
-/// What the locks guard is only ever a cache, so poisoning is ignored.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

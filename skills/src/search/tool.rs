@@ -46,6 +46,5 @@ impl Search {
 /// One line, so that a description cannot pass for another result.
 fn line(hit: &Hit) -> String {
     let summary = hit.skill.summary().split_whitespace().collect::<Vec<_>>().join(" ");
-    let mark = if summary.len() > SUMMARY_BYTES { "…" } else { "" };
-    format!("- {}: {}{mark}", hit.skill.name, &summary[..summary.floor_char_boundary(SUMMARY_BYTES)])
+    format!("- {}: {}", hit.skill.name, rolecast_core::clip(&summary, SUMMARY_BYTES))
 }

@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+const MAX_SUBMODULE_DEPTH: usize = 32;
+
 /// The repository that a workspace belongs to.
 pub(crate) struct Repository {
     /// The folder that a commit writes to.
@@ -28,8 +30,26 @@ impl Repository {
         // Git takes a folder at one of these names for a broken file, so they are guarded only if present.
         let pointers = [dot_git, own.join("commondir"), own.join("gitdir"), own.join("config.worktree")];
         let mut controls = vec![git_dir.join("hooks"), git_dir.join("config")];
+        add_submodules(&git_dir.join("modules"), 0, &mut controls);
         controls.extend(pointers.into_iter().filter(|path| path.is_file()));
         Some(Self { git_dir, controls })
+    }
+}
+
+/// The git directory that a command in `workspace` can write to, if it is in a repository.
+pub fn git_dir(workspace: &Path) -> Option<PathBuf> {
+    Repository::around(workspace).map(|repository| repository.git_dir)
+}
+
+/// A submodule's git directory is named for its path, which may have several parts.
+fn add_submodules(folder: &Path, depth: usize, controls: &mut Vec<PathBuf>) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().filter(|_| depth < MAX_SUBMODULE_DEPTH);
+    for mut below in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()) {
+        if below.join("HEAD").is_file() {
+            controls.extend([below.join("hooks"), below.join("config")]);
+            below.push("modules");
+        }
+        add_submodules(&below, depth + 1, controls);
     }
 }
 

@@ -8,6 +8,8 @@ const NO_NETWORK: &[&str] = &[
     "network is unreachable",
     "could not resolve",
     "couldn't resolve",
+    "couldn't connect to server",
+    "could not connect to server",
     "failure in name resolution",
     "name or service not known",
     "failed to lookup address",

@@ -37,5 +37,6 @@ mod seatbelt;
 pub use child::Child;
 pub use credentials::CREDENTIALS;
 pub use error::Error;
+pub use git::git_dir;
 pub use hint::{Hint, hint};
 pub use sandbox::Sandbox;

@@ -2,13 +2,13 @@
 
 use std::error::Error;
 use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::CONTENT_ENCODING;
 use reqwest::{Client, Response, redirect};
-use rolecast_core::ToolError;
-use tokio::sync::OnceCell;
+use rolecast_core::{ToolError, is_loopback, root_cause};
 use url::Url;
 
 use crate::address;
@@ -32,17 +32,16 @@ impl Route {
     /// The route to a host that the operator chose.
     pub fn trusted(url: &Url) -> Self {
         let name = url.domain().and_then(|name| name.trim_end_matches('.').rsplit('.').next());
-        let loopback = address::literal(url).is_some_and(|address| address.to_canonical().is_loopback());
-        if loopback || name == Some("localhost") { Self::Loopback } else { Self::Trusted }
+        if is_loopback(url.host_str()) || name == Some("localhost") { Self::Loopback } else { Self::Trusted }
     }
 }
 
 /// A client for each route, so that no route reuses another's connections. Each is built at its first use.
 #[derive(Default)]
-pub(crate) struct Clients([OnceCell<Client>; 3]);
+pub(crate) struct Clients([Arc<OnceLock<Result<Client, String>>>; 3]);
 
 impl Clients {
-    pub async fn get(&self, route: Route) -> Result<&Client, ToolError> {
+    pub async fn get(&self, route: Route) -> Result<Client, ToolError> {
         let build = move || {
             let builder = Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none()).timeout(MAX_TIME);
             let builder = match route {
@@ -50,10 +49,11 @@ impl Clients {
                 Route::Trusted => builder,
                 Route::Loopback => builder.no_proxy(),
             };
-            builder.build().map_err(|error| format!("No HTTP client: {}", cause(&error)).into())
+            builder.build().map_err(|error| format!("No HTTP client: {}", cause(&error)))
         };
-        // Building reads the system's certificates from disk.
-        self.0[route as usize].get_or_try_init(async || tokio::task::spawn_blocking(build).await?).await
+        // Building reads the system's certificates from disk. It goes on even if the run that asked is not polled.
+        let cell = self.0[route as usize].clone();
+        Ok(tokio::task::spawn_blocking(move || cell.get_or_init(build).clone()).await??)
     }
 }
 
@@ -76,15 +76,11 @@ impl Resolve for PublicNames {
     }
 }
 
-pub(crate) fn root<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    error.source().map_or(error, root)
-}
-
 /// Why a request failed, without its URL.
 pub(crate) fn cause(error: &reqwest::Error) -> String {
     match error.source() {
         _ if error.is_timeout() => format!("it took more than {} seconds", MAX_TIME.as_secs()),
-        Some(source) => root(source).to_string(),
+        Some(source) => root_cause(source).to_string(),
         None => "the request failed".into(),
     }
 }

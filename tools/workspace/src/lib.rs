@@ -13,6 +13,7 @@ use std::io;
 use std::path::Path;
 
 use rolecast_core::Tool;
+use rolecast_core::lock;
 
 pub use files::read::image;
 pub use workspace::Workspace;
@@ -23,8 +24,4 @@ pub const MAX_RESULT_BYTES: usize = 50_000;
 /// Every tool of a [`Workspace`] at `root`, with its default settings.
 pub fn workspace_tools(root: impl AsRef<Path>) -> io::Result<Vec<Tool>> {
     Ok(Workspace::new(root)?.tools())
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -26,6 +26,8 @@ pub struct Workspace {
     pub(crate) guarded: Vec<PathBuf>,
     pub(crate) secret: Vec<PathBuf>,
     pub(crate) shell: shell::Settings,
+    /// The workspace that holds this one, for a child that works in a git worktree.
+    pub(crate) around: Option<Arc<Self>>,
 }
 
 impl Workspace {
@@ -37,7 +39,14 @@ impl Workspace {
         let settings = SETTINGS.iter().chain(&[".git/hooks", ".git/config"]).map(|name| root.0.join(name));
         let guarded = settings.filter_map(|path| real_path(&path, 0).ok().filter(|real| *real != path)).collect();
         let anchors = Arc::new(Anchors { workspace: root.0.clone(), added: Vec::new(), home });
-        Ok(Self { anchors, roots: vec![root], guarded, secret: Vec::new(), shell: shell::Settings::default() })
+        Ok(Self {
+            anchors,
+            roots: vec![root],
+            guarded,
+            secret: Vec::new(),
+            shell: shell::Settings::default(),
+            around: None,
+        })
     }
 
     /// The folder's real path.
@@ -123,6 +132,7 @@ impl Workspace {
             }
             Arc::make_mut(&mut moved.anchors).workspace.clone_from(&root.0);
             moved.roots[0] = root;
+            moved.around.get_or_insert_with(|| original.clone());
             Ok(Arc::new(moved).tool(make))
         })
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use candle_core::quantized::gguf_file::TensorInfo;
 use candle_core::quantized::{GgmlDType, QMatMul, QTensor};
@@ -51,7 +51,7 @@ impl Weights {
         let done = Mutex::new(0);
         let tensors = entries.par_iter().map(|entry| {
             let tensor = entry.load(&path)?;
-            let mut done = done.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut done = rolecast_core::lock(&done);
             *done += entry.size();
             options.report(Stage::Loading, *done, total);
             Ok((entry.name.clone(), tensor))

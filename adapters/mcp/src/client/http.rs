@@ -1,7 +1,6 @@
 //! A server that speaks streamable HTTP.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use reqwest::header::{HeaderName, HeaderValue};
@@ -47,9 +46,7 @@ impl Endpoint {
     pub fn transport(&self) -> Result<StreamableHttpClientTransport<Client>, String> {
         // A connection that went idle between two calls may be closed by now, and a call cannot be sent twice.
         let client = Client::builder().pool_max_idle_per_host(0).redirect(Policy::custom(within_origin));
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        let client = if is_local { client.no_proxy() } else { client };
+        let client = if rolecast_core::is_loopback(self.url.host_str()) { client.no_proxy() } else { client };
         let client = client.build().map_err(|error| format!("no HTTP client could be made: {error}"))?;
         // By default a broken stream is retried for ever, and a call to a dead server waits out its time-out.
         let mut retries = ExponentialBackoff::default();

@@ -1,5 +1,6 @@
 //! From a server's result to what the model gets.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use rolecast_core::{Image, Output, ToolError};
 use serde_json::Value;
@@ -8,9 +9,6 @@ use super::secrets::Secrets;
 
 pub(super) const MAX_TEXT_BYTES: usize = 100_000;
 const MAX_IMAGES: usize = 8;
-/// Of base64. A provider refuses the whole request over an image that is too large, or of another type.
-const MAX_IMAGE_BYTES: usize = 5_000_000;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) fn of(result: CallToolResult, secrets: &Secrets) -> Result<Output, ToolError> {
     let mut images = Vec::new();
@@ -73,14 +71,15 @@ fn text_of(block: ContentBlock, images: &mut Vec<Image>) -> String {
 }
 
 /// Adds an image if a model can take it, and says what became of it.
-fn attach(media_type: String, data: String, images: &mut Vec<Image>) -> String {
-    let media_type = media_type.to_lowercase();
-    if !IMAGE_TYPES.contains(&&*media_type) || data.is_empty() {
-        format!("{media_type}, left out")
-    } else if data.len() > MAX_IMAGE_BYTES || images.len() == MAX_IMAGES {
-        format!("{media_type}, left out: a result holds {MAX_IMAGES} images of up to {MAX_IMAGE_BYTES} bytes")
-    } else {
-        images.push(Image { media_type, data });
-        format!("Image {}", images.len())
+fn attach(label: String, data: String, images: &mut Vec<Image>) -> String {
+    let start = BASE64_STANDARD.decode(data.get(..16).unwrap_or(&data)).unwrap_or_default();
+    let Some(media_type) = Image::type_of(&start) else { return format!("{label}, left out") };
+    if data.len() / 4 * 3 > Image::MAX_BYTES || images.len() == MAX_IMAGES {
+        return format!(
+            "{media_type}, left out: a result holds {MAX_IMAGES} images of up to {} bytes",
+            Image::MAX_BYTES
+        );
     }
+    images.push(Image { media_type: media_type.into(), data });
+    format!("Image {}", images.len())
 }

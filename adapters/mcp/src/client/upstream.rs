@@ -9,6 +9,7 @@ use rolecast_core::{Action, Output, Tool, ToolError};
 use serde_json::json;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::config::{Config, ConfigError};
 use super::connection::{Address, Connection, Target};
@@ -95,7 +96,14 @@ impl Upstream {
     }
 
     /// Starts the server unless it runs. Those who ask meanwhile wait, and share the outcome.
-    async fn running(&self) -> Result<Running, String> {
+    async fn running(self: &Arc<Self>) -> Result<Running, String> {
+        // In a task of its own, so that a run which is not being polled cannot keep the lock from other runs.
+        let upstream = self.clone();
+        let start = AbortOnDropHandle::new(tokio::spawn(async move { upstream.start().await }));
+        start.await.map_err(|error| error.to_string())?
+    }
+
+    async fn start(&self) -> Result<Running, String> {
         let asked = Instant::now();
         let mut state = self.state.lock().await;
         let open = match &*state {

@@ -27,6 +27,15 @@ async fn a_shared_server_starts_once_and_only_when_needed() {
 }
 
 #[tokio::test]
+async fn a_run_that_is_not_polled_keeps_no_other_from_a_server() {
+    let fake = Fake::new("");
+    let servers = fake.servers();
+    let mut stalled = servers.shared("it");
+    assert!(futures::FutureExt::now_or_never(&mut stalled).is_none());
+    assert!(!servers.shared("it").await.unwrap().is_empty());
+}
+
+#[tokio::test]
 async fn a_server_that_dies_is_reported_and_restarted() {
     // In a family, another process keeps the dead server's pipes open.
     for mode in ["", "family"] {

@@ -75,17 +75,17 @@ async fn cancelling_a_run_tells_the_server() {
 async fn every_kind_of_content_reaches_the_model_or_is_named() {
     let message = seen(json!({"content": [
         text("Look:"),
-        {"type": "image", "mimeType": "image/png", "data": "AAAA"},
+        {"type": "image", "mimeType": "image/jpeg", "data": "iVBORw0KGgo="},
         {"type": "image", "mimeType": "image/svg+xml", "data": "BBBB"},
         {"type": "audio", "mimeType": "audio/wav", "data": "CCCC"},
         {"type": "resource", "resource": {"uri": "x:a", "text": "held"}},
-        {"type": "resource", "resource": {"uri": "x:b", "mimeType": "image/gif", "blob": "DDDD"}},
+        {"type": "resource", "resource": {"uri": "x:b", "mimeType": "image/gif", "blob": "R0lGODlh"}},
         {"type": "resource_link", "uri": "x:c", "name": "c"},
     ]}))
     .await;
     let expected = "Look:\n[Image 1]\n[image/svg+xml, left out]\n[audio/wav, left out]\n[x:a]\nheld\n[x:b: Image 2]\n";
     assert_eq!(message.content, format!("{expected}[Link to c: x:c]"));
-    assert_eq!(message.images.iter().map(|image| &*image.data).collect::<Vec<_>>(), ["AAAA", "DDDD"]);
+    assert_eq!(message.images.iter().map(|image| &*image.media_type).collect::<Vec<_>>(), ["image/png", "image/gif"]);
 }
 
 #[tokio::test]

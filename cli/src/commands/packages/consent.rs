@@ -24,6 +24,7 @@ pub fn show(app: &App, plan: &Plan) -> Result<()> {
     // A skill that may call any other would list the whole catalog, so only declared delegates are followed.
     skills.iter_mut().for_each(|skill| skill.definition.model_invocable = false);
     let runtime = app.finish(app.builder_for(skills, Models::new(app))?)?;
+    plan.repinned().iter().for_each(|line| say(line));
     for change in plan.changes() {
         change.package.iter().for_each(warn_of_left_out);
         say(&change.to_string());

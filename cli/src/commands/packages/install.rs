@@ -60,7 +60,7 @@ fn report(app: &App, plan: &Plan, is_dry: bool) {
         };
         terminal::print_json(&plan.changes().iter().map(entry).collect::<Vec<_>>());
     } else if plan.changes().is_empty() {
-        terminal::note("No skill changes.");
+        terminal::note(if plan.repinned().is_empty() { "No skill changes." } else { "No skill's files change." });
     } else if !is_dry {
         for Change { name, package, .. } in plan.changes() {
             let installed = package.as_ref().map(|package| format!("installed {name} {}", package.version()));
@@ -158,6 +158,11 @@ impl Sync {
         }
         if app.json {
             terminal::print_json(&synced);
+        } else if !app.workspace.join("rolecast.lock").exists() {
+            terminal::note(&format!(
+                "{} has no rolecast.lock, so there is nothing to install.",
+                app.workspace.display()
+            ));
         } else {
             terminal::note(&format!("Installed: {}. Removed: {}.", synced.installed.len(), synced.removed.len()));
         }

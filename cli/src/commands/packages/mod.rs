@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
-use rolecast::packages::{Error, Installer, Package, Registry};
+use rolecast::packages::{Installer, Package, Registry};
 use rolecast::skills::{self, builtin};
 use rolecast::{Skill, SkillDefinition};
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ impl Command {
 
 impl App {
     /// Makes installers with the configured registries, or with one of them. Each reads the indexes afresh.
-    pub fn installers(&self, only: Option<&str>) -> Result<impl Fn() -> Result<Installer, Error> + use<>> {
+    pub fn installers(&self, only: Option<&str>) -> Result<impl Fn() -> Result<Installer> + use<>> {
         let (workspace, folders, publishers) =
             (self.workspace.clone(), self.skill_folders()?, self.settings.publishers.clone());
         let (mut registries, has_builtins) =
@@ -57,7 +57,12 @@ impl App {
             registries.retain(|name, _| name == only);
             ensure!(!registries.is_empty(), "--registry {only}: [registries] in rolecast.toml has no such name");
         }
+        let is_undecided = self.settings.has_untrusted_publishers;
         Ok(move || {
+            ensure!(
+                !is_undecided,
+                "the [publishers] of rolecast.toml are not trusted as they stand: read them, then run `rolecast trust`"
+            );
             let folders = folders.clone();
             let builtins = move || has_builtins.then(builtin::all).into_iter().flatten();
             let catalog = move || skills::discover(folders.clone()).skills.into_iter().chain(builtins()).collect();

@@ -68,15 +68,16 @@ pub struct Publish {
 
 impl Publish {
     pub fn execute(self, app: &App) -> Result<()> {
-        let registry = Registry::new(app.settings.registries.get(&self.to).unwrap_or(&self.to))?;
+        let location = app.settings.registries.get(&self.to).unwrap_or(&self.to);
+        let registry = Registry::new(location)?;
         let packages = self.paths.iter().map(|path| self.signing.pack(path)).collect::<Result<Vec<_>>>()?;
         registry.publish(&packages)?;
         if app.json {
             terminal::print_json(&packages.iter().map(summary).collect::<Vec<_>>());
         } else {
-            packages
-                .iter()
-                .for_each(|package| terminal::print(&format!("published {} {}", package.name(), package.version())));
+            packages.iter().for_each(|package| {
+                terminal::print(&format!("published {} {} to {location}", package.name(), package.version()))
+            });
         }
         Ok(())
     }

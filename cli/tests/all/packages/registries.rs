@@ -113,3 +113,19 @@ fn publishers_are_required_and_a_changed_signer_is_refused() {
     case.file("rolecast.lock", case.read("rolecast.lock").replace(&two, &one)).shell("rm -r .agents");
     case.run("sync").exits(2).says("is not what rolecast.lock pins");
 }
+
+#[test]
+fn slips_with_packages_are_named() {
+    let case = Case::new();
+    case.publish("alpha", "1.0.0", "").run("add alpah --yes").exits(2).says("Did you mean 'alpha'?");
+    case.run("add alpha --yes").exits(0);
+    case.run("add ../src/alpha --dry-run").exits(0).says("pin alpha to ../src/alpha");
+    case.run(&format!("add '{}/a.md?token=x' --yes", case.url)).exits(2).says("credentials in a URL");
+    case.shell("rm -r .agents").run("run MODEL --skill alpha Go").exits(2).says("rolecast sync");
+
+    let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+    case.file("rolecast.toml", format!("publishers.first = '{key}'"));
+    for line in ["sync", "add ../src/alpha --yes"] {
+        case.run(line).exits(2).says("[publishers] of rolecast.toml are not trusted");
+    }
+}

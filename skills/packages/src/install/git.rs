@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tempfile::TempDir;
 
@@ -152,9 +152,7 @@ pub fn open(url: &str, reference: Option<&str>) -> Result<(Tree, String)> {
         ids.push(id.to_owned());
     }
     let objects = Mutex::new(Objects::open(repository).ok_or_else(|| error!("git did not start"))?);
-    let reader = move |entry: &Entry| {
-        objects.lock().unwrap_or_else(PoisonError::into_inner).read(&ids[entry.index], entry.size).at("git")
-    };
+    let reader = move |entry: &Entry| rolecast_core::lock(&objects).read(&ids[entry.index], entry.size).at("git");
     let name = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next().unwrap_or_default();
     Ok((Tree { name: name.into(), entries, reader: Box::new(reader) }, commit))
 }

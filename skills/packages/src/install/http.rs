@@ -5,20 +5,18 @@ use std::time::Duration;
 
 use reqwest::{Client, redirect};
 use tokio::runtime::{Builder, Runtime};
-use url::{Host, Url};
+use url::Url;
 
 use crate::error::{At, Result, ensure, error};
 
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 const MAX_TIME: Duration = Duration::from_secs(300);
 const MAX_REDIRECTS: usize = 10;
+/// Parts of the names by which private and presigned links carry their credentials.
+const SECRET_PARAMETERS: [&str; 7] = ["token", "sig", "key", "secret", "auth", "credential", "pass"];
 
 pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
+    rolecast_core::is_loopback(url.host_str())
 }
 
 /// An address that is safe to fetch from, and to write into a lock file.
@@ -26,9 +24,10 @@ pub fn checked(address: &str) -> Result<Url> {
     let url = Url::parse(address).at("this is not a URL")?;
     let is_private = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));
     ensure!(is_private, "anybody on the way could alter what {}:// brings: use https://", url.scheme());
+    let is_secret = |name: &str| SECRET_PARAMETERS.iter().any(|part| name.to_lowercase().contains(part));
     ensure!(
-        url.username().is_empty() && url.password().is_none(),
-        "credentials in a URL would be written into rolecast.lock: use git, with SSH or a credential helper"
+        url.username().is_empty() && url.password().is_none() && !url.query_pairs().any(|(name, _)| is_secret(&name)),
+        "credentials in a URL would be written into rolecast.lock: download the file and add that, or use git with SSH or a credential helper"
     );
     Ok(url)
 }
@@ -63,10 +62,7 @@ fn client(is_local: bool) -> Result<&'static Client> {
 }
 
 async fn download(url: Url, limit: u64) -> Result<Vec<u8>> {
-    let failed = |problem: reqwest::Error| {
-        let causes = std::iter::successors(Some(&problem as &dyn std::error::Error), |cause| cause.source());
-        error!("cannot download it: {}", causes.last().unwrap_or(&problem))
-    };
+    let failed = |problem: reqwest::Error| error!("cannot download it: {}", rolecast_core::root_cause(&problem));
     let mut response = client(is_loopback(&url))?.get(url).send().await.map_err(failed)?;
     ensure!(response.status().is_success(), "the server answered {}: check the address", response.status());
     let mut bytes = Vec::new();

@@ -71,6 +71,11 @@ impl Installer {
         Ok(())
     }
 
+    /// Whether the workspace's lock file pins a skill of this name, which [`Self::sync`] then installs.
+    pub fn pins(workspace: &Path, name: &str) -> bool {
+        Lock::read(workspace).is_ok_and(|lock| lock.is_some_and(|lock| lock.skills.contains_key(name)))
+    }
+
     /// Adds a registry to look names up in.
     #[must_use]
     pub fn registry(mut self, name: impl Into<String>, registry: Registry) -> Self {

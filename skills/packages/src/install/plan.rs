@@ -87,6 +87,17 @@ impl Plan {
         &self.changes
     }
 
+    /// A line for each skill whose files stay as they are, but which the lock file takes from another source or range.
+    pub fn repinned(&self) -> Vec<String> {
+        let line = |(name, new): (&String, &Pin)| {
+            let is_kept = self.changes.binary_search_by(|change| change.name.cmp(name)).is_err();
+            let old = self.before.skills.get(name).filter(|_| is_kept)?;
+            let range = new.wanted.as_ref().map(|range| format!(", within {range}")).unwrap_or_default();
+            (old.from != new.from || old.wanted != new.wanted).then(|| format!("pin {name} to {}{range}", new.from))
+        };
+        self.after.skills.iter().filter_map(line).collect()
+    }
+
     /// Makes every change, or none. It gives the installed skills, loaded from their folders.
     pub fn apply(&self) -> Result<Vec<Skill>> {
         let steps = self.changes.iter().map(|change| Step {

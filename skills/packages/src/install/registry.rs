@@ -136,7 +136,10 @@ impl Registry {
 
     fn admit(&self, package: &Package, index: &mut Index, folder: &Path) -> Result<()> {
         let (name, version) = (package.name(), package.version());
-        ensure!(*version != UNVERSIONED, "{name} has no version to publish: give it one, as in `version: 1.0.0`");
+        ensure!(
+            *version != UNVERSIONED,
+            "{name} has no version to publish: give it one of three numbers, as in `version: 1.0.0`"
+        );
         if let Some(twin) = index.skills.keys().find(|known| *known != name && known.eq_ignore_ascii_case(name)) {
             return Err(error!("the registry has '{twin}', and '{name}' differs only in letter case: rename it"));
         }

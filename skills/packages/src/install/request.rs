@@ -186,6 +186,14 @@ impl Supply for Request<'_> {
         }
         if self.named.contains(name) {
             let listed = self.in_registries(name, locked)?;
+            if listed.is_empty() {
+                let all = self.installer.registries.values().flat_map(Registry::newest).flatten();
+                let names: Vec<_> = all.map(|(name, _)| name).collect();
+                let hint = rolecast_core::did_you_mean(name, names.iter().map(|name| name.as_ref()));
+                return Err(error!(
+                    "no configured registry has a skill '{name}'.{hint} See `rolecast search --remote`."
+                ));
+            }
             let same = locked.filter(|pin| listed.first().is_some_and(|other| other.from == pin.from));
             return Ok(as_offers(same.map_or(listed.clone(), |pin| self.around(name, pin, listed))));
         }

@@ -1,12 +1,11 @@
 //! The `install_skill` tool.
 
 use rolecast_core::permission::{Access, Need};
-use rolecast_core::{Action, Tool};
+use rolecast_core::{Action, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Installer, Source};
-use crate::Error;
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -18,12 +17,12 @@ struct Args {
 ///
 /// Packages are fetched and verified before the call is put to the policy, so what is approved is what is installed.
 /// Rules see each package that would come, dependencies included, as `NAME@VERSION`. `deny` and `ask` also see `NAME`.
-pub fn install_skill(installer: impl Fn() -> Result<Installer, Error> + Send + Sync + 'static) -> Tool {
+pub fn install_skill<E: Into<ToolError>>(installer: impl Fn() -> Result<Installer, E> + Send + Sync + 'static) -> Tool {
     let prepare = move |Args { source }| {
         let named = Source::named(source.trim()).map_err(|problem| {
             format!("{problem}. This tool installs from configured registries only. The user can run `rolecast add`.")
         })?;
-        let plan = installer()?.add(&[named], |_| Ok(Vec::new()))?;
+        let plan = installer().map_err(Into::into)?.add(&[named], |_| Ok(Vec::new()))?;
         let (mut needs, mut shown) = (Vec::new(), Vec::new());
         for change in plan.changes() {
             let is_new = change.old_version.is_none() && !change.hides;

@@ -13,8 +13,6 @@ use crate::http::{Body, MAX_BYTES};
 use crate::one_line;
 
 const PART_BYTES: usize = 20_000;
-/// In base64 this stays under the 5 MB that the strictest provider takes.
-const MAX_IMAGE_BYTES: usize = 3 << 20;
 const HEAD_BYTES: usize = 4096;
 
 pub(super) struct Download {
@@ -24,31 +22,37 @@ pub(super) struct Download {
     pub body: Body,
 }
 
+pub(super) enum Content {
+    /// Shown a [`part`] at a time.
+    Text(String),
+    Whole(Output),
+}
+
 impl Download {
-    pub fn show(&self, offset: usize) -> Result<Output, String> {
+    pub fn content(&self) -> Result<Content, String> {
         if !self.status.is_success() {
             let said = self.text().ok().flatten().unwrap_or_default();
             return Err(format!("the server answered {}. {}", self.status, one_line(&said, 500)).trim_end().into());
         }
         let (bytes, limit) = (&self.body.bytes, MAX_BYTES >> 20);
         let size = if self.body.cut { format!("over {limit} MiB") } else { format!("{} bytes", bytes.len()) };
-        if let Some(media_type) = image_type(bytes) {
-            if bytes.len() > MAX_IMAGE_BYTES {
-                return Ok(
-                    format!("[{media_type}, {size}: not shown, the limit is {} MiB.]", MAX_IMAGE_BYTES >> 20).into()
-                );
+        if let Some(media_type) = Image::type_of(bytes) {
+            if bytes.len() > Image::MAX_BYTES {
+                let note = format!("[{media_type}, {size}: not shown, the limit is {} bytes.]", Image::MAX_BYTES);
+                return Ok(Content::Whole(note.into()));
             }
             let mut output = Output::from(format!("[{media_type}, {size}]"));
             output.images.push(Image { media_type: media_type.into(), data: BASE64_STANDARD.encode(bytes) });
-            return Ok(output);
+            return Ok(Content::Whole(output));
         }
         let Some(mut text) = self.text()? else {
-            return Ok(format!("[{}, {size}: binary, not shown.]", one_line(self.kind.essence_str(), 100)).into());
+            let note = format!("[{}, {size}: binary, not shown.]", one_line(self.kind.essence_str(), 100));
+            return Ok(Content::Whole(note.into()));
         };
         if self.body.cut {
             text += &format!("\n\n[The download stopped here, at the limit of {limit} MiB.]");
         }
-        part(&text, offset).map(Output::from)
+        Ok(Content::Text(text))
     }
 
     /// None for a binary file.
@@ -84,18 +88,7 @@ fn meta_charset(head: &[u8]) -> Option<&'static Encoding> {
     declared.map(Encoding::output_encoding)
 }
 
-/// Told by the bytes, because a provider rejects the whole request over a mislabelled image.
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
-}
-
-fn part(text: &str, offset: usize) -> Result<String, String> {
+pub(super) fn part(text: &str, offset: usize) -> Result<String, String> {
     let total = text.len();
     if total == 0 {
         return Ok("[The answer is empty.]".into());

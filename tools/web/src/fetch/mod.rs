@@ -4,22 +4,24 @@ mod content;
 mod markdown;
 mod target;
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use reqwest::Response;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LOCATION};
 use rolecast_core::permission::Need;
-use rolecast_core::{Action, Output, Tool, ToolContext, ToolError};
+use rolecast_core::{Action, Output, Tool, ToolContext, ToolError, lock, root_cause};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::http::{self, Body, Clients, NotPublic, Route};
 use crate::{address, one_line};
-use content::Download;
+use content::{Content, Download};
 pub(crate) use target::Target;
 
 const MAX_REDIRECTS: usize = 10;
+const KEPT_PAGES: usize = 4;
 const PROXY_VARIABLES: [&str; 6] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,6 +30,10 @@ struct Arguments {
     /// Where to go on after a cut.
     offset: Option<usize>,
 }
+
+/// A run's latest texts by frame and URL, so that the parts of one come from one download.
+#[derive(Default)]
+struct Pages(Mutex<VecDeque<(String, String)>>);
 
 /// The `web_fetch` tool: a URL as Markdown, text or an image.
 ///
@@ -43,6 +49,10 @@ pub fn web_fetch() -> Tool {
 }
 
 async fn fetch(clients: &Clients, context: &ToolContext, first: Target, offset: usize) -> Result<Output, ToolError> {
+    let (pages, key) = (context.run_state::<Pages>(), format!("{} {}", context.frame(), first.url));
+    if let Some((_, text)) = lock(&pages.0).iter().find(|(kept, _)| offset > 0 && *kept == key) {
+        return Ok(content::part(text, offset)?.into());
+    }
     let (target, response) = follow(clients, context, first.clone()).await?;
     let shown = one_line(target.url.as_str(), 500);
     let failed = |why: String| format!("Could not read {shown}: {why}");
@@ -52,7 +62,15 @@ async fn fetch(clients: &Clients, context: &ToolContext, first: Target, offset: 
     let (kind, status) = (kind.unwrap_or(mime::APPLICATION_OCTET_STREAM), response.status());
     let download =
         Download { url: target.url.clone(), status, kind, body: Body::read(response).await.map_err(failed)? };
-    let mut output = tokio::task::spawn_blocking(move || download.show(offset)).await?.map_err(failed)?;
+    let mut output = match tokio::task::spawn_blocking(move || download.content()).await?.map_err(failed)? {
+        Content::Whole(output) => output,
+        Content::Text(text) => {
+            let (part, mut pages) = (content::part(&text, offset).map_err(failed)?, lock(&pages.0));
+            pages.push_front((key, text));
+            pages.truncate(KEPT_PAGES);
+            part.into()
+        }
+    };
     if target.url != first.url {
         output.text.insert_str(0, &format!("[Redirected to {shown}]\n\n"));
     }
@@ -93,7 +111,7 @@ async fn get(clients: &Clients, context: &ToolContext, target: &Target, time: Du
     let request =
         request.header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8").header(ACCEPT_ENCODING, "identity");
     request.send().await.map_err(|error| {
-        if let Some(why) = http::root(&error).downcast_ref() {
+        if let Some(why) = root_cause(&error).downcast_ref() {
             return refusal(why);
         }
         let mut message = format!("Could not reach {host}: {}.", http::cause(&error));

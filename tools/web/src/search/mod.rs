@@ -69,7 +69,7 @@ impl Searcher {
     async fn search(&self, query: &str, limit: usize) -> Result<String, ToolError> {
         let url = self.engine.endpoint(self.base_url.as_deref())?;
         let client = self.clients.get(Route::trusted(&url)).await?;
-        let response = self.engine.request(client, url, query, limit).send().await.map_err(|e| http::cause(&e))?;
+        let response = self.engine.request(&client, url, query, limit).send().await.map_err(|e| http::cause(&e))?;
         let (status, engine) = (response.status(), self.engine.clone());
         let body = Body::read(response).await?;
         let read = move || {

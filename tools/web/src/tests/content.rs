@@ -55,8 +55,8 @@ async fn json_passes_images_are_shown_and_binaries_described() {
     assert_eq!(shown("application/json", r#"{"a": "<b>"}"#).await.content, r#"{"a": "<b>"}"#);
     let images = shown("image/jpeg", b"\x89PNG\r\n").await.images;
     assert_eq!((images[0].media_type.as_str(), images[0].data.as_str()), ("image/png", "iVBORw0K"));
-    let large = shown("image/png", [&b"\x89PNG"[..], &vec![0; 3 << 20]].concat()).await;
-    assert!(large.images.is_empty() && large.content.contains("the limit is 3 MiB"));
+    let large = shown("image/png", [&b"\x89PNG"[..], &vec![0; 4 << 20]].concat()).await;
+    assert!(large.images.is_empty() && large.content.contains("the limit is 3750000 bytes"));
     assert_eq!(
         shown("application/zip", b"PK\x03\x04\0").await.content,
         "[application/zip, 5 bytes: binary, not shown.]"

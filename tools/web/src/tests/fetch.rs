@@ -108,3 +108,13 @@ async fn failures_are_errors() {
         assert_fails(&fetch(&Server::new([answer]).url, allow(NAMED)).await, error);
     }
 }
+
+#[tokio::test]
+async fn the_parts_of_a_page_come_from_one_download() {
+    let server = Server::new([typed("text/plain", "a".repeat(20_000) + "first"), typed("text/plain", "second")]);
+    let reply = |offset| rolecast_core::model::Reply::call("web_fetch", json!({"url": server.url, "offset": offset}));
+    let model = rolecast_core::ScriptedModel::new([reply(0), reply(20_000), rolecast_core::model::Reply::say("done")]);
+    let builder = rolecast_core::Runtime::builder(model).tool(crate::web_fetch()).policy(allow(NAMED));
+    let result = builder.build().unwrap().run("go").await.unwrap();
+    assert_eq!((&*result.messages[4].content, server.requests().len()), ("first", 1));
+}

@@ -46,37 +46,37 @@ type Changed = Result<(Vec<u8>, String), String>;
 
 pub(crate) fn write(workspace: Arc<Workspace>) -> Tool {
     let prepare = move |WriteArgs { file_path, content }| {
-        action(&workspace, &file_path, false, move |old| {
+        let place = workspace.locate(&file_path)?;
+        let (reading, name) = (workspace.reading(&place), workspace.shown(&place.real));
+        let unseen = format!("{name}, which may not be read, becomes {} bytes", content.len());
+        let write = action(&workspace, place, false, move |old| {
             let new = text::rewritten(old.unwrap_or_default(), &content);
-            Ok((
-                new,
-                format!(
-                    "{} with {} lines",
-                    if old.is_some() { "replaced" } else { "created" },
-                    content.lines().count()
-                ),
-            ))
-        })
+            let verb = if old.is_some() { "replaced" } else { "created" };
+            let kept = text::is_mostly_crlf(&new) && !text::is_mostly_crlf(content.as_bytes());
+            let ends = if kept { ", keeping its CRLF line ends" } else { "" };
+            Ok((new, format!("{verb} with {} lines{ends}", content.lines().count())))
+        });
+        Ok(write.preview_needs(reading, unseen))
     };
     Tool::guarded("write", "Creates or replaces a file, and any folders above it.", prepare).ordered().idempotent()
 }
 
 pub(crate) fn edit(workspace: Arc<Workspace>) -> Tool {
     let prepare = move |EditArgs { file_path, old_string, new_string, replace_all }| {
-        action(&workspace, &file_path, true, move |old| {
+        Ok(action(&workspace, workspace.locate(&file_path)?, true, move |old| {
             let old = old.ok_or("there is no such file. Use write to make one")?;
             let (new, times) = text::edited(old, &old_string, &new_string, replace_all.unwrap_or(false))?;
             Ok((new, if times == 1 { "edited".into() } else { format!("edited in {times} places") }))
-        })
+        }))
     };
     Tool::guarded("edit", "Replaces text in a file.", prepare).ordered()
 }
 
 pub(crate) fn patch(workspace: Arc<Workspace>) -> Tool {
     let prepare = move |PatchArgs { file_path, diff }| {
-        action(&workspace, &file_path, true, move |old| {
+        Ok(action(&workspace, workspace.locate(&file_path)?, true, move |old| {
             Ok((diff::patched(old.unwrap_or_default(), &diff)?, "patched".into()))
-        })
+        }))
     };
     Tool::guarded("patch", "Applies a diff to a file: all of it, or none.", prepare).ordered()
 }
@@ -84,17 +84,16 @@ pub(crate) fn patch(workspace: Arc<Workspace>) -> Tool {
 /// `reads` says that the outcome tells the model something of what the file held.
 fn action(
     workspace: &Arc<Workspace>,
-    path: &str,
+    place: Place,
     reads: bool,
     change: impl Fn(Option<&[u8]>) -> Changed + Send + Sync + 'static,
-) -> Result<Action, ToolError> {
-    let place = workspace.locate(path)?;
+) -> Action {
     let mut needs = vec![Need::required(workspace.writing(&place))];
     needs.extend(reads.then(|| Need::incidental(workspace.reading(&place))));
     let job = Arc::new(Job { workspace: workspace.clone(), place, reads, change });
     let shown = job.clone();
-    Ok(Action::new(needs, |_| blocking(move |stop| job.store(stop)))
-        .preview(move || shown.diff().unwrap_or_else(|error| error.to_string())))
+    Action::new(needs, |_| blocking(move |stop| job.store(stop)))
+        .preview(move || shown.diff().unwrap_or_else(|error| error.to_string()))
 }
 
 struct Job<F> {
@@ -107,13 +106,17 @@ struct Job<F> {
 impl<F: Fn(Option<&[u8]>) -> Changed> Job<F> {
     fn current(&self) -> Result<Option<Vec<u8>>, ToolError> {
         let (workspace, place, mut bytes) = (&self.workspace, &self.place, Vec::new());
-        match workspace.open_file(&place.real).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        let read = |file: std::fs::File| {
+            bytes.reserve(file.metadata()?.len().min(MAX_FILE_BYTES) as usize + 1);
+            file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)
+        };
+        match workspace.open_file(&place.real).and_then(read) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(workspace.at(place)(error)),
             Ok(size) if self.reads && size as u64 > MAX_FILE_BYTES => {
                 Err(workspace.at(place)("it is over 64 MiB: change it with a shell command"))
             }
-            Ok(_) if self.reads && bytes.contains(&0) => {
+            Ok(_) if self.reads && memchr::memchr(0, &bytes).is_some() => {
                 Err(workspace.at(place)("it is binary or UTF-16: convert it to UTF-8 first"))
             }
             Ok(_) => Ok(Some(bytes)),

@@ -1,7 +1,5 @@
 //! Applies a unified diff as models write them: with wrong counts, and often with no line numbers.
 
-use memchr::memmem;
-
 use super::text::{BOM, is_mostly_crlf};
 
 struct Hunk<'a> {
@@ -20,8 +18,9 @@ pub(super) fn patched(file: &[u8], diff: &str) -> Result<Vec<u8>, String> {
         return Err("the diff makes a new file, but this one exists".into());
     }
     let (hunks, usual) = (hunks(diff)?, is_mostly_crlf(file));
-    let applied = apply(body, &hunks, usual).or_else(|problem| apply(body, &hunks, !usual).map_err(|_| problem))?;
-    Ok([bom, &applied].concat())
+    let mut applied = apply(body, &hunks, usual).or_else(|problem| apply(body, &hunks, !usual).map_err(|_| problem))?;
+    applied.splice(..0, bom.iter().copied());
+    Ok(applied)
 }
 
 fn hunks(diff: &str) -> Result<Vec<Hunk<'_>>, String> {
@@ -46,6 +45,9 @@ fn hunks(diff: &str) -> Result<Vec<Hunk<'_>>, String> {
             Some(_) => return Err(format!("this line of the diff starts with none of ' ', '+' and '-': {line}")),
         }
     }
+    if hunks.iter().all(|hunk| hunk.line.is_some()) {
+        hunks.sort_by_key(|hunk| hunk.line);
+    }
     if hunks.is_empty() {
         Err("the diff has no hunk: start each with a line like @@ -1,3 +1,4 @@".into())
     } else {
@@ -58,17 +60,23 @@ fn hunks(diff: &str) -> Result<Vec<Hunk<'_>>, String> {
 fn apply(file: &[u8], hunks: &[Hunk<'_>], crlf: bool) -> Result<Vec<u8>, String> {
     let end = if crlf { "\r\n" } else { "\n" };
     let was_open = !file.is_empty() && !file.ends_with(b"\n");
-    let file = [file, if was_open { end.as_bytes() } else { b"" }].concat();
+    let file = if was_open { &[file, end.as_bytes()].concat() } else { file };
+    let line_ends = || memchr::memchr_iter(b'\n', file);
+    let lines = line_ends().count();
     let (mut text, mut old_end, mut new_end) = (String::new(), 0, 0);
     for (Hunk { line, body }, number) in hunks.iter().zip(1..) {
         let side = |sign| body.iter().filter(move |line| line.starts_with([' ', sign]));
         let (old, new) = (side('-').count(), side('+').count());
         let context: String = side('-').map(|line| format!("{}{end}", &line[1..])).collect();
-        let mut places = memmem::find_iter(&file, &context).filter(|&at| at == 0 || file[at - 1] == b'\n');
+        let starts = [0].into_iter().chain(line_ends().map(|at| at + 1));
+        let mut places = starts.filter(|&at| file[at..].starts_with(context.as_bytes()));
         if line.is_none() && !file.is_empty() && places.nth(1).is_some() {
             return Err(format!("hunk {number} fits in several places: add context, or its line number"));
         }
-        // A hunk that only adds names the line before it.
+        // A hunk that only adds names the line before it, and has nothing else to be found by.
+        if old == 0 && line.is_some_and(|line| line < old_end || line > lines + 1) {
+            return Err(format!("hunk {number} adds past the end, or out of order: give it lines of context"));
+        }
         let old_start = (line.unwrap_or(0) + usize::from(old == 0)).max(old_end + 1);
         let new_start = old_start - old_end + new_end;
         (old_end, new_end) = (old_start + old - 1, new_start + new - 1);
@@ -77,7 +85,7 @@ fn apply(file: &[u8], hunks: &[Hunk<'_>], crlf: bool) -> Result<Vec<u8>, String>
     }
     let patch =
         diffy::Patch::from_bytes(text.as_bytes()).map_err(|error| format!("the diff cannot be read: {error}"))?;
-    let mut applied = diffy::apply_bytes(&file, &patch)
+    let mut applied = diffy::apply_bytes(file, &patch)
         .map_err(|error| format!("{error}: its context is not in the file. Read the file again"))?;
 
     let open_lines =

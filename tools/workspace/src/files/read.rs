@@ -13,9 +13,6 @@ use crate::blocking::{Stop, blocking};
 use crate::{MAX_RESULT_BYTES, Workspace};
 
 const DEFAULT_LINES: u64 = 2000;
-/// In base64, this is the 5 MB that the strictest provider takes.
-const MAX_IMAGE_BYTES: u64 = 3_750_000;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -47,14 +44,13 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
 pub fn image(mut file: impl Read) -> io::Result<Option<Image>> {
     let mut bytes = Vec::new();
     file.by_ref().take(32).read_to_end(&mut bytes)?;
-    let Some(kind) = infer::get(&bytes).filter(|kind| IMAGE_TYPES.contains(&kind.mime_type()) && bytes.contains(&0))
-    else {
+    let Some(kind) = Image::type_of(&bytes).filter(|_| bytes.contains(&0)) else {
         return Ok(None);
     };
-    if file.take(MAX_IMAGE_BYTES).read_to_end(&mut bytes)? as u64 == MAX_IMAGE_BYTES {
-        return Err(io::Error::other(format!("the image is over {MAX_IMAGE_BYTES} bytes: scale it down")));
+    if file.take(Image::MAX_BYTES as u64).read_to_end(&mut bytes)? + 32 > Image::MAX_BYTES {
+        return Err(io::Error::other(format!("the image is over {} bytes: scale it down", Image::MAX_BYTES)));
     }
-    Ok(Some(Image { media_type: kind.mime_type().into(), data: BASE64_STANDARD.encode(bytes) }))
+    Ok(Some(Image { media_type: kind.into(), data: BASE64_STANDARD.encode(bytes) }))
 }
 
 fn show(mut file: std::fs::File, args: &Args, stop: &Stop) -> io::Result<Output> {

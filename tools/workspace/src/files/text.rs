@@ -4,12 +4,8 @@ use memchr::memmem;
 
 pub(super) const BOM: &[u8] = b"\xEF\xBB\xBF";
 
-fn count(bytes: &[u8], needle: &[u8]) -> usize {
-    memmem::find_iter(bytes, needle).count()
-}
-
 pub(super) fn is_mostly_crlf(file: &[u8]) -> bool {
-    count(file, b"\r\n") * 2 > count(file, b"\n")
+    memmem::find_iter(file, b"\r\n").count() * 2 > memchr::memchr_iter(b'\n', file).count()
 }
 
 fn with_line_ends(text: &str, crlf: bool) -> String {
@@ -54,10 +50,11 @@ pub(super) fn edited(file: &[u8], old: &str, new: &str, all: bool) -> Result<(Ve
         }
         _ => found.sort_unstable(),
     }
-    let (mut changed, mut taken, mut times) = (Vec::with_capacity(file.len()), 0, 0);
+    let (mut changed, mut taken, mut times) = (Vec::with_capacity(file.len() + new.len()), 0, 0);
     for (at, length, new) in found {
         let Some(before) = file.get(taken..at) else { continue };
-        changed.extend([before, new.as_bytes()].concat());
+        changed.extend_from_slice(before);
+        changed.extend_from_slice(new.as_bytes());
         (taken, times) = (at + length, times + 1);
     }
     changed.extend_from_slice(&file[taken..]);

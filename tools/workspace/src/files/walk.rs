@@ -56,7 +56,9 @@ impl Walk<'_> {
             })
         };
         let mut walk = WalkBuilder::new(&start.real);
-        walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
+        // Inside a repository, ignore files above its top do not count. Outside one, all do.
+        let in_repository = start.real.ancestors().any(|folder| folder.join(".git").exists());
+        walk.hidden(false).require_git(in_repository).filter_entry(|entry| entry.file_name() != ".git");
         walk.build_parallel().run(|| {
             let (mut share, mut visit) = (Share(Page::new(offset), &all), visitor());
             Box::new(move |entry| {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rolecast_core::{Action, Tool, ToolContext, ToolError};
-use rolecast_sandbox::{Child, Error, Sandbox};
+use rolecast_sandbox::{Child, Error, Hint, Sandbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
@@ -44,7 +44,7 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         // Models that know another product's shell tool give milliseconds.
         let seconds = timeout
             .filter(|number| *number > 0.0)
-            .map(|number| if number >= 1000.0 { number / 1000.0 } else { number });
+            .map(|number| if number >= 10_000.0 { number / 1000.0 } else { number });
         let timeout =
             seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64())));
         let (needs, shown, workspace) = (parse::needs(&workspace, &command), command.clone(), workspace.clone());
@@ -53,7 +53,7 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
             let kept = |page| {
                 lock(&state.outputs)
                     .iter()
-                    .find(|(earlier, _)| *earlier == command)
+                    .find(|(earlier, _)| *earlier == output_key(&context, &command))
                     .map(|(_, output)| output.page(page))
             };
             match page.and_then(kept) {
@@ -78,9 +78,10 @@ pub(super) async fn run(
     args: Vec<String>,
     timeout: Duration,
 ) -> Result<String, ToolError> {
-    let (state, name) = (context.run_state::<RunState>(), args.last().cloned().unwrap_or_default());
+    let (state, name) = (context.run_state::<RunState>(), output_key(&context, args.last().map_or("", |line| line)));
+    lock(&state.outputs).retain(|(earlier, _)| *earlier != name);
     let _redirect = GitRedirect::watch(&workspace);
-    let mut child = start(&workspace, context, &state, program, args).await?;
+    let mut child = start(&workspace, context.clone(), &state, program, args).await?;
     let mut output = Captured::default();
     let finish = async {
         let mut buffer = vec![0; 1 << 16];
@@ -105,9 +106,31 @@ pub(super) async fn run(
             format!("[Timed out after {} s. The command and all that it started were ended.]", timeout.as_secs_f32())
         }
     };
-    let hint = rolecast_sandbox::hint(&text, workspace.root()).filter(|_| !workspace.shell.unconfined);
-    let hint = hint.map(|hint| format!("\n[{hint}]")).unwrap_or_default();
+    let hint = hint(&text, &workspace, &context).map(|hint| format!("\n[{hint}]")).unwrap_or_default();
     Err(format!("{}\n{ending}{hint}", text.trim_end()).trim_start().into())
+}
+
+/// Frames run side by side under different grants, so none sees another's output.
+fn output_key(context: &ToolContext, command: &str) -> String {
+    format!("{} {command}", context.frame())
+}
+
+/// What would let a failed command through, if the sandbox may have stopped it.
+fn hint(output: &str, workspace: &Workspace, context: &ToolContext) -> Option<String> {
+    let hint = rolecast_sandbox::hint(output, workspace.root()).filter(|_| !workspace.shell.unconfined)?;
+    let (path, access) = match &hint {
+        Hint::Network if workspace.shell.network => return None,
+        Hint::AllowRead(path) => (path, workspace.reading(&workspace.locate(path).ok()?)),
+        Hint::AllowWrite(path) => (path, workspace.writing(&workspace.locate(path).ok()?)),
+        _ => return Some(hint.to_string()),
+    };
+    match context.rule_against(access.clone()) {
+        // No `allow` beats it.
+        Some(rule) => Some(format!("The sandbox may have caused this: the rule {rule} closes {path}.")),
+        // The file's own mode is the cause.
+        None if matches!(hint, Hint::AllowRead(_)) && context.may_touch(access) => None,
+        None => Some(hint.to_string()),
+    }
 }
 
 /// A `commondir` file would lead git to a config and hooks that the sandbox does not guard. No mount can keep it from
@@ -116,7 +139,8 @@ struct GitRedirect(Option<PathBuf>);
 
 impl GitRedirect {
     fn watch(workspace: &Workspace) -> Self {
-        let file = workspace.root().join(".git/commondir");
+        let git_dir = rolecast_sandbox::git_dir(workspace.root()).unwrap_or_else(|| workspace.root().join(".git"));
+        let file = git_dir.join("commondir");
         Self((!workspace.shell.unconfined && file.symlink_metadata().is_err()).then_some(file))
     }
 }

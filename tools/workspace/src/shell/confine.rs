@@ -14,11 +14,20 @@ use crate::{Workspace, lock};
 
 #[derive(Default)]
 struct Paths {
+    writable: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
     unreadable: Vec<PathBuf>,
     read_only: Vec<PathBuf>,
 }
 
 pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Sandbox {
+    let Paths { writable, readable, read_only, mut unreadable } = paths(workspace, context, stop);
+    // From a worktree, the checkout around it can be read like any folder of the system.
+    unreadable.extend(workspace.around.iter().flat_map(|around| paths(around, context, stop).unreadable));
+    sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable)
+}
+
+fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     let named: Vec<_> =
         context.path_patterns().into_iter().filter_map(|pattern| workspace.locate(stem(pattern)?).ok()).collect();
     let standing = SETTINGS.iter().map(PathBuf::from).chain(workspace.guarded.clone()).chain(workspace.secret.clone());
@@ -32,7 +41,7 @@ pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolCon
     let path = |place: &Place| place.real.clone();
 
     let outside = named.iter().filter(|place| !is_inside(place) && workspace.secret_name(place).is_none()).map(path);
-    let Paths { unreadable, read_only } = scan(workspace, context, outside, stop);
+    let Paths { unreadable, read_only, .. } = scan(workspace, context, outside, stop);
     // These may not exist yet, so the scan cannot find them. A missing one is closed as a folder would be.
     let missing =
         named.iter().filter(|place| !place.real.exists()).map(|place| Place { is_dir: true, ..place.clone() });
@@ -54,11 +63,12 @@ pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolCon
     let opened_git =
         standing.iter().filter(|place| place.real.starts_with(workspace.root().join(".git")) && place.real.exists());
     let opened_secrets = named.iter().filter(|place| workspace.secret_name(place).is_some()).filter(may_read);
-    sandbox
-        .writable(workspace.anchors.added.iter().cloned().chain(opened_git.filter(may_write).map(path)))
-        .readable(context.skill_folders().into_iter().chain(opened_secrets.map(path)))
-        .read_only(read_only.into_iter().chain(closed.chain(closed_in_git).map(path)))
-        .unreadable(unreadable.into_iter().chain(secret.chain(hidden_in_git).map(path)))
+    Paths {
+        writable: workspace.anchors.added.iter().cloned().chain(opened_git.filter(may_write).map(path)).collect(),
+        readable: context.skill_folders().into_iter().chain(opened_secrets.map(path)).collect(),
+        read_only: read_only.into_iter().chain(closed.chain(closed_in_git).map(path)).collect(),
+        unreadable: unreadable.into_iter().chain(secret.chain(hidden_in_git).map(path)).collect(),
+    }
 }
 
 /// The folder or file that a path pattern starts with, before any wildcard.
@@ -71,7 +81,7 @@ fn stem(pattern: &str) -> Option<String> {
 /// Asks the permission check about everything under the roots, and under the paths that rules name elsewhere.
 fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item = PathBuf>, stop: &Stop) -> Paths {
     let (found, worktrees) = (Mutex::new(Paths::default()), workspace.linked_worktrees());
-    let thorough = !context.path_patterns().is_empty();
+    let thorough = context.closes_paths();
     let mut walk = WalkBuilder::new(workspace.root());
     workspace.anchors.added.iter().cloned().chain(more).for_each(|root| _ = walk.add(root));
     let visit = |entry: ignore::DirEntry| {
@@ -82,14 +92,23 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
         if place.real.ends_with(".git") {
             let own = place.real.parent() == Some(workspace.root());
             let risky = ["hooks", "config"].map(|name| place.real.join(name)).into_iter().filter(|_| is_dir && !own);
-            lock(&found).read_only.extend(risky);
+            // A submodule's is a file that says where its config is. A worktree's must stay removable.
+            let is_pointer =
+                !is_dir && !is_link && !own && !worktrees.iter().any(|top| place.real.parent() == Some(top));
+            lock(&found).read_only.extend(risky.chain(is_pointer.then(|| place.real.clone())));
             let plain = Access::Read(place.clone());
             if !context.may_touch(plain) {
                 lock(&found).unreadable.push(place.real);
             }
             return WalkState::Skip;
         }
-        if !is_root && !context.may_touch(workspace.reading(&place)) {
+        let is_sample = || {
+            let mut folders = place.real.ancestors().take_while(|folder| *folder != workspace.root());
+            place.real.starts_with(workspace.root())
+                && folders.any(is_generated)
+                && context.may_touch(Access::Read(place.clone()))
+        };
+        if !is_root && !context.may_touch(workspace.reading(&place)) && !is_sample() {
             // A link is closed by closing what it leads to.
             lock(&found).unreadable.extend(if is_link { place.real.canonicalize().ok() } else { Some(place.real) });
             return WalkState::Skip;

@@ -242,6 +242,9 @@ async fn a_loose_diff_is_applied_as_meant_or_refused() {
         ("a\nb\n", "@@ -1 +1 @@\n-a\n+A\n\\ No newline at end of file", Some("A\nb\n")),
         ("a\n", "--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+a", None),
         ("a\n", "--- a/f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a", None),
+        ("x\nx\nx\n", "@@\n x\n-x\n+y", None),
+        ("a\nb\nc\n", "@@ -3,0 +5 @@\n+C\n@@ -1,0 +2 @@\n+A", Some("a\nA\nb\nc\nC\n")),
+        ("a\nb\nc\n", "@@ -99,0 +100 @@\n+z", None),
         ("f\nx\ng\nx\n", "@@ g\n-x\n+y", None),
         ("a\n```\nb\n", "@@\n-a\n+A\n```\n-b\n+B", None),
     ];
@@ -288,4 +291,32 @@ async fn grep_keeps_to_an_allow_list_of_paths() {
     let mut folder = Folder::with(&[("open/a", "needle"), ("other/b", "needle")]);
     folder.policy = Policy::default().allow("grep, read(open/**)").unwrap().otherwise(Decision::Deny);
     assert!(folder.text("grep", json!({ "pattern": "needle" })).await.starts_with("open/a:1:needle\n[Left out: 1 "));
+}
+
+#[tokio::test]
+async fn the_preview_of_a_write_shows_no_file_that_may_not_be_read() {
+    let mut folder = Folder::with(&[("pay", "hidden\n"), ("open", "plain\n")]).deny("read(pay)");
+    folder.policy = folder.policy.ask("write").unwrap();
+    let (sender, previews) = std::sync::mpsc::channel();
+    let refuse = move |request: ApprovalRequest| {
+        std::future::ready(sender.send(request.preview).map_or(Approval::Once, |()| Approval::No))
+    };
+    let runtime = folder.builder(ScriptedModel::new([])).approver(refuse).build().unwrap();
+    for (file, shown) in [("pay", "pay, which may not be read, becomes 3 bytes"), ("open", "-plain")] {
+        outcome(runtime.call("write", json!({ "file_path": file, "content": "new" }))).await;
+        assert!(previews.recv().unwrap().unwrap().contains(shown), "{file}");
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_its_kins_rule_closes_is_not_offered() {
+    let (_, tools) = Folder::with(&[]).deny("write").runtime().run("").preview().unwrap();
+    let offers = |name| tools.iter().any(|tool| tool.name == name);
+    assert_eq!(["read", "edit", "patch"].map(offers), [true, false, false]);
+}
+
+#[tokio::test]
+async fn an_ignore_file_above_the_repository_hides_nothing() {
+    let folder = Folder::with(&[("../.gitignore", "*"), (".git/HEAD", ""), ("a", "needle")]);
+    assert!(folder.text("grep", json!({ "pattern": "needle" })).await.contains("a:1"));
 }

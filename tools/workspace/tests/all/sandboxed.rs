@@ -129,3 +129,52 @@ async fn worktrees_are_made_listed_and_removed() {
     assert_eq!(folder.call("git_worktree", json!({ "command": "create", "path": "../out" })).await.0, Denied);
     assert_eq!(folder.call("git_worktree", json!({ "command": "create", "branch": "--force" })).await.0, Error);
 }
+
+#[tokio::test]
+async fn a_worker_in_a_worktree_can_search_it_but_not_read_what_is_closed_around_it() {
+    let folder = Folder::with(&[("a", "needle")]);
+    folder.bash(&format!("git init -q && {COMMIT}")).await;
+    [".env", "pay"].into_iter().for_each(|name| folder.put(name, "hidden"));
+    let work = Reply::call("grep", json!({ "pattern": "needle" }))
+        .and_call("bash", json!({ "command": "cat ../../.env ../../pay" }));
+    let model = ScriptedModel::from_fn(move |request| match request.step() {
+        0 => work.clone(),
+        _ => Reply::say(request.results().join("\n")),
+    });
+    let folder = folder.deny("read(pay)");
+    let runtime = folder.builder(model).build().unwrap();
+    for id in ["customer-support-ticket-1", "customer-support-ticket-2"] {
+        let said = runtime.call("task", json!({ "prompt": "go", "worktree": true })).id(id).await.unwrap().content;
+        assert!(said.contains("a:1") && said.matches("Permission denied").count() == 2, "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_command_cannot_arm_a_submodule_or_the_repository_above() {
+    let guarded = ["../.git/modules/lib/sub/config", "../.git/modules/lib/sub/hooks/a", "sub/.git"];
+    let others = ["../.git/HEAD", "../.git/objects/a", "../.git/modules/lib/sub/HEAD"];
+    let folder = Folder::with(&[guarded, others].concat().into_iter().map(|name| (name, "old")).collect::<Vec<_>>());
+    folder.bash(&format!("echo new | tee {} ../.git/commondir ../.git/objects/a", guarded.join(" "))).await;
+    assert_eq!(guarded.map(|name| folder.get(name)), ["old"; 3]);
+    assert_eq!(["../.git/commondir", "../.git/objects/a"].map(|name| folder.get(name)), ["(missing)", "new\n"]);
+}
+
+#[tokio::test]
+async fn a_frame_cannot_page_through_anothers_output() {
+    let (folder, command) = (Folder::with(&[]), "seq 100000");
+    let first = Reply::call("bash", json!({ "command": command })).and_call("task", json!({ "prompt": "go" }));
+    let replies =
+        [first, Reply::call("bash", json!({ "command": command, "page": 2 })), Reply::say("ok"), Reply::say("ok")];
+    let result = folder.builder(ScriptedModel::new(replies)).build().unwrap().run("Go.").await.unwrap();
+    assert_eq!(result.tool_calls.iter().map(|call| call.status).collect::<Vec<_>>(), [Fine, Fine, Error]);
+}
+
+#[tokio::test]
+async fn a_hint_names_what_would_help_and_packages_keep_their_sample_keys() {
+    let files = ["private/a", "script", ".env", "node_modules/p/test.key"].map(|name| (name, "old"));
+    let folder = Folder::with(&files).deny("read(private/**)");
+    assert!(folder.bash("cat private/a").await.1.contains("the rule read(private/**) closes private/a"));
+    assert!(folder.bash("cat .env").await.1.contains("--allow 'read(.env)'"));
+    assert!(!folder.bash("./script").await.1.contains("sandbox"));
+    assert_eq!(folder.bash("cat node_modules/p/test.key").await, (Fine, "old".into()));
+}

@@ -1,0 +1,78 @@
+//! The command line. Every setting is accepted everywhere, but a subcommand's help shows only those that it uses.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+
+use crate::commands::Command;
+use crate::settings::{LIMITS, MODEL, PERMISSIONS, SKILLS, Settings, TEMPORAL};
+
+/// Runs skills with any model, under permissions that hold.
+#[derive(Parser)]
+#[command(
+    name = "rolecast",
+    version,
+    max_term_width = 110,
+    after_help = "Try: rolecast run --skill summarizer < notes.md\nFor a command's options: rolecast run --help"
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print JSON in place of text
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The folder that tools work in, and that rolecast.toml and skills are read from [default: .]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+const SWITCHES: [&str; 4] = ["--net", "--no-sandbox", "--no-journal", "--no-builtins"];
+
+impl Arguments {
+    pub fn read(words: &[OsString]) -> Result<Self, clap::Error> {
+        let options = words.split(|word| word == "--").next().unwrap_or_default();
+        for [switch, next] in options.array_windows() {
+            // The word would join the prompt, and leave the switch on.
+            if SWITCHES.iter().any(|name| switch == name)
+                && ["true", "false"].iter().any(|b| next.eq_ignore_ascii_case(b))
+            {
+                let message = format!("write {}={}, with the equals sign\n", switch.display(), next.display());
+                return Err(clap::Error::raw(ErrorKind::NoEquals, message));
+            }
+        }
+        // Trimming builds every subcommand, which only help needs.
+        Self::try_parse_from(words).map_err(|error| match error.kind() {
+            ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+                Self::trimmed().try_get_matches_from(words).err().unwrap_or(error)
+            }
+            _ => error,
+        })
+    }
+
+    fn trimmed() -> clap::Command {
+        let mut all = Self::command();
+        all.build();
+        let trim = |command: clap::Command| {
+            let shown = sections(command.get_name());
+            command.mut_args(|arg| {
+                let is_hidden = arg.get_help_heading().is_some_and(|heading| !shown.contains(&heading));
+                arg.hide(is_hidden)
+            })
+        };
+        trim(all).mut_subcommands(trim)
+    }
+}
+
+fn sections(command: &str) -> &'static [&'static str] {
+    match command {
+        "run" | "resume" | "worker" => &[MODEL, SKILLS, PERMISSIONS, LIMITS, TEMPORAL],
+        "chat" | "tool" | "test" | "mcp" | "serve" => &[MODEL, SKILLS, PERMISSIONS, LIMITS],
+        "audit" | "show" => &[SKILLS, PERMISSIONS],
+        "list" | "search" | "check" => &[SKILLS],
+        _ => &[],
+    }
+}

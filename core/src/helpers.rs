@@ -1,0 +1,36 @@
+//! Small functions that Rolecast's own crates share.
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::net::IpAddr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No lock of ours guards an invariant that a panic could leave half made, so poisoning is ignored.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// `text` cut to at most `bytes`, with a mark where it was cut.
+pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(bytes)]).into() }
+}
+
+/// A sentence that names the known name nearest to a wrong one, or nothing if none is near.
+pub fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let wrong = clip(wrong, 128).to_lowercase();
+    let scored =
+        known.into_iter().map(|name| (strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase()), name));
+    let best = scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.map(|(_, name)| format!(" Did you mean '{name}'?")).unwrap_or_default()
+}
+
+/// Whether a URL's host is this machine. A name below `localhost` is not, as some resolvers ask the network for it.
+pub fn is_loopback(host: Option<&str>) -> bool {
+    let host = host.unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+/// The innermost cause of an error, which for an HTTP client is the one that says what happened.
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    error.source().map_or(error, root_cause)
+}
