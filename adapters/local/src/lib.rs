@@ -15,6 +15,7 @@ mod engine;
 mod error;
 mod files;
 mod model;
+mod named_files;
 mod network;
 mod options;
 mod sampler;

@@ -55,6 +55,9 @@ impl Model for LocalModel {
         progress: Progress<'a>,
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async move {
+            if let Some(reads) = crate::named_files::reads(request) {
+                return Ok(reads);
+            }
             let stopped = || ModelError::new("the embedded model's thread has stopped. Open the model again");
             let Request { system, tools, messages, temperature, .. } = request;
             let (events, mut received) = unbounded();

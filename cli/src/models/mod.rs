@@ -54,9 +54,7 @@ impl Models {
                 Some(provider) => (provider.name(), Some("as its key is set")),
                 None => (
                     embedded::default_name(),
-                    Some(
-                        "as no model is configured and no key is set. It is small: pipe files in, since it may guess at one that you only name",
-                    ),
+                    Some("as no model is configured and no key is set. It is small, so check what it says"),
                 ),
             },
         };

@@ -16,6 +16,11 @@ type JsonSchema = Record<string, unknown> & { '~standard'?: undefined }
 export type Schema<T> = StandardSchema<T> | JsonSchema
 
 export function jsonSchema(schema: Schema<unknown>): Record<string, unknown> {
+  if (typeof schema !== 'object' || schema === null) throw new TypeError('give a schema, such as {} for no parameters')
+  // A bare shape would pass for a JSON Schema that checks nothing.
+  if (!schema['~standard'] && Object.values(schema).some((value) => Object(value)['~standard'])) {
+    throw new TypeError('wrap the fields of a schema in an object schema, as in z.object({ … })')
+  }
   // Some providers refuse the `$schema` key.
   const { $schema: _, ...rest } =
     schema['~standard']?.jsonSchema.input({ target: 'draft-2020-12' }) ?? (schema as JsonSchema)

@@ -36,6 +36,7 @@ export class Session implements AsyncDisposable {
 
   /** Starts the process. */
   static async open(options: SessionOptions = {}): Promise<Session> {
+    if (typeof options !== 'object') throw new TypeError("give the options as an object, as in { workspace: '.' }")
     const { workspace, skills, tools = [], onActivate = {}, approve, binary, environment, ...settings } = options
     const host = new Host(tools, onActivate, approve)
     const session = new Session(new Connection(binary ?? findBinary(), environment, host))

@@ -45,3 +45,6 @@ test('a session left open does not outlive its program', () => {
 })
 
 test('a missing binary is named', () => assert.rejects(Session.open({ binary: './absent' }), /cannot start .\/absent/))
+
+test('a bare shape is refused, since it would check nothing', () =>
+  assert.rejects(async () => Session.open({ tools: [named('t', () => '', { n: z.int() })] }), /z.object/))

@@ -38,7 +38,11 @@ pub(super) fn forms(word: &str, mut visit: impl FnMut(&str)) {
 }
 
 pub(super) fn stem(form: &str) -> String {
-    Stemmer::create(Algorithm::English).stem(form).into_owned()
+    // The stemmer knows `-ize` alone. Where `-ise` is no suffix, as in `exercise`, all forms still change alike.
+    let british = ["ise", "ised", "ises", "iser", "isers", "ising", "isation", "isations"];
+    let root = british.into_iter().find_map(|end| Some((form.strip_suffix(end).filter(|root| root.len() > 4)?, end)));
+    let american = root.map(|(root, end)| format!("{root}iz{}", &end[2..]));
+    Stemmer::create(Algorithm::English).stem(american.as_deref().unwrap_or(form)).into_owned()
 }
 
 /// The text without its stop words.
@@ -73,4 +77,18 @@ fn is_accent(c: char) -> bool {
 fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3005}'..='\u{9fff}'
         | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stem;
+
+    #[test]
+    fn british_and_american_spellings_have_one_stem() {
+        for pair in
+            [["summarise", "summarizes"], ["optimisation", "optimize"], ["exercising", "exercise"], ["rises", "rise"]]
+        {
+            assert_eq!(stem(pair[0]), stem(pair[1]));
+        }
+    }
 }

@@ -130,6 +130,9 @@ pub(super) fn read(path: &Path) -> Result<Value, ConfigError> {
 
 pub(super) fn servers(value: &Value, source: &str) -> Result<BTreeMap<String, Config>, ConfigError> {
     let (servers, prefix) = value.get("mcpServers").map_or((value, ""), |servers| (servers, "mcpServers."));
+    // VS Code's files have another key, and a server of that name would have a command or a URL.
+    let other = value.get("servers").filter(|all| all.get("command").or(all.get("url")).is_none() && prefix.is_empty());
+    let (servers, prefix) = other.map_or((servers, prefix), |servers| (servers, "servers."));
     let expected = r#"expected {"mcpServers": {"NAME": {"command": …}}}"#;
     let mut configs = BTreeMap::new();
     for (name, value) in servers.as_object().ok_or_else(|| ConfigError::new(source, expected))? {

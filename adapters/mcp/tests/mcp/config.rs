@@ -17,6 +17,8 @@ fn reads_the_files_of_other_clients() {
         "a__b_": {"type": "streamableHttp", "url": "https://example.com/mcp", "timeout": "60000", "startTimeout": 5000.0},
         "off": {"command": "x", "disabled": true}}}"#;
     assert_eq!(from_text(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap().names(), ["Brave_Search", "a_b"]);
+    assert_eq!(from_text(r#"{"servers": {"a": {"command": "x"}}, "inputs": []}"#).unwrap().names(), ["a"]);
+    assert_eq!(from_text(r#"{"servers": {"command": "x"}}"#).unwrap().names(), ["servers"]);
 }
 
 #[test]
