@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::commands::Command;
-use crate::settings::{LIMITS, MODEL, PERMISSIONS, SKILLS, Settings, TEMPORAL};
+use crate::settings::{self, LIMITS, MODEL, PERMISSIONS, SKILLS, Settings, TEMPORAL};
 
 /// Runs skills with any model, under permissions that hold.
 #[derive(Parser)]
@@ -38,9 +38,9 @@ impl Arguments {
         for [switch, next] in options.array_windows() {
             // The word would join the prompt, and leave the switch on.
             if SWITCHES.iter().any(|name| switch == name)
-                && ["true", "false"].iter().any(|b| next.eq_ignore_ascii_case(b))
+                && let Some(is_on) = next.to_str().and_then(settings::switch)
             {
-                let message = format!("write {}={}, with the equals sign\n", switch.display(), next.display());
+                let message = format!("write {}={is_on}, with the equals sign\n", switch.display());
                 return Err(clap::Error::raw(ErrorKind::NoEquals, message));
             }
         }

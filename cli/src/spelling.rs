@@ -28,6 +28,9 @@ impl App {
         for Slip { message, hint } in slips.filter(|slip| !slip.hint.is_empty()) {
             terminal::warning(&format!("{message}.{hint}"));
         }
+        for name in settings.prices.keys().filter(|name| !name.contains(':')) {
+            terminal::warning(&format!("[prices] has '{name}', which is never looked up: write it as PROVIDER:NAME"));
+        }
         Ok(())
     }
 
@@ -36,7 +39,7 @@ impl App {
             rules.into_iter().filter_map(|rule| Some((rule, self.slip(runtime, rule)?)))
         {
             // Skills and servers come and go, and so do the tools of an application's hooks.
-            let may_come = rule.tool() == "Skill" || rule.tool().starts_with("mcp__") || self.host.has_hooks;
+            let may_come = takes_skills(rule) || rule.tool().starts_with("mcp__") || self.host.has_hooks;
             if hint.is_empty() || may_come {
                 terminal::warning(&format!("{message}.{hint}"));
             } else {
@@ -57,20 +60,28 @@ impl App {
             let message = format!("the path in {rule} starts at the workspace");
             return is_absolute
                 .then(|| Slip { message, hint: format!(" An absolute one has two slashes: {tool}(/{pattern}).") });
-        } else if tool == "Skill" {
-            let mut names = rule.pattern()?.split(',').map(str::trim).filter(|name| !name.contains('*'));
+        } else if takes_skills(rule) {
+            let mut names = tool
+                .strip_prefix("delegate_")
+                .or(rule.pattern())?
+                .split(',')
+                .map(str::trim)
+                .filter(|name| !name.contains('*'));
             return names.find_map(|name| self.skill_slip(runtime, &format!("the rule {rule}"), name));
         } else if let Some(rest) = tool.strip_prefix("mcp__") {
-            let (server, known) = (rest.split("__").next()?, self.server_names());
+            let (server, known) = (rest.split("__").next()?, self.server_names(runtime));
             let hint = did_you_mean(server, known.iter().map(String::as_str));
             let is_slip = !server.contains('*') && !hint.is_empty() && known.iter().all(|name| !rule.reaches(name));
             return is_slip.then(|| Slip { message: format!("the rule {rule} names no configured MCP server"), hint });
         }
         let names = || runtime.tools().map(Tool::name).chain(self.settings.tool_aliases.keys().map(String::as_str));
-        let comes_later = tool == "mcp_server" || tool.starts_with("delegate_") || tool.contains('*');
+        let comes_later = tool == "mcp_server" || tool.contains('*');
         let is_known = comes_later || names().any(|name| rule.names(name));
-        (!is_known)
-            .then(|| Slip { message: format!("the rule {rule} names no tool"), hint: did_you_mean(tool, names()) })
+        // Other products have tools such as `TodoWrite` and `sed`, which are near ours and no slips.
+        let is_foreign = tool.chars().skip(1).any(char::is_uppercase);
+        let initial = |name: &str| name.chars().next().map(|first| first.to_ascii_lowercase());
+        let near = names().filter(|name| !is_foreign && initial(name) == initial(tool));
+        (!is_known).then(|| Slip { message: format!("the rule {rule} names no tool"), hint: did_you_mean(tool, near) })
     }
 
     fn skill_slip(&self, runtime: &Runtime, place: &str, name: &str) -> Option<Slip> {
@@ -81,8 +92,15 @@ impl App {
         (!hint.is_empty() && !may_be_given).then(|| Slip { message: format!("{place} names no skill '{name}'"), hint })
     }
 
-    fn server_names(&self) -> Vec<String> {
+    fn server_names(&self, runtime: &Runtime) -> Vec<String> {
+        let skills = runtime.skills(&self.caller().unwrap_or_default());
+        let of_skills = skills.iter().flat_map(|skill| skill.mcp_servers.keys().cloned());
         let of_hooks = self.settings.hooks.values().flat_map(|hook| hook.servers.keys().cloned());
-        self.servers().iter().flat_map(rolecast::ToolServers::names).chain(of_hooks).collect()
+        self.servers().iter().flat_map(rolecast::ToolServers::names).chain(of_hooks).chain(of_skills).collect()
     }
+}
+
+fn takes_skills(rule: &Rule) -> bool {
+    matches!(rule.tool(), "Skill" | "load_skill" | "task" | "parallel_task" | "run_team")
+        || rule.tool().starts_with("delegate_")
 }

@@ -12,8 +12,10 @@ const EXTENSIONS: &str = "adoc c cc cfg conf cpp cs css csv diff eml go h hpp ht
 pub(crate) fn reads(request: Request<'_>) -> Option<Reply> {
     request.tools.iter().find(|tool| tool.name == "read" && tool.parameters["properties"]["file_path"].is_object())?;
     let message = request.messages.last().filter(|last| last.role == Role::User)?;
+    let line =
+        message.content.lines().next().filter(|line| !line.starts_with("diff -") && !line.starts_with("--- "))?;
     let mut paths = Vec::new();
-    for path in message.content.lines().next()?.split_whitespace().filter_map(as_path) {
+    for path in line.split_whitespace().filter_map(as_path) {
         paths.extend((paths.len() < MOST_FILES && !paths.contains(&path)).then_some(path));
     }
     let call = |path| ToolCall {
@@ -57,9 +59,12 @@ mod tests {
             read("Is `src/a.rs:12` like (../B.MD), or notes.txt's end? See src/a.rs."),
             ["src/a.rs", "../B.MD", "notes.txt"]
         );
-        for text in
-            ["Node.js, e.g. os.path at example.com", "https://a.org/b.md *.rs .md me@a.org", "Sum up\n\nin a.txt"]
-        {
+        for text in [
+            "Node.js, e.g. os.path at example.com",
+            "https://a.org/b.md *.rs .md me@a.org",
+            "Sum up\n\nin a.txt",
+            "diff --git a/x.rs b/x.rs",
+        ] {
             assert!(read(text).is_empty(), "{text}");
         }
     }

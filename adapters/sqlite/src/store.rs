@@ -186,7 +186,7 @@ fn explain(path: &Path, problem: Problem) -> JournalError {
             _ => error.to_string(),
         },
         Problem::Io(error) => format!("{error}. Check the folder's permissions and free space"),
-        Problem::Damaged(cause) => damaged(&cause),
+        Problem::Damaged(cause) => format!("one run is damaged ({cause}). The others are intact: start this one again"),
         Problem::Other(message) => message,
     };
     JournalError(format!("the journal {}: {message}", path.display()))

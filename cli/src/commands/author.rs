@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use rolecast::evals::Suite;
 use rolecast::skills::{self, Diagnostic};
-use rolecast::{Fault, Rule, Runtime, Scope, Skill, SkillDefinition};
+use rolecast::{Fault, Runtime, Scope, Skill, SkillDefinition};
 
 use super::{DONE, FAILED};
 use crate::app::App;
@@ -60,6 +60,8 @@ impl Check {
             // One that does not load is known by its folder.
             let mut broken = found.problems.iter().map(|problem| &problem.path);
             let broken = || broken.find(|path| path.parent().is_some_and(|folder| folder.ends_with(&word))).cloned();
+            let is_builtin = named.is_none() && found.skills.iter().any(|skill| *word == skill.name);
+            ensure!(!is_builtin, "'{}' is built in, and has no file to check", word.display());
             *word = named.or_else(broken).unwrap_or(word.clone());
         }
         let (paths, checked) = if self.paths.is_empty() {
@@ -121,9 +123,7 @@ fn slips(app: &App, runtime: &Runtime, skill: &Skill) -> Vec<Diagnostic> {
     let allowed = allowed.map(|rule| ("allowedTools", rule));
     let rules = allowed.chain(skill.disallowed_tools.iter().map(|rule| ("disallowedTools", rule)));
     let warn = |(field, text): (&str, &String)| {
-        // Other products have tools such as TodoWrite, which are near ours and no slip.
-        let rule = text.parse::<Rule>().ok().filter(|rule| !rule.tool().chars().skip(1).any(char::is_uppercase));
-        let Slip { message, hint } = app.slip(runtime, &rule?).filter(|slip| !slip.hint.is_empty())?;
+        let Slip { message, hint } = app.slip(runtime, &text.parse().ok()?).filter(|slip| !slip.hint.is_empty())?;
         Some(Diagnostic::warning(&path, message, hint.trim()).at(skills::locate(&path, field, Some(text))))
     };
     rules.filter_map(warn).collect()

@@ -30,7 +30,6 @@ pub struct Chat {
 
 impl Chat {
     pub async fn execute(self, app: &App) -> Result<u8> {
-        app.refuse_temporal("chat")?;
         let journal = app.journal()?;
         let earlier = match &self.earlier {
             Some(id) => Some(
@@ -61,11 +60,15 @@ impl Chat {
         // The history is a convenience, and the first chat has none.
         let _ = history.as_ref().map(|path| editor.load_history(path));
         terminal::note("/help lists the commands.");
-        loop {
+        let restore_terminal = terminal::keep_modes();
+        while !Signals::was_terminated() {
             let (prompt, mut signals) = (format!("{}> ", terminal::one_line(&skills.join("+"), 40)), Signals::new()?);
             let reading = tokio::task::spawn_blocking(move || (read(&mut editor, prompt), editor));
             let line;
-            (line, editor) = tokio::select! { read = reading => read?, () = signals.next() => return Ok(CANCELLED) };
+            (line, editor) = tokio::select! { read = reading => read?, () = signals.next() => {
+                restore_terminal();
+                return Ok(CANCELLED);
+            } };
             let Some(line) = line? else { break };
             let _ = history.as_ref().map(|path| editor.append_history(path));
             let mut words = line.split_whitespace();
@@ -100,7 +103,7 @@ impl Chat {
             terminal::note(&format!("Pick this up with `rolecast chat --continue {id}`."));
         }
         // A script that pipes its lines in learns how the last one went.
-        Ok(if std::io::stdin().is_terminal() { DONE } else { code })
+        Ok(if std::io::stdin().is_terminal() && !Signals::was_terminated() { DONE } else { code })
     }
 
     async fn turn(

@@ -1,5 +1,6 @@
 //! What every command that runs something shares: the runtime's last parts, signals, output and the exit code.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -40,11 +41,6 @@ impl App {
             "--on-ask wait needs the journal: leave out --no-journal"
         );
         (!off).then(open_journal).transpose()
-    }
-
-    pub fn refuse_temporal(&self, command: &str) -> Result<()> {
-        ensure!(self.given.temporal.is_none(), "`{command}` works in its own process: leave out the temporal setting");
-        Ok(())
     }
 
     /// A runtime that runs: with the journal, and with the person at the terminal to answer approvals.
@@ -169,6 +165,8 @@ fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool, flags: 
     code
 }
 
+static TERMINATED: AtomicBool = AtomicBool::new(false);
+
 /// Interrupt and terminate.
 pub struct Signals {
     #[cfg(unix)]
@@ -185,9 +183,16 @@ impl Signals {
         })
     }
 
+    /// An interrupt ends what is under way, and this the whole program.
+    pub fn was_terminated() -> bool {
+        TERMINATED.load(Ordering::Relaxed)
+    }
+
     pub async fn next(&mut self) {
         #[cfg(unix)]
-        futures::future::select_all(self.kinds.iter_mut().map(|kind| Box::pin(kind.recv()))).await;
+        if futures::future::select_all(self.kinds.iter_mut().map(|kind| Box::pin(kind.recv()))).await.1 == 1 {
+            TERMINATED.store(true, Ordering::Relaxed);
+        }
         #[cfg(not(unix))]
         let _ = tokio::signal::ctrl_c().await;
     }

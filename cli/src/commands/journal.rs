@@ -88,9 +88,12 @@ impl Start {
         // The skills that the run used are in the journal.
         stored.skills_dir.retain(|folder| folder.is_dir());
         let app = App::new(workspace.or(self.workspace.clone()), flags.over(stored)?, json)?;
+        let provider = |settings: &Settings| Some(settings.model.as_ref()?.split(':').next()?.to_lowercase());
         // The conversation must not go to the provider's public host in its place.
         ensure!(
-            !self.is_url_withheld || app.settings.base_url.is_some() || app.settings.model != self.settings.model,
+            !self.is_url_withheld
+                || app.settings.base_url.is_some()
+                || provider(&app.settings) != provider(&self.settings),
             "the run's base URL was not stored, as it may hold a secret: pass --base-url again"
         );
         Ok(app)

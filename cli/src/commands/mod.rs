@@ -15,7 +15,7 @@ mod trust;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Subcommand};
 
 use crate::app::App;
@@ -81,6 +81,8 @@ impl Command {
     }
 
     pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<u8> {
+        let is_local = matches!(self, Self::Chat(_) | Self::Tool(_) | Self::Test(_) | Self::Mcp);
+        ensure!(!is_local || flags.temporal.is_none(), "this command works in its own process: leave out --temporal");
         let app = || App::new(workspace.clone(), flags.clone().with_environment()?, json);
         match self {
             Self::Run(command) => command.execute(&app()?).await,

@@ -133,7 +133,6 @@ impl ToolCall {
         let text = if self.arguments == "-" { read_text(std::io::stdin())? } else { self.arguments };
         let arguments =
             serde_json::from_str(&text).context(r#"write the arguments as JSON, as in '{"file_path": "notes.md"}'"#)?;
-        app.refuse_temporal("tool")?;
         // A call that neither waits nor starts a frame leaves nothing to resume.
         let spawns = matches!(
             rolecast::permission::canonical_tool_name(app.settings.tool_aliases.get(&self.name).unwrap_or(&self.name)),

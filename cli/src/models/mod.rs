@@ -153,7 +153,12 @@ impl Models {
                 let first = Fallback::new(models.next().context("the list is empty")??);
                 Ok(Arc::new(models.try_fold(first, |list, next| next.map(|next| list.or(next)))?))
             }
-            table => self.open(Entry::deserialize(table)?),
+            table => {
+                let mut entry = Entry::deserialize(table)?;
+                let of_root = self.settings.base_url.clone().filter(|_| entry.model == self.root_spec());
+                entry.base_url = entry.base_url.or(of_root);
+                self.open(entry)
+            }
         }
     }
 

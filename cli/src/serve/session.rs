@@ -28,7 +28,7 @@ impl Session {
     pub fn open(peer: &Arc<Peer>, params: OpenParams, workspace: Option<PathBuf>, flags: Settings) -> Result<Self> {
         let given = settings(params.settings)?.over(flags)?.with_environment()?;
         let mut app = App::new(params.workspace.or(workspace), given, true)?;
-        app.refuse_temporal("serve")?;
+        ensure!(app.given.temporal.is_none(), "a session runs in its own process: leave out the temporal setting");
         app.host = Host { has_tools: !params.tools.is_empty(), has_hooks: !params.hooks.is_empty() };
         // What was given is stored with each run, and these tables may hold secrets.
         (app.given.models, app.given.mcp_servers, app.given.hooks) = Default::default();
@@ -70,9 +70,14 @@ impl Session {
         if let Some(workspace) = start.workspace {
             ensure!(workspace == app.workspace, "run {id} began in {}: open a session there", workspace.display());
         }
-        // The session's rules may add to what the run began under, but not lift it.
-        let Settings { deny, ask, .. } = start.settings;
-        let earlier = Policy { deny: parse(&deny)?, ask: parse(&ask)?, ..Policy::default() };
+        // As with the flags of `rolecast resume`, the session's settings come first, and the run's own still hold.
+        let Settings { allow, deny, ask, default, direct, .. } = start.settings;
+        let is_as_narrow = direct.is_empty() || !app.settings.direct.is_empty();
+        ensure!(is_as_narrow, "run {id} began with direct rules: open a session with them");
+        let default = default.filter(|_| app.settings.default.is_none());
+        let allow = parse(allow.iter().chain(&app.settings.allow))?;
+        let earlier = Policy { allow, deny: parse(&deny)?, ask: parse(&ask)?, default };
+        app.settings.default = app.settings.default.or(default);
         for (now, then) in [(&mut app.settings.deny, deny), (&mut app.settings.ask, ask)] {
             now.retain(|rule| !then.contains(rule));
             now.extend(then);

@@ -55,7 +55,7 @@ impl ConfigFile {
                     "there is no such setting.{hint} Keys are named as the flags under the headings of `rolecast run --help` are, from Model on."
                 )));
             };
-            if let Some(stray) = stray_setting(&value).filter(|_| key != "roles") {
+            if let Some(stray) = stray_setting(&value, false).filter(|_| key != "roles") {
                 return Err(fault(&format!(
                     "'{stray}' is inside this table, where it has no effect. Move it above the first table."
                 )));
@@ -78,15 +78,16 @@ impl ConfigFile {
 }
 
 /// A rule or limit that was added at the end of the file, and so fell into its last table.
-fn stray_setting(table: &Value) -> Option<&str> {
-    const RULES: [&str; 5] = ["allow", "ask", "deny", "direct", "grant"];
-    const LIMITS: [&str; 6] = ["maxsteps", "maxdepth", "maxspawns", "maxcalls", "maxtokens", "maxcost"];
+fn stray_setting(table: &Value, is_entry: bool) -> Option<&str> {
+    const NAMES: &str =
+        "allow ask deny direct grant role onask maxsteps maxdepth maxspawns maxcalls maxparallel maxcost";
     table.as_object()?.iter().find_map(|(key, value)| match letters(key).as_str() {
-        _ if value.is_object() => stray_setting(value),
-        // An MCP server's variables are named in capitals.
-        _ if !key.contains(char::is_lowercase) => None,
+        // Further down are a server's variables and headers, with any names.
+        _ if value.is_object() => stray_setting(value, true).filter(|_| !is_entry),
         "default" => value.as_str().is_some_and(|word| word.parse::<Decision>().is_ok()).then_some(key),
-        name => (RULES.contains(&name) || LIMITS.contains(&name)).then_some(key),
+        // An alias, a registry or a publisher can have any name, and its value is a string.
+        name if !is_entry && value.is_string() && name != "deny" => None,
+        name => (NAMES.split(' ').any(|known| known == name) || (name == "maxtokens" && !is_entry)).then_some(key),
     })
 }
 

@@ -44,11 +44,7 @@ impl Settings {
                     .and_then(|matches| Self::from_arg_matches(&matches))
             };
             let value = value.to_string_lossy();
-            let as_switch = |error| match value.to_lowercase().as_str() {
-                "1" | "yes" | "on" | "true" => parse("true"),
-                "0" | "no" | "off" | "false" => parse("false"),
-                _ => Err(error),
-            };
+            let as_switch = |error| switch(&value).map_or(Err(error), |is_on| parse(&is_on.to_string()));
             let first_line =
                 |error: clap::Error| error.to_string().lines().next().unwrap_or_default().replace("error: ", "");
             settings = parse(&value)
@@ -101,6 +97,15 @@ impl Settings {
             }
         }
         Ok(serde_json::from_value(all.into())?)
+    }
+}
+
+/// What a word says of a switch.
+pub fn switch(word: &str) -> Option<bool> {
+    match word.to_lowercase().as_str() {
+        "1" | "yes" | "on" | "true" => Some(true),
+        "0" | "no" | "off" | "false" => Some(false),
+        _ => None,
     }
 }
 

@@ -12,7 +12,7 @@ use super::screen::screen;
 use super::{inert, one_line};
 
 /// The keyboard, even when standard input is a pipe.
-const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
+pub(super) const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
 
 pub fn can_prompt() -> bool {
     std::io::stderr().is_terminal() && File::open(KEYBOARD).is_ok()
@@ -71,7 +71,7 @@ async fn read_answer() -> Option<Approval> {
         screen().write("Allow it? [y] once  [a] this and the same again, for this run  [n] no: ");
         // Nothing blocks on the keyboard, so a cancelled prompt takes no input that is meant for the next one.
         #[cfg(unix)]
-        while poll(&mut [PollFd::new(keyboard.get_ref(), PollFlags::IN)], Some(&Timespec::default())) == Ok(0) {
+        while !has_input(keyboard.get_ref()) {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
         }
         match keyboard.by_ref().lines().next()?.ok()?.trim().to_lowercase().as_str() {
@@ -81,4 +81,13 @@ async fn read_answer() -> Option<Approval> {
             _ => {}
         }
     }
+}
+
+/// Only `poll` sees Ctrl-D, and on macOS it does not work on this device.
+#[cfg(unix)]
+fn has_input(keyboard: &File) -> bool {
+    let mut watched = [PollFd::new(keyboard, PollFlags::IN)];
+    let is_ready =
+        poll(&mut watched, Some(&Timespec::default())).is_ok() && watched[0].revents().contains(PollFlags::IN);
+    is_ready || rustix::io::ioctl_fionread(keyboard) != Ok(0)
 }

@@ -77,10 +77,12 @@ impl Live {
                 frame.doing = one_line(&format!("{name} {}", subject(arguments)), 80);
                 self.calls.insert(call.clone(), frame.doing.clone());
             }
-            EventKind::CallEnded { call, status, content, .. } => {
+            EventKind::CallEnded { call, name, status, content } => {
                 let call = format!("{skill}: {}", self.calls.remove(call).unwrap_or_default());
-                let last_words =
-                    || one_line(content.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default(), 300);
+                // A command's output ends with why it failed, and other errors start with that.
+                let mut lines = content.lines().filter(|line| !line.trim().is_empty());
+                let cause =
+                    one_line(if name == "bash" { lines.next_back() } else { lines.next() }.unwrap_or_default(), 300);
                 match status {
                     CallStatus::Denied => line(&format!(
                         "{indent}{} {call}\n{indent}  {}",
@@ -89,7 +91,7 @@ impl Live {
                     )),
                     _ if self.quiet => {}
                     CallStatus::Error => {
-                        line(&format!("{indent}{} {call}\n{indent}  {}", style("✗").for_stderr().red(), last_words()))
+                        line(&format!("{indent}{} {call}\n{indent}  {}", style("✗").for_stderr().red(), cause))
                     }
                     CallStatus::Ok => note(&format!("{indent}✓ {call}")),
                 }

@@ -4,7 +4,7 @@ mod approval;
 mod live;
 mod screen;
 
-use std::io::{IsTerminal, Write};
+use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::style;
@@ -48,6 +48,27 @@ pub fn print(text: &str) {
         && !OUTPUT_LOST.swap(true, Ordering::Relaxed)
     {
         error(&format!("standard output cannot be written: {failure}"));
+    }
+}
+
+/// The line that the person types. It is empty after Ctrl-D.
+pub fn answer(question: &str) -> String {
+    screen::screen().write(question);
+    let line =
+        std::fs::File::open(approval::KEYBOARD).ok().and_then(|keyboard| BufReader::new(keyboard).lines().next());
+    line.and_then(Result::ok).unwrap_or_default().trim().into()
+}
+
+/// Gives a function that puts the terminal back as it is now, for leaving while a line editor has it.
+pub fn keep_modes() -> impl Fn() {
+    #[cfg(unix)]
+    let modes = rustix::termios::tcgetattr(std::io::stdin());
+    move || {
+        #[cfg(unix)]
+        if let Ok(modes) = &modes {
+            let _ = rustix::termios::tcsetattr(std::io::stdin(), rustix::termios::OptionalActions::Now, modes);
+            screen::screen().write("\x1b[?2004l\n");
+        }
     }
 }
 

@@ -178,8 +178,13 @@ fn an_endless_line_ends_the_server() {
 
 #[test]
 fn a_runs_rules_are_checked_and_outlast_the_session() {
-    let case = Case::scripted(|asked| if asked.step < 2 { call("ls", json!({})) } else { say("ok") });
-    let mut first = Client::open(&case, json!({ "settings": { "deny": ["ls"], "maxSteps": 1 } }));
+    let case = Case::scripted(|asked| {
+        if asked.step < 2 { calls(&[("ls", json!({})), ("glob", json!({ "pattern": "*" }))]) } else { say("ok") }
+    });
+    let mut first = Client::open(
+        &case,
+        json!({ "settings": { "deny": ["ls"], "allow": ["ls"], "default": "deny", "maxSteps": 1 } }),
+    );
     first.refuses(
         "run",
         json!({ "prompt": "hi", "options": { "policy": { "deny": ["hots"] } } }),
@@ -190,5 +195,5 @@ fn a_runs_rules_are_checked_and_outlast_the_session() {
     let mut second = Client::open(&case, json!({}));
     second.refuses("resume", json!({ "runId": "r", "options": { "answer": true } }), "options.answer");
     let calls = second.ask("resume", json!({ "runId": "r" }))["result"]["toolCalls"].clone();
-    assert_eq!([&calls[0]["status"], &calls[1]["status"]], ["denied"; 2]);
+    assert_eq!([0, 1, 2, 3].map(|at| &calls[at]["status"]), ["denied"; 4]);
 }

@@ -6,6 +6,7 @@ use crate::kit::*;
 fn a_switch_takes_its_value_after_an_equals_sign() {
     let case = Case::new();
     case.run("run MODEL --no-sandbox false Go").exits(2).says("write --no-sandbox=false");
+    case.run("run MODEL --net No Go").exits(2).says("write --net=false");
     case.run("run MODEL --net -- false").exits(0);
     case.run("run MODEL --env A=b Go").exits(2).says("the name alone");
 }
@@ -18,7 +19,12 @@ fn a_rule_that_fell_into_a_table_is_refused() {
     {
         case.file("rolecast.toml", text).run("list").exits(2).says("Move it above the first table");
     }
-    case.file("rolecast.toml", "[models]\ndefault = 'openai:m'\n[mcp-servers.a]\nenv.DENY = 'x'").run("list").exits(0);
+    case.file(
+        "rolecast.toml",
+        "[models]\ndefault = 'openai:m'\n[mcp-servers.a]\nenv.max_steps = 'x'\n[tool-aliases]\nask = 'task'",
+    )
+    .run("list")
+    .exits(0);
 }
 
 #[test]
@@ -29,13 +35,15 @@ fn slips_in_rules_are_named() {
     for (flags, meant) in [
         ("--deny mcp__myfiles --mcp-config mcp.json", "my_files"),
         ("--deny 'Skill(codr)'", "coder"),
+        ("--deny 'task(codr)'", "coder"),
+        ("--deny delegate_codr", "coder"),
         ("--allow bsh", "bash"),
         ("--grant codr=read", "coder"),
     ] {
         case.run(&format!("list {flags}")).exits(0).says(&format!("Did you mean '{meant}'?"));
     }
-    assert_eq!(case.run("list --deny 'read(/src/**), Skill(coder), mcp__other'").stderr, "");
-    case.skill("s", "allowed-tools: raed, TodoWrite\ndisallowed-tools: wirte");
+    assert_eq!(case.run("list --deny 'read(/src/**), Skill(coder), mcp__other' --allow 'TodoWrite, sed'").stderr, "");
+    case.skill("s", "allowed-tools: raed, TodoWrite, git\ndisallowed-tools: wirte");
     case.run("check s").exits(0).prints("'read'?").prints("'write'?").says("Warnings: 2");
     case.file(".agents/skills/s/evals/evals.json", "{").run("check s").exits(1).prints("evals.json");
 }
@@ -48,7 +56,9 @@ fn the_base_url_gets_no_other_providers_key() {
     // Only a loopback base URL would let it go without a key.
     case.run(&format!("run --model main --base-url {} --skill s Go", case.url)).exits(1).says("ANTHROPIC_API_KEY");
     case.run(&format!("run --model main --base-url {} Go", case.url)).exits(0);
-    assert_eq!(case.asked().len(), 1);
+    case.file("../home/.rolecast/rolecast.toml", "[models.main]\nmodel = 'groq:m'");
+    case.run(&format!("run --model main --base-url {} Go", case.url)).exits(0);
+    assert_eq!(case.asked().len(), 2);
     case.run("run --model mian Go").exits(2).says("Did you mean 'main'?");
 }
 
@@ -57,6 +67,7 @@ fn a_resume_needs_a_base_url_that_was_withheld() {
     let case = Case::calling(call("ls", json!({})));
     let url = format!("--base-url {}?key=1", case.url);
     let id = case.run(&format!("run --model groq:m {url} --max-steps 1 --json Go")).exits(3).json()["runId"].clone();
+    case.run(&format!("resume {id} --model groq:other")).exits(2).says("pass --base-url again");
     case.run(&format!("resume {id} --max-steps 2")).exits(2).says("pass --base-url again");
     case.run(&format!("resume {id} --max-steps 2 {url}")).exits(0);
 }

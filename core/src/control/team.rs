@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::spawn::{Child, Spawn};
 use super::{GENERAL, combined};
@@ -83,7 +83,10 @@ pub(super) async fn run(frame: &Arc<Frame>, call: &Call, tool: &Tool, args: Args
         parts.iter().map(|part| member(worker, brief(part)).in_worktree(worktree).run(frame)).collect();
     let mut work = join_all(workers).await;
 
-    let mut rounds = 0;
+    let (mut review, mut rounds) = (schema_of::<Review>(), 0);
+    if let Some(Value::Object(part)) = review.pointer_mut("/properties/revisions/items/properties/part") {
+        part.extend([("minimum".into(), 1.into()), ("maximum".into(), parts.len().into())]);
+    }
     loop {
         let mut report = report(&parts, &work);
         if report.status != CallStatus::Ok {
@@ -91,7 +94,7 @@ pub(super) async fn run(frame: &Arc<Frame>, call: &Call, tool: &Tool, args: Args
         }
         let task =
             format!("Review a team's work against its goal.\n\n# Goal\n\n{goal}\n\n# Work\n\n{}", report.content);
-        let mut revisions = match member(reviewer, task).answering_in(schema_of::<Review>()).run(frame).await {
+        let revisions = match member(reviewer, task).answering_in(review.clone()).run(frame).await {
             Ok(review) => Review::deserialize(review.output).unwrap_or_default().revisions,
             Err(failure) => return Err(combined([("Work".into(), report), ("Review".into(), failure)])),
         };
@@ -101,8 +104,7 @@ pub(super) async fn run(frame: &Arc<Frame>, call: &Call, tool: &Tool, args: Args
         }
         let objections: Vec<_> =
             revisions.iter().map(|Revision { part, feedback }| format!("- Part {part}: {feedback}")).collect();
-        revisions.retain(|revision| (1..=parts.len()).contains(&revision.part));
-        if rounds == MAX_REVISIONS || revisions.is_empty() {
+        if rounds == MAX_REVISIONS {
             return Err(CallResult::error(format!(
                 "{}\n\nThe reviewer still objects:\n{}",
                 report.content,

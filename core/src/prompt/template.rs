@@ -120,11 +120,18 @@ impl Values<'_> {
 
     /// A word of the task. Quotes group words, as in a shell, where they pair up.
     fn argument(&self, index: usize) -> Option<String> {
-        let quoted = self.task.contains(['"', '\'']).then(|| shlex::split(self.task)).flatten();
-        quoted.map_or_else(
-            || self.task.split_whitespace().nth(index).map(Into::into),
-            |words| words.into_iter().nth(index),
-        )
+        // An apostrophe inside a word is no quote, so a character that no text has stands in for it.
+        const APOSTROPHE: char = '\u{FFFF}';
+        let task = self.task;
+        let in_word =
+            |at| task[..at].ends_with(char::is_alphanumeric) && task[at + 1..].starts_with(char::is_alphabetic);
+        let masked: String =
+            task.char_indices().map(|(at, c)| if c == '\'' && in_word(at) { APOSTROPHE } else { c }).collect();
+        let word = match masked.contains(['"', '\'']).then(|| shlex::split(&masked)).flatten() {
+            Some(words) => words.into_iter().nth(index),
+            None => masked.split_whitespace().nth(index).map(Into::into),
+        };
+        word.map(|word| word.replace(APOSTROPHE, "'"))
     }
 }
 
@@ -136,7 +143,8 @@ fn quoted(value: &str, before: &str) -> Option<String> {
     let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     // Inside `${NAME:-…}` quotes are plain text, and the index in `NAME[…]` is evaluated even when quoted.
     let expands = before.split("${").skip(1).any(|rest| !rest.trim_start_matches(in_name).starts_with('}'));
-    let in_index = before.rsplit_once('[').is_some_and(|(name, rest)| name.ends_with(in_name) && !rest.contains(']'));
+    let in_index = before.replace("[ ", "").matches('[').count() > before.replace(" ]", "").matches(']').count()
+        || before.match_indices("[ ").any(|(at, _)| before[..at].ends_with(|c: char| !c.is_whitespace()));
     let nests = ["$(", "$[", "`", "<<", "$'", "#", "((", "[["].iter().any(|nesting| before.contains(nesting));
     if expands || in_index || nests || before.ends_with(['\\', '$']) {
         return None;

@@ -82,9 +82,15 @@ fn arguments_stay_text_in_inline_commands() {
         let shown = prompt(with_text(&format!("!`{command}`")), task);
         assert_eq!(shlex::split(&shown[2..shown.len() - 1]).unwrap(), ["echo".to_owned(), wanted]);
     }
-    for command in
-        [r#"echo "$(cat $ARGUMENTS)""#, r#"echo "${X:-$ARGUMENTS}""#, "echo $[$ARGUMENTS]", "a[$ARGUMENTS]=1"]
-    {
+    for command in [
+        r#"echo "$(cat $ARGUMENTS)""#,
+        r#"echo "${X:-$ARGUMENTS}""#,
+        "echo $[$ARGUMENTS]",
+        "a[$ARGUMENTS]=1",
+        "a=([$ARGUMENTS]=1)",
+        "a[b[1]+$ARGUMENTS]=1",
+        "a[ $ARGUMENTS ]=1",
+    ] {
         assert!(prompt(with_text(&format!("!`{command}`")), task).contains("was not run"), "{command}");
     }
     assert!(!prompt(with_text("!`[ -f ${HOME}/$ARGUMENTS ]`"), task).contains("was not run"));
@@ -180,4 +186,12 @@ async fn a_delegate_can_have_its_own_tools_and_model() {
     let result = runtime.run("a private brief").skill(skill("lead").no_tools()).delegate(coder).await.unwrap();
     assert_eq!((statuses(&result), ran.all().len(), own.all().len()), (vec![Fine, Fine, Error], 0, 1));
     assert_eq!((seen.last("coder").messages[0].content.as_str(), result.usage), ("go", Usage::new(40, 8)));
+}
+
+#[test]
+fn an_apostrophe_is_no_quote() {
+    let mut skill = with_text("$0|$1|$2");
+    skill.metadata.insert("argument-hint".into(), "WORDS".into());
+    assert_eq!(prompt(skill.clone(), "don't stop it's fine"), "don't|stop|it's");
+    assert_eq!(prompt(skill, "'a b' \"it's on\" c"), "a b|it's on|c");
 }

@@ -28,7 +28,10 @@ impl Layout {
         let frozen = ends(read_only.iter().filter(|route| !route.dead_end));
         let mut wanted = routes(sandbox.writable.iter().chain([&sandbox.workspace, &caches]));
         if let Some(repository) = Repository::around(&sandbox.workspace) {
-            read_only.extend(routes(repository.controls.iter().filter(|path| !sandbox.writable.contains(path))));
+            let submodules = Some(repository.git_dir.join("modules")).filter(|all| sandbox.writable.contains(all));
+            let is_open =
+                |path: &PathBuf| sandbox.writable.contains(path) || submodules.iter().any(|all| path.starts_with(all));
+            read_only.extend(routes(repository.controls.iter().filter(|path| !is_open(path))));
             if !within(&sandbox.workspace, &frozen) {
                 wanted.push(Route::of(&repository.git_dir));
             }

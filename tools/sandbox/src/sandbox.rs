@@ -48,7 +48,8 @@ impl Sandbox {
         })
     }
 
-    /// Opens more existing paths for writing. The repository's `hooks` and `config` open only if named exactly.
+    /// Opens more existing paths for writing. The repository's `hooks`, `config` and `modules` open only if
+    /// named exactly.
     pub fn writable(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         self.writable.extend(below(&self.workspace, paths));
         self

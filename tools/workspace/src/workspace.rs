@@ -126,7 +126,12 @@ impl Workspace {
     fn tool(self: &Arc<Self>, make: Make) -> Tool {
         let original = self.clone();
         make(self.clone()).in_workspace(self.root(), move |folder| {
-            let (mut moved, root) = (Self::clone(&original), open_root(folder)?);
+            // A worktree holds the whole repository, of which the workspace may be a part, and an uncommitted one.
+            let part = open_root(folder)?.0.join(original.repository().map_or(Path::new(""), |(_, part)| part));
+            if part.starts_with(original.root()) {
+                original.open_folder(&part, true)?;
+            }
+            let (mut moved, root) = (Self::clone(&original), open_root(&part)?);
             if !root.0.starts_with(original.root()) {
                 return Err(format!("{} leads out of the workspace", folder.display()).into());
             }
@@ -159,11 +164,25 @@ impl Workspace {
         Place { real, aliases, is_dir, protected: None, anchors: self.anchors.clone() }
     }
 
+    /// The top of the repository that holds the workspace, and the way from there to the workspace.
+    fn repository(&self) -> Option<(&Path, &Path)> {
+        let top = self.root().ancestors().find(|folder| folder.join(".git").exists())?;
+        Some((top, self.root().strip_prefix(top).ok()?))
+    }
+
+    /// The workspace's copy in each linked worktree of its repository.
     pub(crate) fn linked_worktrees(&self) -> Vec<PathBuf> {
-        let entries = std::fs::read_dir(self.root().join(".git/worktrees")).into_iter().flatten().flatten();
+        let Some((top, part)) = self.repository() else { return Vec::new() };
+        // In a linked worktree, the list is with the main checkout.
+        let git = top.join(".git");
+        let git = if git.is_dir() { git } else { rolecast_sandbox::git_dir(top).unwrap_or(git) };
+        let entries = std::fs::read_dir(git.join("worktrees")).into_iter().flatten().flatten();
         let pointers = entries.map(|entry| entry.path().join("gitdir")).filter(|pointer| pointer.is_file());
         let links = pointers.filter_map(|pointer| std::fs::read_to_string(pointer).ok());
-        links.filter_map(|link| Some(Path::new(link.trim_end()).parent()?.to_owned())).collect()
+        links
+            .filter_map(|link| Some(Path::new(link.trim_end()).parent()?.join(part)))
+            .filter(|copy| copy != self.root())
+            .collect()
     }
 
     pub(crate) fn reading(&self, place: &Place) -> Access {

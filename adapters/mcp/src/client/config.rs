@@ -125,7 +125,8 @@ pub(super) fn read(path: &Path) -> Result<Value, ConfigError> {
     if text.len() > MAX_FILE_BYTES {
         return Err(fault(format!("is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| fault(format!("is not JSON: {error}")))
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| fault(format!("is not JSON, which has no comments or trailing commas: {error}")))
 }
 
 pub(super) fn servers(value: &Value, source: &str) -> Result<BTreeMap<String, Config>, ConfigError> {

@@ -1,5 +1,7 @@
 //! Shows what a plan would bring, and asks.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use console::Term;
 use rolecast::Skill;
@@ -10,7 +12,7 @@ use super::warn_of_left_out;
 use crate::app::App;
 use crate::commands::audit::tree;
 use crate::models::Models;
-use crate::terminal;
+use crate::terminal::{self, answer};
 
 /// At full brightness, unlike a note: this is what the user decides on.
 fn say(text: &str) {
@@ -50,11 +52,6 @@ fn outline(mut reach: Reach) -> Vec<String> {
     tree(&reach).into_iter().chain(more).collect()
 }
 
-fn answer(question: &str) -> String {
-    let term = Term::stderr();
-    term.write_str(question).and_then(|()| term.read_line()).unwrap_or_default().trim().to_owned()
-}
-
 pub fn ask() -> Result<()> {
     ensure!(terminal::can_prompt(), "nothing was installed, since there is no terminal to ask at: pass --yes to agree");
     ensure!(matches!(&*answer("Install? [y/N] ").to_lowercase(), "y" | "yes"), "nothing was installed");
@@ -66,15 +63,21 @@ pub fn choose(skills: &[&Skill]) -> Result<Vec<String>, String> {
     for (skill, number) in skills.iter().zip(1..) {
         say(&format!("{number:3}  {}  {}", skill.name, terminal::one_line(&skill.description, 70)));
     }
-    let line = if terminal::can_prompt() { answer("Which? Give numbers or names, or 'all': ") } else { String::new() };
-    let words: Vec<_> = line.split([' ', ',']).filter(|word| !word.is_empty()).collect();
+    if !terminal::can_prompt() {
+        return Err(format!("it has {} skills: choose with --only NAME, or pass --all", skills.len()));
+    }
     let name_of = |word: &str| {
         let numbered = word.parse::<usize>().ok().and_then(|number| skills.get(number.checked_sub(1)?));
-        numbered.map_or(word, |skill| &skill.name).to_owned()
+        numbered.or_else(|| skills.iter().find(|skill| skill.name == word)).map(|skill| skill.name.clone())
     };
-    match words[..] {
-        [] => Err(format!("it has {} skills: choose with --only NAME, or pass --all", skills.len())),
-        ["all"] => Ok(skills.iter().map(|skill| skill.name.clone()).collect()),
-        _ => Ok(Vec::from_iter(words.into_iter().map(name_of).collect::<std::collections::BTreeSet<_>>())),
+    loop {
+        let line = answer("Which? Give numbers or names, or 'all': ");
+        let names: Option<BTreeSet<_>> = line.split([' ', ',']).filter(|word| !word.is_empty()).map(name_of).collect();
+        match names {
+            _ if line == "all" => return Ok(skills.iter().map(|skill| skill.name.clone()).collect()),
+            Some(names) if names.is_empty() => return Err("nothing was chosen".into()),
+            Some(names) => return Ok(names.into_iter().collect()),
+            None => say("Not all of those are in the list."),
+        }
     }
 }

@@ -12,8 +12,9 @@ use crate::error::{At, Result, ensure, error};
 const MAX_SILENCE: Duration = Duration::from_secs(30);
 const MAX_TIME: Duration = Duration::from_secs(300);
 const MAX_REDIRECTS: usize = 10;
-/// Parts of the names by which private and presigned links carry their credentials.
-const SECRET_PARAMETERS: [&str; 7] = ["token", "sig", "key", "secret", "auth", "credential", "pass"];
+/// Words in the names by which private and presigned links carry their credentials.
+const SECRET_PARAMETERS: [&str; 10] =
+    ["sig", "signature", "key", "apikey", "secret", "auth", "credential", "password", "jwt", "code"];
 
 pub fn is_loopback(url: &Url) -> bool {
     rolecast_core::is_loopback(url.host_str())
@@ -24,7 +25,10 @@ pub fn checked(address: &str) -> Result<Url> {
     let url = Url::parse(address).at("this is not a URL")?;
     let is_private = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));
     ensure!(is_private, "anybody on the way could alter what {}:// brings: use https://", url.scheme());
-    let is_secret = |name: &str| SECRET_PARAMETERS.iter().any(|part| name.to_lowercase().contains(part));
+    let is_secret = |name: &str| {
+        let name = name.to_lowercase();
+        name.split(['-', '_']).any(|word| SECRET_PARAMETERS.contains(&word)) || name.ends_with("token")
+    };
     ensure!(
         url.username().is_empty() && url.password().is_none() && !url.query_pairs().any(|(name, _)| is_secret(&name)),
         "credentials in a URL would be written into rolecast.lock: download the file and add that, or use git with SSH or a credential helper"

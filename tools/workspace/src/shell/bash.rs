@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rolecast_core::permission::{Access, Place};
 use rolecast_core::{Action, Tool, ToolContext, ToolError};
 use rolecast_sandbox::{Child, Error, Hint, Sandbox};
 use schemars::JsonSchema;
@@ -44,7 +45,7 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         // Models that know another product's shell tool give milliseconds.
         let seconds = timeout
             .filter(|number| *number > 0.0)
-            .map(|number| if number >= 10_000.0 { number / 1000.0 } else { number });
+            .map(|number| if number >= 10_000.0 || number % 1000.0 == 0.0 { number / 1000.0 } else { number });
         let timeout =
             seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64())));
         let (needs, shown, workspace) = (parse::needs(&workspace, &command), command.clone(), workspace.clone());
@@ -128,8 +129,14 @@ fn hint(output: &str, workspace: &Workspace, context: &ToolContext) -> Option<St
         // No `allow` beats it.
         Some(rule) => Some(format!("The sandbox may have caused this: the rule {rule} closes {path}.")),
         // The file's own mode is the cause.
-        None if matches!(hint, Hint::AllowRead(_)) && context.may_touch(access) => None,
-        None => Some(hint.to_string()),
+        None if matches!(hint, Hint::AllowRead(_)) && context.may_touch(access.clone()) => None,
+        None => Some(match access {
+            // A guarded folder opens as a whole.
+            Access::Write(Place { protected: Some(name), .. }) if path.starts_with(&name) => {
+                Hint::AllowWrite(name).to_string()
+            }
+            _ => hint.to_string(),
+        }),
     }
 }
 

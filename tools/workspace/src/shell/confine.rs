@@ -12,6 +12,8 @@ use crate::blocking::Stop;
 use crate::protected::SETTINGS;
 use crate::{Workspace, lock};
 
+const SUBMODULES: &str = ".git/modules";
+
 #[derive(Default)]
 struct Paths {
     writable: Vec<PathBuf>,
@@ -32,7 +34,7 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
         context.path_patterns().into_iter().filter_map(|pattern| workspace.locate(stem(pattern)?).ok()).collect();
     let standing = SETTINGS.iter().map(PathBuf::from).chain(workspace.guarded.clone()).chain(workspace.secret.clone());
     let standing: Vec<_> = standing
-        .chain([".git/hooks".into(), ".git/config".into()])
+        .chain([".git/hooks".into(), ".git/config".into(), SUBMODULES.into()])
         .filter_map(|path| workspace.locate(path).ok())
         .collect();
     let is_inside = |place: &&Place| workspace.anchors.root_of(&place.real).is_some();
@@ -93,8 +95,10 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
             let own = place.real.parent() == Some(workspace.root());
             let risky = ["hooks", "config"].map(|name| place.real.join(name)).into_iter().filter(|_| is_dir && !own);
             // A submodule's is a file that says where its config is. A worktree's must stay removable.
-            let is_pointer =
-                !is_dir && !is_link && !own && !worktrees.iter().any(|top| place.real.parent() == Some(top));
+            let is_worktree =
+                || place.real.parent().is_some_and(|top| worktrees.iter().any(|copy| copy.starts_with(top)));
+            let is_opened = || workspace.locate(SUBMODULES).is_ok_and(|all| context.may_touch(workspace.writing(&all)));
+            let is_pointer = !is_dir && !is_link && !own && !is_worktree() && !is_opened();
             lock(&found).read_only.extend(risky.chain(is_pointer.then(|| place.real.clone())));
             let plain = Access::Read(place.clone());
             if !context.may_touch(plain) {

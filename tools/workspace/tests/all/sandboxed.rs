@@ -178,3 +178,34 @@ async fn a_hint_names_what_would_help_and_packages_keep_their_sample_keys() {
     assert!(!folder.bash("./script").await.1.contains("sandbox"));
     assert_eq!(folder.bash("cat node_modules/p/test.key").await, (Fine, "old".into()));
 }
+
+#[tokio::test]
+async fn the_rule_that_a_hint_names_opens_a_guarded_folder() {
+    let files = [".git/HEAD", ".git/objects/a", ".git/hooks/a", ".git/modules/sub/HEAD", ".git/modules/sub/config"];
+    for file in [".git/hooks/b", ".git/modules/sub/config", ".claude/skills/a"] {
+        let folder = Folder::with(&files.map(|name| (name, "old")));
+        let command = format!("mkdir -p $(dirname {file}); echo new | tee {file}");
+        let (_, said) = folder.bash(&command).await;
+        let rule = said.split("--allow '").nth(1).and_then(|rest| rest.split('\'').next()).expect(&said);
+        assert_eq!(folder.allow(rule).bash(&command).await, (Fine, "new\n".into()), "{rule}");
+    }
+}
+
+#[tokio::test]
+async fn a_workspace_inside_a_repository_is_the_same_part_of_a_worktree() {
+    let folder =
+        Folder::with(&[("a", "old"), ("private/b", "hidden"), ("../other", "hidden")]).deny("read(private/**)");
+    let mut git = std::process::Command::new("sh");
+    git.args(["-c", &format!("cd .. && git init -q && {COMMIT}")]).current_dir(&folder.root).status().unwrap();
+    let reads = ["private/b", "../other"]
+        .into_iter()
+        .fold(Reply::call("read", path("a")), |all, file| all.and_call("read", path(file)));
+    let work = reads.and_call("bash", json!({ "command": "cat private/b" }));
+    let runtime = folder.builder(ScriptedModel::new([work, Reply::say("ok")])).build().unwrap();
+    let result = runtime.call("task", json!({ "prompt": "go", "worktree": true })).id("r").await.unwrap();
+    assert_eq!(
+        result.tool_calls.iter().map(|call| call.status).collect::<Vec<_>>(),
+        [Fine, Fine, Fine, Denied, Denied, Error]
+    );
+    assert_eq!(folder.call("read", path(".worktrees/r-0-1/workspace/private/b")).await.0, Denied);
+}
