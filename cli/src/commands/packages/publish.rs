@@ -71,13 +71,17 @@ impl Publish {
         let location = app.settings.registries.get(&self.to).unwrap_or(&self.to);
         let registry = Registry::new(location)?;
         let packages = self.paths.iter().map(|path| self.signing.pack(path)).collect::<Result<Vec<_>>>()?;
+        let is_new = !Path::new(location).exists();
         registry.publish(&packages)?;
+        if is_new {
+            terminal::note(&format!("{location} is a new registry."));
+        }
         if app.json {
             terminal::print_json(&packages.iter().map(summary).collect::<Vec<_>>());
         } else {
-            packages.iter().for_each(|package| {
-                terminal::print(&format!("published {} {} to {location}", package.name(), package.version()))
-            });
+            packages
+                .iter()
+                .for_each(|package| terminal::print(&format!("published {} {}", package.name(), package.version())));
         }
         Ok(())
     }
