@@ -103,7 +103,7 @@ fn name_events(definitions: &mut Value) {
         entries(shared["properties"].clone()).for_each(|(key, schema)| event["properties"][key] = schema);
         event["required"] = [&event, &shared].map(|part| items(part.get("required").cloned())).concat().into();
         let tag = event["properties"]["type"]["const"].as_str().unwrap_or_default().to_owned();
-        let name = camel_case(&format!("-{tag}Event"));
+        let name = format!("{}Event", heck::AsUpperCamelCase(&tag));
         types.push(tag);
         union.push(json!({ "$ref": format!("#/definitions/{name}") }));
         definitions[name] = event;
