@@ -18,7 +18,7 @@ impl App {
         let settings = &self.settings;
         let closing = settings.roles.values().flat_map(|role| [&role.deny, &role.ask]);
         let closing = closing.chain([&settings.deny, &settings.ask, &settings.untrusted_ask, &settings.direct]);
-        self.check_restrictions(runtime, &parse(closing.flatten())?)?;
+        self.check_restrictions(runtime, &parse(closing.flatten())?, false)?;
 
         let opening = parse(settings.roles.values().flat_map(|role| &role.allow).chain(&settings.allow))?;
         let granted = settings.grant.iter().filter_map(|grant| Some(grant.split_once('=')?.0.trim()));
@@ -34,12 +34,18 @@ impl App {
         Ok(())
     }
 
-    pub fn check_restrictions<'a>(&self, runtime: &Runtime, rules: impl IntoIterator<Item = &'a Rule>) -> Result<()> {
+    /// With `only_warn`, the rules may be about tools that a hook has yet to bring.
+    pub fn check_restrictions<'a>(
+        &self,
+        runtime: &Runtime,
+        rules: impl IntoIterator<Item = &'a Rule>,
+        only_warn: bool,
+    ) -> Result<()> {
         for (rule, Slip { message, hint }) in
             rules.into_iter().filter_map(|rule| Some((rule, self.slip(runtime, rule)?)))
         {
-            // Skills and servers come and go, and so do the tools of an application's hooks.
-            let may_come = takes_skills(rule) || rule.tool().starts_with("mcp__") || self.host.has_hooks;
+            // Skills and servers come and go.
+            let may_come = takes_skills(rule) || rule.tool().starts_with("mcp__") || only_warn;
             if hint.is_empty() || may_come {
                 terminal::warning(&format!("{message}.{hint}"));
             } else {

@@ -108,7 +108,7 @@ impl Session {
         let mut run = self.app.activate(&self.runtime, run, skills)?.caller(caller);
         run = options.delegates.into_iter().map(Delegate::to).fold(run, Run::delegate);
         let closing = options.policy.iter().flat_map(|policy| policy.deny.iter().chain(&policy.ask));
-        self.app.check_restrictions(&self.runtime, closing)?;
+        self.app.check_restrictions(&self.runtime, closing, self.app.host.has_hooks)?;
         run = options.policy.into_iter().fold(run, Run::policy);
         run = options.output_schema.into_iter().map(Value::from).fold(run, Run::output_schema);
         run = options.run_id.into_iter().fold(run, Run::id);
