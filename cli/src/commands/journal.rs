@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::DONE;
 use super::drive::Output;
 use crate::app::{App, open_journal};
-use crate::models::{Lazy, Models};
+use crate::models::{Lazy, Models, provider_of};
 use crate::settings::{Settings, Time, time};
 use crate::terminal;
 
@@ -88,7 +88,7 @@ impl Start {
         // The skills that the run used are in the journal.
         stored.skills_dir.retain(|folder| folder.is_dir());
         let app = App::new(workspace.or(self.workspace.clone()), flags.over(stored)?, json)?;
-        let provider = |settings: &Settings| Some(settings.model.as_ref()?.split(':').next()?.to_lowercase());
+        let provider = |settings: &Settings| settings.model.as_deref().map(provider_of);
         // The conversation must not go to the provider's public host in its place.
         ensure!(
             !self.is_url_withheld

@@ -116,14 +116,14 @@ impl Models {
             Some(entry) => self.by_value(entry, depth + 1).with_context(|| format!("[models] {name}")),
             None => {
                 // The base URL is that of the root's server, which may serve tiers from the same provider too.
-                let provider = |name: &str| name.split(':').next().unwrap_or_default().trim().to_lowercase();
-                let same_provider = provider(self.root_spec()) == provider(name);
+                let provider = provider_of(name);
+                let same_provider = provider_of(self.root_spec()) == provider;
                 let hint = did_you_mean(name, self.settings.models.keys().map(String::as_str));
                 ensure!(
                     hint.is_empty()
                         || name.contains(':')
-                        || PRESETS.iter().any(|p| p.name == provider(name))
-                        || provider(name) == LOCAL,
+                        || PRESETS.iter().any(|p| p.name == provider)
+                        || provider == LOCAL,
                     "[models] has no '{name}'.{hint}"
                 );
                 self.open(Entry {
@@ -188,4 +188,9 @@ impl Models {
         provider = entry.stall_timeout.map(Time::duration).into_iter().fold(provider, Provider::stall_timeout);
         Ok(Arc::new(provider.connect()?))
     }
+}
+
+/// The `PROVIDER` of `PROVIDER:NAME`.
+pub fn provider_of(spec: &str) -> String {
+    spec.split(':').next().unwrap_or_default().trim().to_lowercase()
 }

@@ -42,6 +42,10 @@ pub(crate) struct Clients([Arc<OnceLock<Result<Client, String>>>; 3]);
 
 impl Clients {
     pub async fn get(&self, route: Route) -> Result<Client, ToolError> {
+        let cell = self.0[route as usize].clone();
+        if let Some(built) = cell.get() {
+            return Ok(built.clone()?);
+        }
         let build = move || {
             let builder = Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none()).timeout(MAX_TIME);
             let builder = match route {
@@ -52,7 +56,6 @@ impl Clients {
             builder.build().map_err(|error| format!("No HTTP client: {}", cause(&error)))
         };
         // Building reads the system's certificates from disk. It goes on even if the run that asked is not polled.
-        let cell = self.0[route as usize].clone();
         Ok(tokio::task::spawn_blocking(move || cell.get_or_init(build).clone()).await??)
     }
 }

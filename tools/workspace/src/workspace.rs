@@ -166,7 +166,7 @@ impl Workspace {
 
     /// The top of the repository that holds the workspace, and the way from there to the workspace.
     fn repository(&self) -> Option<(&Path, &Path)> {
-        let top = self.root().ancestors().find(|folder| folder.join(".git").exists())?;
+        let top = repository_top(self.root())?;
         Some((top, self.root().strip_prefix(top).ok()?))
     }
 
@@ -206,6 +206,10 @@ impl Workspace {
         let shown = self.shown(&place.real);
         move |error| format!("{shown}: {error}").into()
     }
+}
+
+pub(crate) fn repository_top(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 fn open_root(folder: &Path) -> io::Result<(PathBuf, Arc<Dir>)> {

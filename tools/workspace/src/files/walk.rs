@@ -10,6 +10,7 @@ use rolecast_core::{ToolContext, ToolError};
 
 use super::page::Page;
 use crate::blocking::Stop;
+use crate::workspace::repository_top;
 use crate::{Workspace, lock};
 
 /// A glob over paths below a folder. One without a slash matches a name at any depth.
@@ -57,7 +58,7 @@ impl Walk<'_> {
         };
         let mut walk = WalkBuilder::new(&start.real);
         // Inside a repository, ignore files above its top do not count. Outside one, all do.
-        let in_repository = start.real.ancestors().any(|folder| folder.join(".git").exists());
+        let in_repository = repository_top(&start.real).is_some();
         walk.hidden(false).require_git(in_repository).filter_entry(|entry| entry.file_name() != ".git");
         walk.build_parallel().run(|| {
             let (mut share, mut visit) = (Share(Page::new(offset), &all), visitor());
