@@ -5,6 +5,7 @@
 pub mod audit;
 mod control;
 mod effects;
+mod error;
 mod helpers;
 pub mod journal;
 pub mod model;
@@ -15,6 +16,7 @@ mod run;
 mod skill;
 mod tool;
 
+pub use error::ErrorKind;
 pub use helpers::did_you_mean;
 #[doc(hidden)]
 pub use helpers::{clip, is_loopback, lock, root_cause};

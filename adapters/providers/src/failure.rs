@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
+use rolecast_core::ErrorKind;
 use serde_json::Value;
 
 const MAX_MESSAGE_BYTES: usize = 600;
@@ -51,6 +52,18 @@ pub(crate) enum Kind {
     NotFound,
     /// The request as it stands will never work.
     Refused,
+}
+
+impl From<Kind> for ErrorKind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Passing | Kind::Unreachable => Self::Unavailable,
+            Kind::Busy | Kind::Spent => Self::RateLimit,
+            Kind::BadKey => Self::Auth,
+            Kind::Overflow => Self::Overflow,
+            Kind::NotFound | Kind::Refused => Self::Invalid,
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -46,7 +46,7 @@ impl Model for Fallback {
         progress: Progress<'a>,
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async move {
-            let mut failures = Vec::<String>::new();
+            let mut failures = Vec::<ModelError>::new();
             let mut order: Vec<_> = self.0.iter().collect();
             order.sort_by_cached_key(|member| lock(&member.failed).is_some_and(|at| at.elapsed() < REST));
             for Member { model, failed } in order {
@@ -56,12 +56,14 @@ impl Model for Fallback {
                 match model.complete(request, progress).await {
                     Err(error) if !error.is_overflow() => {
                         *lock(failed) = Some(Instant::now());
-                        failures.push(error.to_string());
+                        failures.push(error);
                     }
                     outcome => return outcome,
                 }
             }
-            Err(ModelError::new(failures.join(" ")))
+            let messages: Vec<_> = failures.iter().map(ModelError::to_string).collect();
+            let kind = failures.last().map(ModelError::kind).unwrap_or_default();
+            Err(ModelError::new(messages.join(" ")).with_kind(kind))
         })
     }
 }

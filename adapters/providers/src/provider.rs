@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderValue};
 use rolecast_core::model::ModelError;
-use rolecast_core::{Usage, did_you_mean};
+use rolecast_core::{ErrorKind, Usage, did_you_mean};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -60,12 +60,12 @@ impl Provider {
         let names = || PRESETS.iter().map(|preset| preset.name);
         let preset = Preset::find(provider).ok_or_else(|| {
             let (hint, all) = (did_you_mean(provider, names()), names().collect::<Vec<_>>().join(", "));
-            ModelError::new(format!(
+            invalid(format!(
                 "no provider is named '{provider}'.{hint} Write the model as PROVIDER:NAME, with one of: {all}."
             ))
         })?;
         let model = Some(model).filter(|model| !model.is_empty()).or(preset.default_model);
-        let model = model.ok_or_else(|| ModelError::new(format!("name a model too, as in {}:NAME", preset.name)))?;
+        let model = model.ok_or_else(|| invalid(format!("name a model too, as in {}:NAME", preset.name)))?;
         Ok(Self {
             preset,
             api: preset.api,
@@ -132,7 +132,7 @@ impl Provider {
         if let Some(Prices { input, output, cached }) = self.prices
             && ![input, output, cached.unwrap_or(0.0)].iter().all(|price| (0.0..f64::INFINITY).contains(price))
         {
-            return Err(ModelError::new(format!("a price of {name} is not valid: write a number that is 0 or more")));
+            return Err(invalid(format!("a price of {name} is not valid: write a number that is 0 or more")));
         }
         let first_party = self.preset.is_served_at(&base);
         if first_party && self.preset.name == "openai" {
@@ -142,7 +142,8 @@ impl Provider {
         let url = self.endpoint(base);
         let loopback = rolecast_core::is_loopback(url.host_str());
         if self.key.is_none() && !loopback && !self.preset.self_hosted {
-            return Err(ModelError::new(format!("{name} needs a key: set {}", self.preset.key_variables[0])));
+            return Err(ModelError::new(format!("{name} needs a key: set {}", self.preset.key_variables[0]))
+                .with_kind(ErrorKind::Auth));
         }
         let transport = Transport::new(url, self.headers()?, loopback, self.stall_timeout)?;
         Ok(RemoteModel::new(self, transport, first_party))
@@ -152,10 +153,8 @@ impl Provider {
         let base = self.base_url.as_deref().unwrap_or(self.preset.base_url);
         let parsed = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         parsed.ok_or_else(|| match (base, self.preset.url_variable) {
-            ("", Some(variable)) => ModelError::new(format!("{} needs its endpoint: set {variable}", self.name())),
-            _ => {
-                ModelError::new(format!("the base URL '{base}' is not valid: write it as in http://localhost:8080/v1"))
-            }
+            ("", Some(variable)) => invalid(format!("{} needs its endpoint: set {variable}", self.name())),
+            _ => invalid(format!("the base URL '{base}' is not valid: write it as in http://localhost:8080/v1")),
         })
     }
 
@@ -190,12 +189,15 @@ impl Provider {
             Api::Chat | Api::Responses => ("authorization", "Bearer "),
         };
         if let Some(key) = &self.key {
-            let invalid =
-                |_| ModelError::new(format!("the key for {} holds a control character: copy it again", self.name()));
-            let mut value = HeaderValue::from_str(&format!("{scheme}{key}")).map_err(invalid)?;
+            let unusable = |_| invalid(format!("the key for {} holds a control character: copy it again", self.name()));
+            let mut value = HeaderValue::from_str(&format!("{scheme}{key}")).map_err(unusable)?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }
         Ok(headers)
     }
+}
+
+fn invalid(message: String) -> ModelError {
+    ModelError::new(message).with_kind(ErrorKind::Invalid)
 }

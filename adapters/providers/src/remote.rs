@@ -108,8 +108,8 @@ impl RemoteModel {
 
     fn explain(&self, failure: &Failure, attempts: u32) -> ModelError {
         let (name, origin, shown) = (&self.name, &self.transport.origin, failure.shown(self.settings.key.as_deref()));
-        ModelError::new(match failure.kind {
-            Kind::Overflow => return ModelError::overflow(format!("{name}: {shown}.")),
+        let message = match failure.kind {
+            Kind::Overflow => format!("{name}: {shown}."),
             Kind::Unreachable => {
                 format!("{name} cannot be reached at {origin}: {shown}. Start the server, or correct the base URL.")
             }
@@ -127,7 +127,8 @@ impl RemoteModel {
                 }
                 None => format!("{name} gave no reply by try {attempts}: {shown}. Try again later."),
             },
-        })
+        };
+        ModelError::new(message).with_kind(failure.kind.into())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use rolecast_core::ErrorKind;
 use rolecast_core::journal::JournalError;
 use rolecast_core::{Ending, Usage};
 use rusqlite::{TransactionBehavior, params};
@@ -68,10 +69,15 @@ impl SqliteJournal {
             let mut select = connection
                 .prepare("SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 2")?;
             match &select.query_map([start], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?[..] {
-                _ if start.is_empty() => Err(Problem::Other("the run's id is empty: see `rolecast runs`".into())),
+                _ if start.is_empty() => {
+                    Err(Problem::Refused(ErrorKind::Invalid, "the run's id is empty: see `rolecast runs`".into()))
+                }
                 [] => Err(no_such_run(start)),
                 [first, rest @ ..] if first == start || rest.is_empty() => Ok(first.clone()),
-                _ => Err(Problem::Other(format!("several runs start with {start}: give more of the id"))),
+                _ => Err(Problem::Refused(
+                    ErrorKind::Invalid,
+                    format!("several runs start with {start}: give more of the id"),
+                )),
             }
         })
     }

@@ -1,5 +1,6 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rolecast_core::ErrorKind;
 use rolecast_core::journal::{JournalError, Record, RunLog};
 use rolecast_core::model::BoxFuture;
 use rusqlite::{Connection, TransactionBehavior, params};
@@ -36,9 +37,10 @@ impl Log {
             let select = "SELECT holder, (SELECT count(*) FROM records WHERE run = key) FROM runs WHERE key = ?";
             let (holder, next): (Option<String>, i64) = transaction.query_row(select, [key], |row| row.try_into())?;
             if holder.is_some_and(|holder| store.holders.is_alive(&holder)) {
-                return Err(Problem::Other(format!(
-                    "run {run_id} is at work in another process or task: wait for it, or stop it"
-                )));
+                return Err(Problem::Refused(
+                    ErrorKind::Busy,
+                    format!("run {run_id} is at work in another process or task: wait for it, or stop it"),
+                ));
             }
             transaction.execute("UPDATE runs SET holder = ? WHERE key = ?", params![store.holders.own()?, key])?;
             transaction.commit()?;
@@ -69,10 +71,10 @@ impl Log {
                     holder
                 ])? == 0
                 {
-                    return Err(Problem::Other(format!(
-                        "it has a run {} already: resume that, or choose another id",
-                        self.run_id
-                    )));
+                    return Err(Problem::Refused(
+                        ErrorKind::Conflict,
+                        format!("it has a run {} already: resume that, or choose another id", self.run_id),
+                    ));
                 }
                 transaction.last_insert_rowid()
             }
@@ -99,15 +101,16 @@ impl Log {
 impl RunLog for Log {
     fn append<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<(), JournalError>> {
         Box::pin(async {
-            let json = serde_json::to_string(record)
-                .map_err(|error| JournalError(format!("a record cannot be stored: {error}")))?;
+            let json = serde_json::to_string(record).map_err(|error| {
+                JournalError::new(ErrorKind::Unavailable, format!("a record cannot be stored: {error}"))
+            })?;
             // A commit only writes to the page cache, so it is quicker done here than handed to a thread.
             self.store.with(|connection| self.write(connection, record, &json))?;
             if record.must_reach_disk() {
                 let store = self.store.clone();
                 tokio::task::spawn_blocking(move || store.flush())
                     .await
-                    .map_err(|error| JournalError(error.to_string()))??;
+                    .map_err(|error| JournalError::new(ErrorKind::Unavailable, error.to_string()))??;
             }
             Ok(())
         })

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use rolecast_core::ErrorKind;
 use rolecast_core::journal::{JournalError, Record};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 
@@ -33,7 +34,7 @@ pub(crate) enum Problem {
     Sql(rusqlite::Error),
     Io(io::Error),
     Damaged(String),
-    Other(String),
+    Refused(ErrorKind, String),
 }
 
 impl From<rusqlite::Error> for Problem {
@@ -86,9 +87,10 @@ impl Store {
                 let mut reader = serde_json::Deserializer::from_slice(json);
                 reader.disable_recursion_limit();
                 let unknown = |error| {
-                    Problem::Other(format!(
-                        "run {run_id} is in a format that this Rolecast cannot read ({error}): upgrade"
-                    ))
+                    Problem::Refused(
+                        ErrorKind::Invalid,
+                        format!("run {run_id} is in a format that this Rolecast cannot read ({error}): upgrade"),
+                    )
                 };
                 records.push(serde::Deserialize::deserialize(&mut reader).map_err(unknown)?);
             }
@@ -106,7 +108,7 @@ pub(crate) fn key_of(connection: &Connection, run_id: &str) -> Result<i64, Probl
 }
 
 pub(crate) fn no_such_run(run_id: &str) -> Problem {
-    Problem::Other(format!("there is no run {run_id}: `rolecast runs` lists them"))
+    Problem::Refused(ErrorKind::NotFound, format!("there is no run {run_id}: `rolecast runs` lists them"))
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {
@@ -142,7 +144,10 @@ fn connect(path: &Path) -> Result<Connection, Problem> {
     match marks(&connection)? {
         (APPLICATION_ID, VERSION, _) => {}
         (APPLICATION_ID, newer, _) => {
-            return Err(Problem::Other(format!("it is in format {newer}, from a newer Rolecast: upgrade to open it")));
+            return Err(Problem::Refused(
+                ErrorKind::Invalid,
+                format!("it is in format {newer}, from a newer Rolecast: upgrade to open it"),
+            ));
         }
         (0, 0, 0) => {
             let started = Instant::now();
@@ -163,7 +168,12 @@ fn connect(path: &Path) -> Result<Connection, Problem> {
             }
             transaction.commit()?;
         }
-        _ => return Err(Problem::Other("it is another program's database: name a different file".into())),
+        _ => {
+            return Err(Problem::Refused(
+                ErrorKind::Invalid,
+                "it is another program's database: name a different file".into(),
+            ));
+        }
     }
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = 100")?;
     Ok(connection)
@@ -175,6 +185,7 @@ fn explain(path: &Path, problem: Problem) -> JournalError {
             "it is damaged ({cause}) and is left as it is. Move it aside to start a new one; `sqlite3 FILE .recover` rescues its runs"
         )
     };
+    let kind = if let Problem::Refused(kind, _) = problem { kind } else { ErrorKind::Unavailable };
     let message = match problem {
         Problem::Sql(error) => match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
@@ -187,7 +198,7 @@ fn explain(path: &Path, problem: Problem) -> JournalError {
         },
         Problem::Io(error) => format!("{error}. Check the folder's permissions and free space"),
         Problem::Damaged(cause) => format!("one run is damaged ({cause}). The others are intact: start this one again"),
-        Problem::Other(message) => message,
+        Problem::Refused(_, message) => message,
     };
-    JournalError(format!("the journal {}: {message}", path.display()))
+    JournalError::new(kind, format!("the journal {}: {message}", path.display()))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use rolecast_core::remote::{Driver, Job, Order, Outcome, Progress, Report, Ruling};
-use rolecast_core::{Approval, ApprovalRequest, Ending, Limit};
+use rolecast_core::{Approval, ApprovalRequest, Ending, ErrorKind, Limit};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{ActivityOptions, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};
@@ -80,7 +80,8 @@ async fn work(ctx: &Context, driver: &mut Driver, spent: &mut Duration) -> (Opti
         let elapsed = ctx.workflow_time().zip(began).and_then(|(now, began)| now.duration_since(began).ok());
         *spent = before + elapsed.unwrap_or_default();
         if ctx.history_length() > MOST_EVENTS {
-            driver.stop(Ending::Failed { error: "the run has filled its Temporal history: split the task".into() });
+            let error = "the run has filled its Temporal history: split the task".into();
+            driver.stop(Ending::Failed { error, kind: ErrorKind::Other });
         }
         match driver.advance(*spent) {
             Progress::Working(jobs) => activities.extend(jobs.into_iter().map(|job| start(ctx, job))),

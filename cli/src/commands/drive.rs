@@ -156,7 +156,7 @@ fn report(RunResult { run_id, ending, .. }: &RunResult, resumable: bool, flags: 
         _ => (FAILED, format!("If the cause can be mended, `rolecast resume {run_id}` then goes on.")),
     };
     match ending {
-        Ending::Failed { error } => terminal::failure(error),
+        Ending::Failed { error, .. } => terminal::failure(error),
         _ => terminal::warning(&format!("the run {ending}")),
     }
     if (resumable || code == WAITING) && !remedy.is_empty() {

@@ -7,7 +7,7 @@ use crate::model::{Delta, ModelError, Reply, Request};
 use crate::permission::{Access, Need, refusal};
 use crate::run::Frame;
 use crate::tool::Body;
-use crate::{Ending, EventKind, Limit, Output, ToolContext, ToolError, did_you_mean};
+use crate::{Ending, ErrorKind, EventKind, Limit, Output, ToolContext, ToolError, did_you_mean};
 
 /// A frame compacts when its next request would fill this much of the model's context.
 const CONTEXT_PERCENT: u64 = 80;
@@ -40,8 +40,10 @@ impl Effects for Live {
                 }
             };
             guarded(async { Ok(model.complete(request, &progress).await?) }).await.map_err(|error| {
-                let overflow = error.downcast_ref().is_some_and(ModelError::is_overflow);
-                if overflow { Limit::Context.into() } else { Ending::failed(frame.tree.redacted(error.to_string())) }
+                match error.downcast_ref().map_or(ErrorKind::Other, ModelError::kind) {
+                    ErrorKind::Overflow => Limit::Context.into(),
+                    kind => Ending::Failed { error: frame.tree.redacted(error.to_string()), kind },
+                }
             })
         })
     }

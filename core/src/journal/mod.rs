@@ -6,6 +6,7 @@ mod recording;
 
 use futures::future::BoxFuture;
 
+use crate::error::{ErrorKind, Faults};
 pub use record::{FORMAT_VERSION, Record, RunStart, Span};
 pub(crate) use recorder::{IN_DOUBT, Recorder};
 pub(crate) use recording::Recording;
@@ -30,5 +31,26 @@ pub trait RunLog: Send + Sync {
 
 /// A failure of the store, with its remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct JournalError(pub String);
+#[error("{message}")]
+pub struct JournalError {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl JournalError {
+    /// An error of this kind.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// What sort of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl From<JournalError> for Faults {
+    fn from(error: JournalError) -> Self {
+        Self::new(error.kind, error.message)
+    }
+}

@@ -5,7 +5,7 @@ use super::record::Entry;
 use super::{FORMAT_VERSION, JournalError, Record};
 use crate::effects::Spent;
 use crate::run::{Answer, Brief};
-use crate::{ApprovalRequest, Ending, Skill};
+use crate::{ApprovalRequest, Ending, ErrorKind, Skill};
 
 /// What a run's records amount to.
 #[derive(Default)]
@@ -27,8 +27,9 @@ impl Recording {
         let (mut recording, mut tentative) = (Self::default(), Vec::<(String, Entry)>::new());
         let mut previous =
             records.first().filter(|first| first.start().is_some()).map(|first| first.span.from).ok_or_else(|| {
-                JournalError(
-                    "the run was interrupted before it began, so there is nothing to take up: start it again".into(),
+                JournalError::new(
+                    ErrorKind::NotFound,
+                    "the run was interrupted before it began, so there is nothing to take up: start it again",
                 )
             })?;
         for Record { entry, span } in records {
@@ -38,9 +39,10 @@ impl Recording {
             previous = span.to;
             match entry {
                 Entry::Begun { version, .. } if version > FORMAT_VERSION => {
-                    return Err(JournalError(format!(
-                        "the run is in format {version}, from a newer Rolecast: upgrade to open it"
-                    )));
+                    return Err(JournalError::new(
+                        ErrorKind::Invalid,
+                        format!("the run is in format {version}, from a newer Rolecast: upgrade to open it"),
+                    ));
                 }
                 Entry::Begun { brief, skills, .. } => (recording.brief, recording.skills) = (*brief, unshared(skills)),
                 Entry::Skills { skills } => recording.skills.extend(unshared(skills)),

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::error::{ErrorKind, Faults};
 pub use cached::Cached;
 pub use message::{Image, Message, Role, ToolCall};
 pub use scripted::ScriptedModel;
@@ -150,22 +151,39 @@ impl AddAssign for Usage {
 #[error("{message}")]
 pub struct ModelError {
     message: String,
-    overflow: bool,
+    kind: ErrorKind,
 }
 
 impl ModelError {
     /// An error with this message.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), overflow: false }
+        Self { message: message.into(), kind: ErrorKind::Other }
+    }
+
+    /// Says what sort of error it is.
+    #[must_use]
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// What sort of error it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
     }
 
     /// The request does not fit the model's context. The frame compacts its messages and asks again.
     pub fn overflow(message: impl Into<String>) -> Self {
-        Self { message: message.into(), overflow: true }
+        Self::new(message).with_kind(ErrorKind::Overflow)
     }
 
     /// Whether it was made by [`ModelError::overflow`].
     pub fn is_overflow(&self) -> bool {
-        self.overflow
+        self.kind == ErrorKind::Overflow
+    }
+}
+
+impl From<ModelError> for Faults {
+    fn from(error: ModelError) -> Self {
+        Self::new(error.kind, error.message)
     }
 }

@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     pub observers: Vec<Observer>,
     pub secrets: Vec<String>,
     pub journal: Option<Arc<dyn Journal>>,
+    pub note: serde_json::Value,
 }
 
 impl Shared {
@@ -88,6 +89,7 @@ impl RuntimeBuilder {
             observers: Vec::new(),
             secrets: Vec::new(),
             journal: None,
+            note: serde_json::Value::Null,
         };
         Self { shared, tools: Vec::new(), catalog: Catalog::default(), faults: Vec::new() }
     }
@@ -213,6 +215,12 @@ impl RuntimeBuilder {
     /// Records every run, so that it can be resumed and replayed.
     pub fn journal(mut self, journal: impl Journal) -> Self {
         self.shared.journal = Some(Arc::new(journal));
+        self
+    }
+
+    /// Stores the application's own data with every run that has no note of its own, and with every resume.
+    pub fn note(mut self, note: serde_json::Value) -> Self {
+        self.shared.note = note;
         self
     }
 

@@ -50,6 +50,9 @@ impl Run {
     pub(super) fn launch(mut self) -> BoxFuture<'static, Result<Launched, Faults>> {
         Box::pin(async move {
             let journal = self.runtime.0.journal.clone();
+            if self.brief.note.is_null() && journal.is_some() {
+                self.brief.note = self.runtime.0.note.clone();
+            }
             let root = match (self.origin, journal) {
                 (Origin::Prompt, None) if self.brief.waits != Some(true) => {
                     self.root(self.budget(Spent::default()), None)?
@@ -103,7 +106,10 @@ impl Run {
     fn adopt(&mut self, stored: Brief) -> Result<(), Faults> {
         let id = self.id.as_deref().unwrap_or_default();
         if stored.caller != self.caller.id {
-            return Err(format!("run {id} belongs to another caller: give the caller that started it").into());
+            return Err(Faults::new(
+                crate::ErrorKind::Forbidden,
+                format!("run {id} belongs to another caller: give the caller that started it"),
+            ));
         }
         let given = std::mem::replace(&mut self.brief, stored);
         self.brief.policies.extend(given.policies);

@@ -22,6 +22,7 @@ mod runtime;
 mod session;
 mod tree;
 
+pub use crate::error::{Fault, Faults};
 pub(crate) use agent_loop::{FrameResult, Task};
 pub(crate) use approval::Answer;
 pub use approval::{Approval, ApprovalRequest};
@@ -31,7 +32,6 @@ pub use delegate::{Delegate, SkillRef};
 pub(crate) use equipment::Equipment;
 pub use equipment::{Activation, ToolServers};
 pub use event::{Event, EventKind, Events};
-pub use faults::{Fault, Faults};
 pub(crate) use frame::{Frame, Setting};
 pub(crate) use launch::Launched;
 pub use limits::{Limit, Limits};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{ApprovalRequest, Faults, Limit};
-use crate::{Message, Usage};
+use crate::{ErrorKind, Message, Usage};
 
 /// How a frame or a run ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +19,9 @@ pub enum Ending {
     Failed {
         /// The cause and the remedy.
         error: String,
+        /// What sort of error it is.
+        #[serde(default)]
+        kind: ErrorKind,
     },
     /// A limit stopped it.
     Limit {
@@ -47,7 +50,7 @@ impl Ending {
     }
 
     pub(crate) fn failed(error: impl fmt::Display) -> Self {
-        Self::Failed { error: error.to_string() }
+        Self::Failed { error: error.to_string(), kind: ErrorKind::Other }
     }
 }
 
@@ -61,7 +64,7 @@ impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Done => f.write_str("finished"),
-            Self::Failed { error } => write!(f, "failed: {error}"),
+            Self::Failed { error, .. } => write!(f, "failed: {error}"),
             Self::Limit { limit } => write!(f, "stopped at {limit}"),
             Self::Waiting { approval } => write!(f, "is waiting for approval of {}", approval.subjects().join(", ")),
             Self::Cancelled => f.write_str("was cancelled"),

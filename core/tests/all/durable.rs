@@ -46,7 +46,7 @@ impl RunLog for Memory {
                 return if self.hangs {
                     std::future::pending().await
                 } else {
-                    Err(JournalError("the disk is full".into()))
+                    Err(JournalError::new(ErrorKind::Unavailable, "the disk is full"))
                 };
             }
             self.runs.lock().unwrap().entry(self.run.clone()).or_default().push(serde_json::to_string(record).unwrap());

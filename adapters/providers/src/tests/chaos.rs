@@ -72,7 +72,7 @@ async fn right_runs(preset: &'static str, runs: usize) -> usize {
     let run = async |n| {
         let result = runtime.run(format!("<run:{n}>")).skill("lead").finish().await.unwrap();
         match &result.ending {
-            Ending::Failed { error } => assert!(error.contains("gave no reply"), "{error}"),
+            Ending::Failed { error, .. } => assert!(error.contains("gave no reply"), "{error}"),
             Ending::Done if result.content == "a clerk failed" => {
                 let failed =
                     |message: &rolecast_core::Message| message.is_error && message.content.contains("gave no reply");

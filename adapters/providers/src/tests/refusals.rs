@@ -79,3 +79,13 @@ async fn a_refusal_that_only_mentions_an_extra_is_not_remembered() {
     talk.ask(&model).await.unwrap();
     assert_eq!(server.last().json()["temperature"], 0.3);
 }
+
+#[tokio::test]
+async fn an_error_has_the_kind_of_its_cause() {
+    use rolecast_core::ErrorKind::{Auth, Invalid, RateLimit, Unavailable};
+    for (status, kind) in [(401, Auth), (429, RateLimit), (500, Unavailable), (404, Invalid)] {
+        let server = Server::start(move |_, _| Answer::error(status, "{}")).await;
+        let error = Talk::new().ask(&server.model_without_retries("openai")).await.unwrap_err();
+        assert_eq!(error.kind(), kind, "{status}");
+    }
+}
