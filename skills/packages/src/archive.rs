@@ -9,7 +9,7 @@ use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
 
 use crate::error::{At, Result, ensure, error};
 use crate::files::{self, MAX_ARCHIVE_BYTES};
-use crate::tree::{Entry, Kind, MAX_ENTRIES, Tree};
+use crate::tree::{Kind, MAX_ENTRIES, Tree, TreeEntry};
 
 pub const MANIFEST: &str = ".rolecast-package.json";
 pub const SIGNATURE: &str = ".rolecast-package.json.sig";
@@ -36,9 +36,11 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Tree> {
     let is_crowded = memchr::memmem::find_iter(bytes, DIRECTORY_RECORD).nth(MAX_ENTRIES).is_some();
     ensure!(!is_crowded, "it holds more than {MAX_ENTRIES} entries, which is the limit of an archive");
     let damaged = |problem| error!("it is cut short, damaged or no ZIP archive ({problem}): get it again");
-    let (config, bytes) = (Config { archive_offset: ArchiveOffset::Known(0) }, std::sync::Arc::<[u8]>::from(bytes));
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    let bytes = std::sync::Arc::<[u8]>::from(bytes);
     let mut zip = ZipArchive::with_config(config, Cursor::new(bytes)).map_err(damaged)?;
-    let (mut entries, mut unpacked) = (BTreeMap::new(), 0);
+    let mut entries = BTreeMap::new();
+    let mut unpacked = 0;
     ensure!(!zip.has_duplicate_names(), "two of its entries have one name: make the archive again");
     for index in 0..zip.len() {
         let file = zip.by_index_raw(index).map_err(damaged)?;
@@ -53,7 +55,7 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Tree> {
         );
         if !written.ends_with('/') {
             files::check_inside(path)?;
-            let entry = Entry { kind: Kind::of_mode(file.unix_mode().unwrap_or(0)), size: file.size(), index };
+            let entry = TreeEntry { kind: Kind::of_mode(file.unix_mode().unwrap_or(0)), size: file.size(), index };
             ensure!(
                 entries.insert(path.to_owned(), entry).is_none(),
                 "it holds {path:?} twice: make the archive again"
@@ -61,7 +63,7 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Tree> {
         }
     }
     // An entry may understate its size, so reading stops at what it stated.
-    let reader = move |entry: &Entry| {
+    let reader = move |entry: &TreeEntry| {
         let mut zip = zip.clone();
         let bytes = files::read_up_to(zip.by_index(entry.index).map_err(damaged)?, entry.size);
         bytes.map_err(|problem| error!("{problem}. The archive is damaged: get it again"))

@@ -27,7 +27,7 @@ impl Kind {
     }
 }
 
-pub struct Entry {
+pub struct TreeEntry {
     pub kind: Kind,
     pub size: u64,
     /// The entry's place in the listing that it came from.
@@ -35,12 +35,12 @@ pub struct Entry {
 }
 
 /// Gives a file's content or a link's target.
-type Reader = dyn Fn(&Entry) -> Result<Vec<u8>> + Send + Sync;
+type Reader = dyn Fn(&TreeEntry) -> Result<Vec<u8>> + Send + Sync;
 
 pub struct Tree {
     /// Names a skill at the top that does not name itself.
     pub name: String,
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, TreeEntry>,
     pub reader: Box<Reader>,
 }
 
@@ -48,7 +48,8 @@ impl Tree {
     /// Follows no link below `root`.
     pub fn folder(root: &Path) -> Result<Self> {
         let root = root.canonicalize().at("cannot read it")?;
-        let (mut entries, mut paths) = (BTreeMap::new(), Vec::new());
+        let mut entries = BTreeMap::new();
+        let mut paths = Vec::new();
         let mut walk = walkdir::WalkDir::new(&root).min_depth(1).into_iter();
         for seen in 0.. {
             let Some(found) = walk.next().transpose().at("cannot read it")? else { break };
@@ -59,13 +60,14 @@ impl Tree {
                 }
                 walk.skip_current_dir();
             }
-            let (about, below) = (found.metadata().at("cannot read it")?, found.path().strip_prefix(&root));
+            let about = found.metadata().at("cannot read it")?;
+            let below = found.path().strip_prefix(&root);
             let path = slashed(below.unwrap_or(found.path()));
             let kind = if path.contains(char::REPLACEMENT_CHARACTER) { Kind::Other } else { kind_of(&about) };
-            entries.insert(path, Entry { kind, size: about.len(), index: paths.len() });
+            entries.insert(path, TreeEntry { kind, size: about.len(), index: paths.len() });
             paths.push(found.into_path());
         }
-        let reader = move |entry: &Entry| match entry.kind {
+        let reader = move |entry: &TreeEntry| match entry.kind {
             Kind::Link => {
                 Ok(paths[entry.index].read_link().at("cannot read it")?.into_os_string().into_encoded_bytes())
             }
@@ -79,14 +81,14 @@ impl Tree {
     }
 
     /// The entries below a folder, by their paths from it. The top is "".
-    pub fn below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a Entry)> + Clone + use<'a> {
+    pub fn below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a TreeEntry)> + Clone + use<'a> {
         let start = join(folder, "");
         let entries = self.entries.range(start.clone()..);
         entries.map_while(move |(path, entry)| Some((path.strip_prefix(&start)?, entry)))
     }
 
     /// The regular file that a path below `folder` leads to, which must be below it too.
-    pub fn resolve(&self, folder: &str, path: &str) -> Result<(String, &Entry)> {
+    pub fn resolve(&self, folder: &str, path: &str) -> Result<(String, &TreeEntry)> {
         let mut current = path.to_owned();
         for step in 0..=MAX_LINK_STEPS {
             let Some(entry) = self.entries.get(&join(folder, &current)) else {
@@ -107,10 +109,10 @@ impl Tree {
     }
 
     /// Reads these entries, if they fit in a package.
-    pub fn load<'a>(&self, entries: impl Iterator<Item = (&'a str, &'a Entry)> + Clone) -> Result<Files> {
+    pub fn load<'a>(&self, entries: impl Iterator<Item = (&'a str, &'a TreeEntry)> + Clone) -> Result<Files> {
         let bytes = entries.clone().map(|(_, entry)| entry.size).fold(0, u64::saturating_add);
         files::check_size(entries.clone().count(), bytes)?;
-        let load = |(path, entry): (&str, &Entry)| match entry.kind {
+        let load = |(path, entry): (&str, &TreeEntry)| match entry.kind {
             Kind::File { executable } => Ok((path.to_owned(), File::new((self.reader)(entry).at(path)?, executable))),
             _ => Err(error!("{path} is not a regular file")),
         };

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::http;
 use crate::error::{At, Result, ensure, error};
 use crate::files;
-use crate::tree::{Entry, Kind, MAX_ENTRIES, Tree};
+use crate::tree::{Kind, MAX_ENTRIES, Tree, TreeEntry};
 
 const SETTINGS: [&str; 6] = [
     "core.hooksPath=/dev/null",
@@ -104,7 +104,8 @@ impl Objects {
     fn open(repository: Repository) -> Option<Self> {
         let mut command = repository.git(&["cat-file", "--batch"]);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-        let (input, output) = (child.stdin.take()?, BufReader::new(child.stdout.take()?));
+        let input = child.stdin.take()?;
+        let output = BufReader::new(child.stdout.take()?);
         Some(Self { input, output, child, _repository: repository })
     }
 
@@ -142,17 +143,18 @@ pub fn open(url: &str, reference: Option<&str>) -> Result<(Tree, String)> {
     let listing = child.stdout.take().and_then(|output| files::read_up_to(output, 320 * MAX_ENTRIES as u64).ok());
     let is_whole = child.wait().at("git")?.success();
     let listing = listing.filter(|_| is_whole).ok_or_else(|| error!("it has too many files to list"))?;
-    let (mut entries, mut ids) = (BTreeMap::new(), Vec::new());
+    let mut entries = BTreeMap::new();
+    let mut ids = Vec::new();
     for (about, path) in String::from_utf8_lossy(&listing).split('\0').filter_map(|line| line.split_once('\t')) {
         ensure!(ids.len() < MAX_ENTRIES, "it holds more than {MAX_ENTRIES} files, which is the limit of a source");
         let [mode, _, id, size] = about.split_whitespace().collect::<Vec<_>>()[..] else { continue };
         files::check_inside(path)?;
         let kind = u32::from_str_radix(mode, 8).map_or(Kind::Other, Kind::of_mode);
-        entries.insert(path.to_owned(), Entry { kind, size: size.parse().unwrap_or(0), index: ids.len() });
+        entries.insert(path.to_owned(), TreeEntry { kind, size: size.parse().unwrap_or(0), index: ids.len() });
         ids.push(id.to_owned());
     }
     let objects = Mutex::new(Objects::open(repository).ok_or_else(|| error!("git did not start"))?);
-    let reader = move |entry: &Entry| rolecast_core::lock(&objects).read(&ids[entry.index], entry.size).at("git");
+    let reader = move |entry: &TreeEntry| rolecast_core::lock(&objects).read(&ids[entry.index], entry.size).at("git");
     let name = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next().unwrap_or_default();
     Ok((Tree { name: name.into(), entries, reader: Box::new(reader) }, commit))
 }
