@@ -24,6 +24,6 @@ pub use run::{
     Activation, Approval, ApprovalRequest, CallRecord, CallStatus, Caller, Delegate, Ending, Event, EventKind, Events,
     Fault, Faults, Limit, Limits, Run, RunError, RunResult, Runtime, RuntimeBuilder, Session, SkillRef, ToolServers,
 };
-pub use skill::{Example, Kind, Scope, Skill, SkillDefinition, Swarm, ToolExample, split_rules};
+pub use skill::{Example, Isolation, Kind, Scope, Skill, SkillDefinition, Swarm, ToolExample, split_rules};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Action, Output, Tool, ToolContext, ToolError};

@@ -21,7 +21,9 @@ const NOT_SLIPS: [&str; 5] = ["mode", "modes", "models", "required", "names"];
 ///
 /// With `strict_spec`, whatever breaks the Agent Skills specification is an error too.
 pub fn check(path: impl AsRef<Path>, strict_spec: bool) -> Vec<Diagnostic> {
-    let (path, mut all, mut files) = (path.as_ref(), Vec::new(), 0);
+    let path = path.as_ref();
+    let mut all = Vec::new();
+    let mut files = 0;
     let check_file = |file: SkillFile| file.open(|document| Ok(check_document(document, &file, strict_spec)));
     Walker::default().walk(path, check_file, |result| {
         files += 1;
@@ -40,7 +42,7 @@ pub fn check(path: impl AsRef<Path>, strict_spec: bool) -> Vec<Diagnostic> {
 pub fn locate(path: impl AsRef<Path>, field: &str, item: Option<&str>) -> Option<(usize, usize)> {
     let position = |document: Document| {
         let mut fields =
-            document.field(field).into_iter().chain(document.field("skills").filter(|_| field == "requires"));
+            document.field(field).into_iter().chain(document.field("preloads").filter(|_| field == "requires"));
         let exact = item.and_then(|item| fields.clone().find_map(|field| offset_of_item(&document, field, item)));
         Ok(exact.or_else(|| fields.next().map(|field| field.at)).map(|at| document.source.position(at)))
     };
@@ -58,7 +60,10 @@ fn offset_of_item(document: &Document, field: &Field, item: &str) -> Option<usiz
 fn check_document(mut document: Document, file: &SkillFile, strict_spec: bool) -> Vec<Diagnostic> {
     let mut all = if strict_spec { spec::check(&mut document, file) } else { Vec::new() };
     match document.build() {
-        Ok(skill) => all.extend(fallbacks(&document, &skill)),
+        Ok(skill) => {
+            all.extend(fallbacks(&document, &skill));
+            all.extend(document.unlifted_values(&skill));
+        }
         Err(error) => all.push(error),
     }
     all.extend(document.lost_limits());
@@ -124,10 +129,12 @@ fn broken_links(document: &Document, body: &str, folder: &Path) -> Vec<Diagnosti
         let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event else { return None };
         let target = dest_url.split(['#', '?']).next()?.trim_start_matches("${CLAUDE_SKILL_DIR}/");
         let is_bundled = !target.starts_with(['/', '~']) && !target.contains([':', '@', '$', '{']);
-        (is_bundled && !folder.join(&*percent_decode_str(target).decode_utf8_lossy()).exists()).then(|| {
-            let at = document.source.offset_of(body) + range.start;
-            document.source.warning(at, format!("the linked file '{target}' is missing"), "add it, or correct the link")
-        })
+        if !is_bundled || folder.join(&*percent_decode_str(target).decode_utf8_lossy()).exists() {
+            return None;
+        }
+        let at = document.source.offset_of(body) + range.start;
+        let message = format!("the linked file '{target}' is missing");
+        Some(document.source.warning(at, message, "add it, or correct the link"))
     };
     Parser::new(body).into_offset_iter().filter_map(broken).take(MOST_BROKEN_LINKS).collect()
 }

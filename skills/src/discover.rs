@@ -17,7 +17,8 @@ const STANDARD: [&str; 5] =
 pub struct Found {
     /// One skill for each name, sorted by name.
     pub skills: Vec<Skill>,
-    /// Files that did not load, limits that seem to be set and are not, and different skills of one name and scope.
+    /// Files that did not load, limits and values that seem to be set and are not, and different skills of one name
+    /// and scope.
     pub problems: Vec<Diagnostic>,
     /// Skills that lost their name to another.
     pub hidden: Vec<Hidden>,

@@ -33,9 +33,14 @@ impl SkillFile {
         work(Document::parse(&Source::decode(&bytes, real.as_ref().unwrap_or(&self.path))?)?)
     }
 
-    /// The skill, and warnings about limits that it seems to set and does not.
+    /// The skill, and warnings about limits and values that it seems to set and does not.
     pub fn load(self) -> Result<(Skill, Vec<Diagnostic>), Diagnostic> {
-        let (definition, warnings) = self.open(|mut document| Ok((document.build()?, document.lost_limits())))?;
+        let (definition, warnings) = self.open(|mut document| {
+            let definition = document.build()?;
+            let mut warnings = document.lost_limits();
+            warnings.extend(document.unlifted_values(&definition));
+            Ok((definition, warnings))
+        })?;
         let mut skill = Skill::from(definition);
         skill.source = Some(self.path);
         skill.folder = self.folder;

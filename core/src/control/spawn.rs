@@ -71,7 +71,7 @@ impl<'a> Spawn<'a> {
         let Admission::Spawn(plan, mut setting) = caller.tree.effects.admit(caller, entrance).await? else {
             return Err(CallResult::error("The journal does not match this run."));
         };
-        let isolated = plan.whole.skill.metadata.get("isolation").is_some_and(|mode| mode == "worktree");
+        let isolated = plan.whole.skill.isolation == Some(crate::Isolation::Worktree);
         let worktree = worktree.or_else(|| isolated.then(|| Worktree { address: call.address.clone(), exists: false }));
         let mut note = String::new();
         if let Some(worktree) = &worktree {

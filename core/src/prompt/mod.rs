@@ -34,7 +34,7 @@ impl Frame {
 
     /// The skills' own text, with their inline commands run as calls under `address`.
     pub async fn instructions(self: &Arc<Self>, parts: &[Arc<Entry>], task: &str, address: &str) -> String {
-        for skill in parts.iter().map(|part| &part.skill).filter(|skill| skill.metadata.contains_key("hooks")) {
+        for skill in parts.iter().map(|part| &part.skill).filter(|skill| skill.hooks.is_some()) {
             let message = || {
                 format!(
                     "skill '{}' declares hooks, which Rolecast does not run: what they guard is unguarded",

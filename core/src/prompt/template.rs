@@ -5,8 +5,6 @@
 
 use std::path::Path;
 
-use serde_json::Value;
-
 use super::plain;
 use crate::Skill;
 
@@ -107,9 +105,9 @@ impl Values<'_> {
             "CLAUDE_PROJECT_DIR" => path(self.workspace),
             "CLAUDE_SESSION_ID" => Some(self.run_id.into()),
             // Elsewhere `$1` is a price or a field of awk.
-            _ if !skill.metadata.contains_key("arguments") && !skill.metadata.contains_key("argument-hint") => None,
+            _ if skill.arguments.is_none() && skill.argument_hint.is_none() => None,
             _ => {
-                let mut names = skill.metadata.get("arguments").and_then(Value::as_array).into_iter().flatten();
+                let mut names = skill.arguments.iter().flatten();
                 match names.position(|declared| declared == name) {
                     Some(index) => Some(self.argument(index).unwrap_or_default()),
                     None => self.argument(name.parse().ok()?),

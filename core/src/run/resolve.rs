@@ -161,8 +161,7 @@ impl Resolver<'_> {
 
     fn gather(&mut self, name: &str, needed_by: Option<&Skill>, trail: &mut Vec<String>, parts: &mut Vec<Arc<Entry>>) {
         if let Some(skill) = needed_by {
-            let preloads = skill.metadata.get("skills").and_then(Value::as_array);
-            let optional = preloads.is_some_and(|names| names.iter().any(|listed| listed == name));
+            let optional = skill.preloads.iter().any(|listed| listed == name);
             let circular = trail.iter().any(|earlier| earlier == name);
             if optional && (circular || self.tree.skill(name).is_none()) {
                 return;

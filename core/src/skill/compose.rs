@@ -3,8 +3,9 @@ use super::{Kind, SkillDefinition};
 impl SkillDefinition {
     /// Joins skills into one named `name`.
     ///
-    /// Prompts and examples follow in order, with a persona first. Lists of tools, rules and delegates are united.
-    /// The lowest step limit holds. For the temperature and every other single value, the last one given wins.
+    /// Prompts and examples follow in order, with a persona first. Lists of tools, rules and skills are united.
+    /// The lowest step limit holds. For `arguments`, whose order matters, and for every single value such as the
+    /// temperature, the last one given wins.
     pub fn compose<'a>(name: impl Into<String>, skills: impl IntoIterator<Item = &'a Self>) -> Self {
         let skills: Vec<_> = skills.into_iter().collect();
         let mut all = Self::new(name, "", "");
@@ -24,6 +25,7 @@ impl SkillDefinition {
             unite(&mut all.disallowed_tools, &skill.disallowed_tools);
             unite(&mut all.delegates, &skill.delegates);
             unite(&mut all.requires, &skill.requires);
+            unite(&mut all.preloads, &skill.preloads);
             unite(&mut all.tags, &skill.tags);
             all.metadata.extend(skill.metadata.clone());
             all.mcp_servers.extend(skill.mcp_servers.clone());
@@ -33,6 +35,11 @@ impl SkillDefinition {
             all.model = skill.model.clone().or(all.model);
             all.on_activate = skill.on_activate.clone().or(all.on_activate);
             all.output_schema = skill.output_schema.clone().or(all.output_schema);
+            all.when_to_use = skill.when_to_use.clone().or(all.when_to_use);
+            all.arguments = skill.arguments.clone().or(all.arguments);
+            all.argument_hint = skill.argument_hint.clone().or(all.argument_hint);
+            all.hooks = skill.hooks.clone().or(all.hooks);
+            all.isolation = skill.isolation.or(all.isolation);
             all.max_steps = all.max_steps.into_iter().chain(skill.max_steps).min();
             all.model_invocable &= skill.model_invocable;
             if skill.kind == Kind::Persona {
@@ -57,7 +64,7 @@ fn join(text: &mut String, separator: &str, more: &str) {
     text.push_str(more);
 }
 
-fn unite(list: &mut Vec<String>, more: &[String]) {
+pub(super) fn unite(list: &mut Vec<String>, more: &[String]) {
     for item in more {
         if !list.contains(item) {
             list.push(item.clone());

@@ -2,10 +2,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::compose::unite;
+
 /// A role that a model takes on: a prompt, and the names of the tools and skills that it may use.
 ///
 /// It is pure data. Defining or loading one runs no code.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SkillDefinition {
@@ -86,9 +88,27 @@ pub struct SkillDefinition {
     /// A group for people and search.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub category: Option<String>,
+    /// Follows the description in the listing and in search.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when_to_use: Option<String>,
+    /// Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in the prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Vec<String>>,
+    /// Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub argument_hint: Option<String>,
+    /// The prerequisites that are skipped when missing. Each must be in `requires` too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preloads: Vec<String>,
+    /// Claude Code's hooks. They are never run, and a run that uses the skill says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<Value>,
+    /// Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
 }
 
-fn yes() -> bool {
+pub(super) fn yes() -> bool {
     true
 }
 
@@ -130,6 +150,15 @@ impl Kind {
     fn is_default(&self) -> bool {
         *self == Self::default()
     }
+}
+
+/// How a child is kept apart from its parent's files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Isolation {
+    /// It works in a git worktree of its own.
+    Worktree,
 }
 
 /// The size of a team of one skill.
@@ -205,12 +234,28 @@ impl SkillDefinition {
             version: None,
             tags: Vec::new(),
             category: None,
+            when_to_use: None,
+            arguments: None,
+            argument_hint: None,
+            preloads: Vec::new(),
+            hooks: None,
+            isolation: None,
         }
     }
 
-    list_setters!(tools, delegates, allowed_tools, disallowed_tools, requires, tags);
-    setters!(on_activate, model, title, version, category);
+    list_setters!(tools, delegates, allowed_tools, disallowed_tools, requires, tags, arguments);
+    setters!(on_activate, model, title, version, category, when_to_use, argument_hint);
     setters!(temperature: f64, kind: Kind, max_steps: u32, swarm: Swarm, output_schema: Value, model_invocable: bool);
+    setters!(hooks: Value, isolation: Isolation);
+
+    /// Sets [`preloads`](Self#structfield.preloads), and adds them to `requires`. Call it after
+    /// [`requires`](Self::requires()), which replaces that list.
+    #[must_use]
+    pub fn preloads(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.preloads = names.into_iter().map(Into::into).collect();
+        unite(&mut self.requires, &self.preloads);
+        self
+    }
 
     /// Grants no tools, where leaving them out would inherit the caller's.
     #[must_use]
@@ -245,21 +290,31 @@ impl SkillDefinition {
 
     /// What is wrong with the skill on its own, as pairs of a field's JSON name and a message with the remedy.
     pub fn faults(&self) -> Vec<(&'static str, &'static str)> {
-        let empty_swarm = self.swarm.is_some_and(|swarm| swarm.default == Some(0) || swarm.max == Some(0));
-        let checks = [
-            (!Self::is_valid_name(&self.name), "name", "use 1 to 64 letters, digits, '_' or '-', with no '-' first"),
-            (self.description.trim().is_empty(), "description", "it is empty: say what the skill does"),
-            (self.system_prompt.trim().is_empty(), "systemPrompt", "it is empty: write the skill's instructions"),
-            (self.temperature.is_some_and(|t| !(0.0..=2.0).contains(&t)), "temperature", "use a number from 0 to 2"),
-            (self.max_steps == Some(0), "maxSteps", "use 1 or more"),
-            (empty_swarm, "swarm", "use 1 or more for default and max"),
-        ];
-        checks.into_iter().filter(|check| check.0).map(|(_, field, message)| (field, message)).collect()
+        let mut faults = Vec::new();
+        if !Self::is_valid_name(&self.name) {
+            faults.push(("name", "use 1 to 64 letters, digits, '_' or '-', with no '-' first"));
+        }
+        if self.description.trim().is_empty() {
+            faults.push(("description", "it is empty: say what the skill does"));
+        }
+        if self.system_prompt.trim().is_empty() {
+            faults.push(("systemPrompt", "it is empty: write the skill's instructions"));
+        }
+        if self.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
+            faults.push(("temperature", "use a number from 0 to 2"));
+        }
+        if self.max_steps == Some(0) {
+            faults.push(("maxSteps", "use 1 or more"));
+        }
+        if self.swarm.is_some_and(|swarm| swarm.default == Some(0) || swarm.max == Some(0)) {
+            faults.push(("swarm", "use 1 or more for default and max"));
+        }
+        faults
     }
 
-    /// The description followed by the metadata's `when_to_use`, as the listing and search use it.
+    /// The description followed by `when_to_use`, as the listing and search use it.
     pub fn summary(&self) -> String {
-        match self.metadata.get("when_to_use").and_then(Value::as_str) {
+        match &self.when_to_use {
             Some(when) => format!("{} {when}", self.description),
             None => self.description.clone(),
         }

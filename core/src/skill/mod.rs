@@ -3,6 +3,7 @@
 mod catalog;
 mod compose;
 mod definition;
+mod lift;
 
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use catalog::{Catalog, Entry};
-pub use definition::{Example, Kind, SkillDefinition, Swarm, ToolExample};
+pub use definition::{Example, Isolation, Kind, SkillDefinition, Swarm, ToolExample};
 
 /// Where a skill is registered. Of two skills with one name, the one in the later scope wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -67,9 +68,18 @@ impl Skill {
 }
 
 impl From<SkillDefinition> for Skill {
-    fn from(definition: SkillDefinition) -> Self {
-        let (scope, owner, source, folder, plugin_root) = Default::default();
-        Self { definition, scope, owner, source, folder, has_files: false, plugin_root, is_namesake: false }
+    fn from(mut definition: SkillDefinition) -> Self {
+        definition.lift_metadata();
+        Self {
+            definition,
+            scope: Scope::default(),
+            owner: None,
+            source: None,
+            folder: None,
+            has_files: false,
+            plugin_root: None,
+            is_namesake: false,
+        }
     }
 }
 

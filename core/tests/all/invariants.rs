@@ -22,6 +22,8 @@ fn invariant_1_a_skill_survives_json() {
         "maxSteps": 3, "mcpServers": {"s": {"command": "x"}}, "swarm": {"default": 2, "max": 4}, "variables": {"v": 1},
         "toolExamples": [{"tool": "read", "description": "d", "example": "e"}], "outputSchema": {"type": "object"},
         "modelInvocable": false, "title": "A", "version": "1.10", "tags": ["t"], "category": "c",
+        "whenToUse": "w", "arguments": [], "argumentHint": "[a]", "preloads": ["c"], "hooks": {"Stop": []},
+        "isolation": "worktree",
     });
     let bare = json!({ "name": "a", "description": "d", "systemPrompt": "p" });
     let schema = jsonschema::validator_for(&SkillDefinition::json_schema()).unwrap();

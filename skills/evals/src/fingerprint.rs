@@ -31,7 +31,8 @@ fn of_file(path: &Path) -> io::Result<String> {
         return Ok(path.read_link().unwrap_or_default().to_string_lossy().into_owned());
     }
     let mut hash = Sha256::new();
-    let (mut reader, mut line) = (BufReader::new(std::fs::File::open(path)?), Vec::new());
+    let mut reader = BufReader::new(std::fs::File::open(path)?);
+    let mut line = Vec::new();
     while reader.read_until(b'\n', &mut line)? > 0 {
         if line.ends_with(b"\r\n") {
             line.remove(line.len() - 2);
@@ -53,7 +54,7 @@ pub fn of_case(case: &Case) -> io::Result<String> {
 }
 
 fn of_skill(skill: &Skill) -> io::Result<String> {
-    let mut parts = vec![serde_json::to_string(&skill.definition)?];
+    let mut parts = vec![rolecast_skills::stable_json(skill)];
     if let Some(folder) = &skill.folder {
         // The definition stands for the SKILL.md.
         let own = |path: &Path| {

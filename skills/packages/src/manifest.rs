@@ -50,7 +50,10 @@ impl Manifest {
     pub fn difference(&self, other: &Self) -> Option<String> {
         let mut paths = self.files.keys().chain(other.files.keys());
         let file = paths.find(|path| self.files.get(*path) != other.files.get(*path)).cloned();
-        file.or_else(|| (self != other).then(|| "the skill's name, version or dependencies".into()))
+        if file.is_none() && self != other {
+            return Some("the skill's name, version or dependencies".into());
+        }
+        file
     }
 }
 
@@ -74,10 +77,7 @@ fn lenient(written: &str) -> Option<Version> {
 fn dependencies(skill: &SkillDefinition) -> Result<Dependencies> {
     let named = || skill.requires.iter().chain(&skill.delegates).filter(|name| **name != skill.name);
     // Claude Code's `skills` are preloaded where they exist, and not missed elsewhere.
-    let preloads = skill.metadata.get("skills").and_then(Value::as_array);
-    let is_optional = |name: &String| {
-        preloads.is_some_and(|names| names.iter().any(|listed| listed == name)) && !skill.delegates.contains(name)
-    };
+    let is_optional = |name: &String| skill.preloads.contains(name) && !skill.delegates.contains(name);
     let mut found: Dependencies =
         named().filter(|name| !is_optional(name)).map(|name| (name.clone(), VersionReq::STAR)).collect();
     let is_ranges = |key: &str| key.replace(['-', '_'], "").eq_ignore_ascii_case("skillversions");

@@ -5,7 +5,7 @@ use std::path::Path;
 use rolecast_core::SkillDefinition;
 use serde_json::{Map, Value};
 
-use super::keys::{Key, Role};
+use super::keys::{KEYS, Key, Role};
 use super::markdown::first_paragraph;
 use super::shape::{Shape, rule_fault};
 use super::{Document, Field, is_skill_md};
@@ -15,37 +15,76 @@ use crate::Diagnostic;
 #[derive(Default)]
 struct Draft {
     fields: Map<String, Value>,
+    /// The top-level keys that are unknown, set aside or still to be lifted, in the file's order.
     metadata: Map<String, Value>,
+    /// The values of lifted keys that could not be read.
+    unread: Map<String, Value>,
     notes: Vec<Diagnostic>,
+}
+
+/// Whether the keys of [`Role::Lifted`] end up in their fields or in `metadata`.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Lifted,
+    Unlifted,
 }
 
 impl Document<'_> {
     /// The skill that the document describes. What is set aside on the way joins its notes.
     pub fn build(&mut self) -> Result<SkillDefinition, Diagnostic> {
+        let mut draft = self.draft()?;
+        self.notes.append(&mut draft.notes);
+        let skill = self.finish(draft, Form::Lifted)?;
+        match skill.faults().first() {
+            None => Ok(skill),
+            Some(&(target, advice)) => Err(self.place_fault(target, advice)),
+        }
+    }
+
+    /// The skill with its lifted keys still in `metadata`. Stored hashes depend on every byte of this form.
+    pub fn build_unlifted(&self) -> Result<SkillDefinition, Diagnostic> {
+        self.finish(self.draft()?, Form::Unlifted)
+    }
+
+    /// Warnings about the values that were meant for a field of `skill` and stayed in its `metadata`.
+    pub fn unlifted_values(&self, skill: &SkillDefinition) -> Vec<Diagnostic> {
+        let mut warnings = Vec::new();
+        for key in KEYS.iter().filter(|key| key.role == Role::Lifted) {
+            let kept = skill.metadata.get(unread_name(key)).or_else(|| skill.metadata.get(key.name));
+            let Some(value) = kept.filter(|value| !value.is_null()) else { continue };
+            let expected = key.shape.expected();
+            if let Some(field) = self.field(key.target).filter(|field| field.value == *value) {
+                let message = format!("cannot understand '{}', so it has no effect", field.name);
+                warnings.push(self.source.warning(field.at, message, format!("write {expected}")));
+            } else if let Some(field) = self.field("metadata") {
+                let message = format!("cannot understand '{}' inside '{}'", key.name, field.name);
+                let remedy = format!("move it to the top level, and write {expected}");
+                warnings.push(self.source.warning(field.at, message, remedy));
+            }
+        }
+        warnings
+    }
+
+    fn draft(&self) -> Result<Draft, Diagnostic> {
         let mut draft = Draft::default();
         for (index, field) in self.fields.iter().enumerate() {
             match field.key {
+                // Lifting judges this value as it is written, so that a bad one stops no file from loading.
+                Some(key) if key.shape == Shape::Isolation => draft.keep(field),
                 Some(key) if self.counts(index, key, &mut draft.notes)? => self.read(field, key, &mut draft)?,
                 _ => draft.keep(field),
             }
         }
-        self.notes.append(&mut draft.notes);
-        let skill = self.finish(draft)?;
-        match skill.faults().first() {
-            None => Ok(skill),
-            Some(&(target, advice)) => {
-                let field = self.field(target);
-                let at = field.map_or(self.body.map_or(0, |body| self.source.offset_of(body)), |field| field.at);
-                Err(match field {
-                    Some(field) => self.source.error(at, format!("'{}' is not valid", field.name), advice),
-                    None if self.body.is_some() => self.source.error(at, "the body is empty", "write the instructions"),
-                    None => self.source.error(
-                        at,
-                        format!("'{target}' is missing"),
-                        "add it, or move a file that is no skill",
-                    ),
-                })
-            }
+        Ok(draft)
+    }
+
+    fn place_fault(&self, target: &str, advice: &str) -> Diagnostic {
+        if let Some(field) = self.field(target) {
+            self.source.error(field.at, format!("'{}' is not valid", field.name), advice)
+        } else if let Some(body) = self.body {
+            self.source.error(self.source.offset_of(body), "the body is empty", "write the instructions")
+        } else {
+            self.source.error(0, format!("'{target}' is missing"), "add it, or move a file that is no skill")
         }
     }
 
@@ -89,8 +128,10 @@ impl Document<'_> {
             if !is_markdown || matches!(key.role, Role::Limit | Role::Setting) {
                 return Err(self.source.error(field.at, message, remedy));
             }
-            draft.notes.push(self.source.warning(field.at, format!("{message}, so it has no effect"), remedy));
-            if key.role != Role::Extra {
+            if key.role == Role::Lifted {
+                draft.unread.insert(unread_name(key).into(), field.value.clone());
+            } else {
+                draft.notes.push(self.source.warning(field.at, format!("{message}, so it has no effect"), remedy));
                 draft.keep(field);
             }
             return Ok(());
@@ -105,24 +146,38 @@ impl Document<'_> {
             ("metadata", Value::Object(map)) if is_markdown => keep_version_digits(map, field.written),
             _ => {}
         }
-        let place = if key.role == Role::Extra { &mut draft.metadata } else { &mut draft.fields };
-        place.insert(key.target.into(), value);
+        if key.role == Role::Lifted {
+            draft.metadata.insert(key.name.into(), value);
+        } else {
+            draft.fields.insert(key.target.into(), value);
+        }
         Ok(())
     }
 
-    fn finish(&self, Draft { mut fields, metadata, .. }: Draft) -> Result<SkillDefinition, Diagnostic> {
+    fn finish(&self, draft: Draft, form: Form) -> Result<SkillDefinition, Diagnostic> {
+        let mut fields = draft.fields;
         for required in ["name", "description", "systemPrompt"] {
             fields.entry(required).or_insert_with(|| "".into());
         }
+        // Deserializing would lift these before `requires` is complete.
+        let nested = match fields.remove("metadata") {
+            Some(Value::Object(nested)) => nested,
+            _ => Map::new(),
+        };
         let mut skill: SkillDefinition = serde_json::from_value(fields.into())
             .map_err(|error| self.source.error(0, error.to_string(), "correct the value"))?;
-        for preload in metadata.get("skills").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
-        {
+        let preloads = draft.metadata.get("skills").and_then(Value::as_array).into_iter().flatten();
+        for preload in preloads.filter_map(Value::as_str) {
             if !skill.requires.iter().any(|name| name == preload) {
                 skill.requires.push(preload.into());
             }
         }
-        skill.metadata.extend(metadata);
+        if form == Form::Lifted {
+            lift_in_turn(&mut skill, [draft.unread, nested, draft.metadata]);
+        } else {
+            skill.metadata = nested;
+            skill.metadata.extend(draft.metadata);
+        }
         if let Some(body) = self.body.filter(|body| !body.is_empty()) {
             skill.system_prompt = body.into();
             if skill.description.is_empty() {
@@ -135,7 +190,8 @@ impl Document<'_> {
         }
         if !SkillDefinition::is_valid_name(&skill.name) {
             let slug = slug(&skill.name);
-            if let Some(title) = skill.title.replace(std::mem::replace(&mut skill.name, slug)) {
+            let written = std::mem::replace(&mut skill.name, slug);
+            if let Some(title) = skill.title.replace(written) {
                 skill.metadata.insert("title".into(), title.into());
             }
         }
@@ -146,6 +202,26 @@ impl Document<'_> {
 impl Draft {
     fn keep(&mut self, field: &Field) {
         self.metadata.insert(field.name.clone(), field.value.clone());
+    }
+}
+
+/// Lifts each map on its own, so that a later value wins the field and an earlier one that does not fit is still kept.
+fn lift_in_turn(skill: &mut SkillDefinition, maps: [Map<String, Value>; 3]) {
+    let mut rest = Map::new();
+    for map in maps {
+        skill.metadata = map;
+        skill.lift_metadata();
+        rest.append(&mut skill.metadata);
+    }
+    skill.metadata = rest;
+}
+
+/// Where `metadata` keeps an unreadable top-level value. Under their own names, these two would turn on `$0` and `$1`.
+fn unread_name(key: &Key) -> &'static str {
+    match key.name {
+        "arguments" => "unread-arguments",
+        "argument-hint" => "unread-argument-hint",
+        name => name,
     }
 }
 

@@ -3,7 +3,7 @@
 use super::keys::{self, Key};
 
 /// One key, with all lines up to the next.
-pub struct Entry<'a> {
+pub struct FrontEntry<'a> {
     pub name: &'a str,
     pub key: Option<&'static Key>,
     /// The key, the colon and the value.
@@ -12,7 +12,7 @@ pub struct Entry<'a> {
     pub rest: &'a str,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> FrontEntry<'a> {
     /// The value as written, without the comment lines that lead up to the next key.
     pub fn value(&self) -> &'a str {
         let mut value = self.rest.trim();
@@ -23,21 +23,24 @@ impl<'a> Entry<'a> {
     }
 
     pub fn is_description(&self) -> bool {
-        self.key.is_some_and(|key| matches!(key.target, "description" | "when_to_use"))
+        self.key.is_some_and(|key| matches!(key.target, "description" | "whenToUse"))
     }
 }
 
 /// Splits at every line that starts with a key. With `spill`, a description keeps the lines that only look like keys.
-pub fn split(front: &str, spill: bool) -> Vec<Entry<'_>> {
-    let mut entries: Vec<Entry> = Vec::new();
-    let (mut start, mut end, mut spilled) = (0, 0, false);
+pub fn split(front: &str, spill: bool) -> Vec<FrontEntry<'_>> {
+    let mut entries: Vec<FrontEntry> = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
+    let mut spilled = false;
     for line in front.split_inclusive('\n') {
-        let in_description = spill && entries.last().is_some_and(Entry::is_description);
+        let in_description = spill && entries.last().is_some_and(FrontEntry::is_description);
         let found = key_of(line).filter(|(name, _)| !(in_description && is_prose(name, spilled)));
         end += line.len();
         if let Some((name, rest)) = found {
-            (start, spilled) = (end - line.len(), false);
-            entries.push(Entry { name, key: keys::find(name), text: line, rest });
+            start = end - line.len();
+            spilled = false;
+            entries.push(FrontEntry { name, key: keys::find(name), text: line, rest });
         } else if let Some(entry) = entries.last_mut() {
             spilled |= !line.starts_with([' ', '\t', '\n', '#']);
             entry.rest = &front[start + entry.text.len() - entry.rest.len()..end];
@@ -51,8 +54,8 @@ fn key_of(line: &str) -> Option<(&str, &str)> {
     let (name, rest) = line.split_once(':')?;
     let name = name.trim_end().trim_matches(['"', '\'']);
     let is_word = name.chars().all(keys::is_key_char) && rest.starts_with([' ', '\t', '\n']);
-    (name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') && (is_word || keys::find(name).is_some()))
-        .then_some((name, rest))
+    let starts_as_key = name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    if starts_as_key && (is_word || keys::find(name).is_some()) { Some((name, rest)) } else { None }
 }
 
 /// Sub-agent descriptions often run on, unindented, into sample dialogues.

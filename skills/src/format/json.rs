@@ -41,10 +41,21 @@ fn object<'a>(source: &'a Source<'a>, text: &'a str) -> Result<Vec<Field<'a>>, D
         let written = raw.get();
         let before = source.text[..source.offset_of(written)].trim_end_matches(|c| c != '"');
         let at = before.len().saturating_sub(name.len() + 2);
-        let key = keys::find(if same(&name, "tools") { "required-tools" } else { &name });
+        let key = keys::find(markdown_name(&name));
         Ok(Field { name, key, value: from_part(source, written)?, at, written })
     };
     pairs.into_iter().map(field).collect()
+}
+
+/// Two fields go by another name in Markdown.
+fn markdown_name(name: &str) -> &str {
+    if same(name, "tools") {
+        "required-tools"
+    } else if name == "preloads" {
+        "skills"
+    } else {
+        name
+    }
 }
 
 fn from_part<'a, T: Deserialize<'a>>(source: &Source, part: &'a str) -> Result<T, Diagnostic> {

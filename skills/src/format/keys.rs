@@ -11,14 +11,14 @@ pub enum Role {
     Setting,
     /// Other products use the word in other ways, so a bad value in Markdown is kept in `metadata`.
     Detail,
-    /// Has no field: the runtime reads it from `metadata`.
-    Extra,
+    /// Also works inside `metadata`. It reaches its field through `SkillDefinition::lift_metadata`.
+    Lifted,
 }
 
 pub struct Key {
     /// The spelling in Markdown.
     pub name: &'static str,
-    /// The field that it fills, as JSON spells it, or its key in `metadata`.
+    /// The field that it fills, as JSON spells it.
     pub target: &'static str,
     pub shape: Shape,
     pub role: Role,
@@ -64,11 +64,12 @@ pub static KEYS: &[Key] = &[
     key("tags", "tags", Tags, Role::Detail),
     key("category", "category", Text, Role::Detail),
     key("metadata", "metadata", Map, Role::Detail),
-    key("when_to_use", "when_to_use", Text, Role::Extra),
-    key("argument-hint", "argument-hint", Text, Role::Extra),
-    key("arguments", "arguments", Arguments, Role::Extra),
-    key("skills", "skills", Names, Role::Extra),
-    key("hooks", "hooks", Any, Role::Extra),
+    key("when_to_use", "whenToUse", Text, Role::Lifted),
+    key("argument-hint", "argumentHint", Text, Role::Lifted),
+    key("arguments", "arguments", Arguments, Role::Lifted),
+    key("skills", "preloads", Names, Role::Lifted),
+    key("hooks", "hooks", Any, Role::Lifted),
+    key("isolation", "isolation", Isolation, Role::Lifted),
 ];
 
 /// Other products' keys that restrict a skill there, each with the key that does so here.
@@ -95,17 +96,27 @@ pub fn same(a: &str, b: &str) -> bool {
 }
 
 pub fn find(name: &str) -> Option<&'static Key> {
-    KEYS.iter().find(|key| same(key.name, name))
+    let key = KEYS.iter().find(|key| same(key.name, name))?;
+    // Existing skills may have `Isolation:` as data or as prose, and must not move to a worktree for it.
+    if key.shape == Isolation && name != key.name {
+        return None;
+    }
+    Some(key)
 }
 
 /// The key among `keys` that `name` is a slip of the hand away from.
 pub fn nearest(name: &str, keys: impl Iterator<Item = &'static Key>) -> Option<&'static Key> {
     let slips = |key: &Key| {
         let allowed = if key.name.len() < 8 { 1 } else { 2 };
-        (name.len().abs_diff(key.name.len()) <= allowed + 1).then_some(())?;
-        let [a, b] = [name, key.name].map(|name| letters(name).collect::<Vec<_>>());
+        if name.len().abs_diff(key.name.len()) > allowed + 1 {
+            return None;
+        }
+        let a: Vec<_> = letters(name).collect();
+        let b: Vec<_> = letters(key.name).collect();
         // The comparison is costly, and a slip seldom changes both ends of a word.
-        (a.first() == b.first() || a.last() == b.last()).then_some(())?;
+        if a.first() != b.first() && a.last() != b.last() {
+            return None;
+        }
         Some(strsim::generic_damerau_levenshtein(&a, &b)).filter(|&slips| slips <= allowed)
     };
     keys.filter_map(|key| Some((slips(key)?, key))).min_by_key(|found| found.0).map(|found| found.1)

@@ -3,21 +3,21 @@
 use rolecast_core::split_rules;
 use serde_json::Value;
 
-use super::entry::Entry;
+use super::entry::FrontEntry;
 use super::keys::{self, Role};
 use super::shape::Shape;
 use super::{Document, yaml};
 use crate::Diagnostic;
 
 /// Whether YAML would accept the entry and lose part of it, as in `description: Fixes bug #12`.
-pub fn is_misread(entry: &Entry) -> bool {
+pub fn is_misread(entry: &FrontEntry) -> bool {
     let is_plain = || !entry.value().starts_with(['"', '\'', '|', '>', '#']);
     let is_cut = || entry.rest.split_once(" #").is_some_and(|(_, after)| !after.starts_with([' ', '\n']));
     !entry.rest.starts_with([' ', '\t', '\n']) || entry.is_description() && is_plain() && is_cut()
 }
 
 /// Returns `front` with its broken entries rewritten, each on its own lines so that positions still hold.
-pub fn repair(front: &str, entries: &[Entry], document: &mut Document) -> Result<String, Diagnostic> {
+pub fn repair(front: &str, entries: &[FrontEntry], document: &mut Document) -> Result<String, Diagnostic> {
     let source = document.source;
     let mut repaired = front[..front.len() - entries.iter().map(|entry| entry.text.len()).sum::<usize>()].to_owned();
     for entry in entries {
@@ -50,14 +50,15 @@ fn is_one_pair(text: &str) -> bool {
 }
 
 /// An entry with an alias cannot be judged alone.
-fn uses_anchor(entry: &Entry, front: &str) -> bool {
+fn uses_anchor(entry: &FrontEntry, front: &str) -> bool {
     let aliases = entry.rest.split([' ', '\n', ',', '[', ']', '{', '}']).filter_map(|word| word.strip_prefix('*'));
     aliases.take(8).any(|alias| alias.starts_with(keys::is_key_char) && front.contains(&format!(" &{alias}")))
 }
 
 /// The entry as YAML, and the change to suggest.
-fn rewrite(entry: &Entry) -> Option<(String, String)> {
-    let (name, value) = (entry.name, entry.value());
+fn rewrite(entry: &FrontEntry) -> Option<(String, String)> {
+    let name = entry.name;
+    let value = entry.value();
     let quoted = |value: Value| {
         let line = format!("{name}: {value}");
         let remedy = if line.len() <= 100 { format!("write {line}") } else { "put the value in quotes".into() };
@@ -80,7 +81,7 @@ fn rewrite(entry: &Entry) -> Option<(String, String)> {
 }
 
 /// Mends a block of lines one by one.
-fn nested(entry: &Entry) -> Option<String> {
+fn nested(entry: &FrontEntry) -> Option<String> {
     let block = entry.rest.trim_start_matches(' ').strip_prefix('\n')?;
     let mut text = format!("{}:\n", entry.name);
     for line in block.lines() {

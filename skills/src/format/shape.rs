@@ -11,6 +11,7 @@ pub enum Shape {
     Count,
     Examples,
     Flag,
+    Isolation,
     Kind,
     Map,
     Model,
@@ -31,7 +32,7 @@ impl Shape {
     pub fn read(self, value: &Value) -> Option<Value> {
         let keep = |fits: bool| fits.then(|| value.clone());
         match self {
-            Self::Any => keep(true),
+            Self::Any | Self::Isolation => keep(true),
             Self::Arguments => arguments(value),
             Self::Count => count(value),
             Self::Examples => keep(Vec::<Example>::deserialize(value).is_ok()),
@@ -60,6 +61,7 @@ impl Shape {
             Self::Count => "a whole number",
             Self::Examples => "a list of {input, output}",
             Self::Flag | Self::NegatedFlag => "true or false",
+            Self::Isolation => "worktree",
             Self::Kind => "instruction, persona or tool",
             Self::Map => "a map of keys and values",
             Self::Model => "the name of a tier or alias",

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, UserMessageFormatter};
 
-use super::entry::{self, Entry};
+use super::entry::{self, FrontEntry};
 use super::pairs::{MAX_KEYS, Pairs};
 use super::{Document, Field, keys, repair};
 use crate::source::Source;
@@ -51,7 +51,7 @@ pub fn read<'a>(front: &'a str, document: &mut Document<'a>) -> Result<(), Diagn
         let skipped = entries.as_slice().iter().position(|entry| entry.name == name);
         let entry = skipped.and_then(|skipped| entries.nth(skipped));
         let at = source.offset_of(entry.as_ref().map_or(front, |entry| entry.text));
-        let written = entry.as_ref().map_or("", Entry::value);
+        let written = entry.as_ref().map_or("", FrontEntry::value);
         document.fields.push(Field { key: keys::find(&name), name, value, at, written });
     }
     Ok(())

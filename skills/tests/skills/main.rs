@@ -4,6 +4,7 @@ mod authoring;
 mod builtin;
 mod discovery;
 mod json;
+mod lifting;
 mod markdown;
 mod properties;
 mod search;

@@ -114,11 +114,11 @@ fn a_limit_is_never_lost_in_silence() {
 fn claude_codes_keys_are_mapped() {
     reads("maxTurns: '7'\nmodel: inherit", json!({"maxSteps": 7, "model": null}));
     reads("disable-model-invocation: yes\nmodel: [big, small]", json!({"modelInvocable": false, "model": "big"}));
-    reads("skills: a, b\nrequires: [b]", json!({"requires": ["b", "a"], "metadata": {"skills": ["a", "b"]}}));
+    reads("skills: a, b\nrequires: [b]", json!({"requires": ["b", "a"], "preloads": ["a", "b"]}));
     reads("mcpServers:\n- git\n- db: {command: x}", json!({"mcpServers": {"git": null, "db": {"command": "x"}}}));
-    let metadata = json!({"when_to_use": "Often", "arguments": ["a", "b"], "argument-hint": "[a] [b]"});
-    reads("whenToUse: Often\nArguments: a b\nargument_hint: [a] [b]", json!({"metadata": metadata}));
-    reads("argument-hint: [file]", json!({"metadata": {"argument-hint": "[file]"}}));
+    let wanted = json!({"whenToUse": "Often", "arguments": ["a", "b"], "argumentHint": "[a] [b]", "metadata": null});
+    reads("whenToUse: Often\nArguments: a b\nargument_hint: [a] [b]", wanted);
+    reads("argument-hint: [file]", json!({"argumentHint": "[file]"}));
 }
 
 #[test]

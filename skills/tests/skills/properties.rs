@@ -1,5 +1,5 @@
 use fastrand::Rng;
-use rolecast_core::{Kind, SkillDefinition, Swarm, ToolExample};
+use rolecast_core::{Isolation, Kind, SkillDefinition, Swarm, ToolExample};
 use rolecast_skills::{check, parse, to_markdown};
 use serde_json::{Value, json};
 
@@ -77,7 +77,7 @@ fn skill(random: &mut Rng) -> SkillDefinition {
     let mut skill = SkillDefinition::new(name, text(random), format!("Work.\n\n{}", text(random)));
     for _ in 0..random.u8(..10) {
         let rules: Vec<_> = (0..random.u8(..3)).map(|_| format!("bash({})", text(random))).collect();
-        skill = match random.u8(..10) {
+        skill = match random.u8(..13) {
             0 => skill.allowed_tools(rules),
             1 => skill.disallowed_tools(rules).tools(["read"]),
             2 => skill.example(noise(random, 30), noise(random, 9)).variable(text(random), value(random, 2)),
@@ -85,20 +85,36 @@ fn skill(random: &mut Rng) -> SkillDefinition {
             4 => skill.temperature(random.f64()).max_steps(random.u32(1..)).model_invocable(false),
             5 => skill.kind(Kind::Persona).swarm(Swarm { default: Some(2), max: None }).model("big"),
             6 => skill.output_schema(json!({"const": value(random, 2)})).on_activate("login"),
-            7 => skill.delegates(["coder"]).requires(["base"]),
+            7 => skill.delegates(["coder"]).requires(["base", "extra"]),
             8 => {
                 let example = value(random, 1);
                 skill.tool_examples.push(ToolExample { tool: "read".into(), description: text(random), example });
                 skill.mcp_servers.insert(text(random), value(random, 2));
                 skill
             }
+            9 => skill.when_to_use(text(random)).argument_hint(text(random)).arguments(rules),
+            10 => skill.preloads(["extra"]).hooks(json!([value(random, 2)])).isolation(Isolation::Worktree),
             _ => {
-                let keys = ["when_to_use", "skills", "hooks", "arguments", "version", "tools", "color"];
+                let keys = [
+                    "when_to_use",
+                    "skills",
+                    "hooks",
+                    "arguments",
+                    "argument-hint",
+                    "isolation",
+                    "version",
+                    "tools",
+                    "color",
+                ];
                 skill.metadata.insert(random.choice(keys).unwrap().into(), value(random, 2));
                 skill
             }
         };
     }
+    skill.lift_metadata();
+    // Markdown drops the white space around a text field.
+    skill.when_to_use = skill.when_to_use.map(|text| text.trim().into());
+    skill.argument_hint = skill.argument_hint.map(|text| text.trim().into());
     skill
 }
 
