@@ -85,6 +85,10 @@ impl Faults {
 }
 
 impl Fault {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
     pub(crate) fn with_remedy(self, remedy: &str) -> Self {
         Self { remedy: Some(remedy.trim().into()), ..self }
     }
@@ -115,7 +119,7 @@ impl fmt::Display for Faults {
 
 impl From<String> for Fault {
     fn from(message: String) -> Self {
-        Self { message, ..Self::default() }
+        Self::new(message)
     }
 }
 

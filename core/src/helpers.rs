@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 use std::error::Error;
 use std::net::IpAddr;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// No lock of ours guards an invariant that a panic could leave half made, so poisoning is ignored.
+use futures::FutureExt;
+
+/// Locks a mutex even if it is poisoned. A panic cannot leave any of our locked values half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -33,4 +36,17 @@ pub fn is_loopback(host: Option<&str>) -> bool {
 /// The innermost cause of an error, which for an HTTP client is the one that says what happened.
 pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     error.source().map_or(error, root_cause)
+}
+
+/// Turns a panic in the application's code into an error.
+pub(crate) async fn catch_panic<T, E: From<String>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(format!("it panicked: {}", message.unwrap_or("no message")).into())
+    })
+}
+
+/// An id for a run or a conversation.
+pub(crate) fn random_id() -> String {
+    format!("{:016x}", fastrand::u64(..))
 }

@@ -2,30 +2,46 @@
 //!
 //! This crate opens no file and no socket: models, tools and journals plug in behind its types.
 
-pub mod audit;
-mod control;
-mod effects;
+// Each module imports only from those above it in this list. A test checks that.
 mod error;
+
 mod helpers;
-pub mod journal;
+
 pub mod model;
-pub mod permission;
-mod prompt;
-pub mod remote;
-mod run;
+
 mod skill;
+
+pub mod permission;
+
 mod tool;
 
-pub use error::ErrorKind;
+mod report;
+
+mod plan;
+
+mod effect;
+
+pub mod journal;
+
+mod run;
+
+#[cfg(feature = "remote")]
+pub mod remote;
+
+pub use effect::middleware::{self, Middleware};
+pub use effect::{Activation, ToolServers};
+pub use error::{ErrorKind, Fault, Faults};
 pub use helpers::did_you_mean;
 #[doc(hidden)]
 pub use helpers::{clip, is_loopback, lock, root_cause};
 pub use model::{Image, Message, Model, ScriptedModel, Usage};
-pub use permission::{Decision, Policy, Rule};
-pub use run::{
-    Activation, Approval, ApprovalRequest, CallRecord, CallStatus, Caller, Delegate, Ending, Event, EventKind, Events,
-    Fault, Faults, Limit, Limits, Run, RunError, RunResult, Runtime, RuntimeBuilder, Session, SkillRef, ToolServers,
+pub use permission::{Caller, Decision, Policy, Rule, split_rules};
+pub use plan::{Delegate, SkillRef, audit};
+pub use report::{
+    Address, Approval, ApprovalRequest, CallRecord, CallStatus, Ending, Event, EventKind, Events, Limit, Limits,
+    RunError, RunResult,
 };
-pub use skill::{Example, Isolation, Kind, Scope, Skill, SkillDefinition, Swarm, ToolExample, split_rules};
+pub use run::{Run, Runtime, RuntimeBuilder, Session};
+pub use skill::{Example, Isolation, Kind, Scope, Skill, SkillDefinition, Swarm, ToolExample};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Action, Output, Tool, ToolContext, ToolError};

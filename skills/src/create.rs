@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rolecast_core::permission::{Access, Need};
+use rolecast_core::permission::{Access, Need, PatternKind};
 use rolecast_core::{Action, Caller, Scope, Skill, SkillDefinition, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -36,23 +36,27 @@ pub fn create_skill(folder: impl Fn(&Caller, Scope) -> Option<PathBuf> + Send + 
     let folder = Arc::new(folder);
     let prepare = move |Args { skill, scope }| {
         let text = skill.as_str().map_or_else(|| skill.to_string(), Into::into);
-        let (definition, folder) = (parse(text, "skill")?.definition, folder.clone());
+        let definition = parse(text, "skill")?.definition;
+        let folder = folder.clone();
         let scope = match scope {
             None | Some(Keep::Run) => Scope::Run,
             Some(Keep::Workspace) => Scope::Workspace,
             Some(Keep::User) => Scope::User,
         };
-        let (needs, shown) = (vec![Need::required(Access::Text(definition.name.clone()))], to_markdown(&definition));
+        let needs = vec![Need::required(Access::Text(definition.name.clone()))];
+        let shown = to_markdown(&definition);
         let action = Action::new(needs, move |context| async move {
             let definition = context.confine(definition)?;
             let mut skill = match scope {
                 Scope::Run => Skill::from(definition),
-                _ => store(
-                    &folder(context.caller(), scope).ok_or("skills cannot be kept there: use the run scope")?,
-                    &definition,
-                )?,
+                _ => {
+                    let folder = folder(context.caller(), scope);
+                    let folder = folder.ok_or("skills cannot be kept there: use the run scope")?;
+                    tokio::task::spawn_blocking(move || store(&folder, &definition)).await??
+                }
             };
-            (skill.scope, skill.owner) = (scope, context.caller().id().map(Into::into));
+            skill.scope = scope;
+            skill.owner = context.caller().id().map(Into::into);
             let rules = skill.allowed_tools.as_deref().unwrap_or_default().join(", ");
             let done = format!("Created the skill '{}', which is ready to call. It may use: [{rules}]", skill.name);
             context.add_skill(skill).await;
@@ -61,6 +65,7 @@ pub fn create_skill(folder: impl Fn(&Caller, Scope) -> Option<PathBuf> + Send + 
         Ok(action.preview(move || shown.clone()))
     };
     Tool::guarded("create_skill", "Makes a new skill, which can use no more than you can.", prepare)
+        .patterns(PatternKind::Text)
         .needs_confirmation()
         .ordered()
 }

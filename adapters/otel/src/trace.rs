@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use opentelemetry::global::BoxedTracer;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue};
-use rolecast_core::{CallStatus, Ending, Event, EventKind, Usage};
+use rolecast_core::{Address, CallStatus, Ending, Event, EventKind, Usage};
 use serde_json::json;
 
 use crate::conventions::{self, clip, provider_and_model};
@@ -16,8 +16,8 @@ pub struct Trace {
     tracer: Arc<BoxedTracer>,
     content: bool,
     outer: Context,
-    frames: HashMap<Arc<str>, Frame>,
-    calls: HashMap<String, Context>,
+    frames: HashMap<Address, Frame>,
+    calls: HashMap<Address, Context>,
     last_event: SystemTime,
 }
 
@@ -30,8 +30,14 @@ struct Frame {
 
 impl Trace {
     pub fn new(tracer: Arc<BoxedTracer>, content: bool) -> Self {
-        let (frames, calls) = Default::default();
-        Self { tracer, content, outer: Context::current(), frames, calls, last_event: SystemTime::now() }
+        Self {
+            tracer,
+            content,
+            outer: Context::current(),
+            frames: HashMap::new(),
+            calls: HashMap::new(),
+            last_event: SystemTime::now(),
+        }
     }
 
     pub fn record(&mut self, event: &Event) -> Option<()> {
@@ -75,7 +81,7 @@ impl Trace {
             EventKind::CallStarted { call, name, arguments } => {
                 let attributes = vec![
                     KeyValue::new("gen_ai.tool.name", clip(name)),
-                    KeyValue::new("gen_ai.tool.call.id", call.clone()),
+                    KeyValue::new("gen_ai.tool.call.id", call.to_string()),
                     KeyValue::new("gen_ai.tool.type", "function"),
                 ];
                 let tool = self.start(event, "execute_tool", &clip(name), self.above(call), attributes);
@@ -91,8 +97,8 @@ impl Trace {
                 let tool = self.calls.remove(call)?;
                 let error = match status {
                     CallStatus::Ok => None,
-                    CallStatus::Error => Some("tool_error"),
                     CallStatus::Denied => Some("permission_denied"),
+                    _ => Some("tool_error"),
                 };
                 if error.is_none() {
                     self.capture(&tool, || KeyValue::new("gen_ai.tool.call.result", clip(content)));
@@ -100,20 +106,29 @@ impl Trace {
                 self.end(&tool, error, content);
             }
             // The root ends with the run, whose ending a failure of the journal can still change.
-            EventKind::FrameEnded { ending, content } if &*event.frame != "0" => self.end_frame(event, ending, content),
+            EventKind::FrameEnded { ending, content } if !event.frame.is_root() => {
+                self.end_frame(event, ending, content)
+            }
             EventKind::RunEnded { result } => self.end_frame(event, &result.ending, &result.content),
             _ => {}
         }
         Some(())
     }
 
-    /// The span that holds what starts at `address`: the call `0/2` holds `0/2.1`, and the frame `0/2` holds `0/2/1`.
-    fn above(&self, address: &str) -> &Context {
-        let mut outward = address.rmatch_indices(['/', '.']).filter_map(|(at, mark)| match mark {
-            "/" => self.frames.get(&address[..at]).map(|frame| &frame.agent),
-            _ => self.calls.get(&address[..at]),
-        });
-        self.calls.get(address).or_else(|| outward.next()).unwrap_or(&self.outer)
+    /// The span that holds what starts at `address`.
+    fn above(&self, address: &Address) -> &Context {
+        let mut inner = address.clone();
+        while let Some(outer) = inner.parent() {
+            if let Some(call) = self.calls.get(&inner) {
+                return call;
+            }
+            // A call and the frame that it starts have one address. Its parts belong to the call.
+            if let Some(frame) = self.frames.get(&outer).filter(|_| !inner.is_part_of(&outer)) {
+                return &frame.agent;
+            }
+            inner = outer;
+        }
+        &self.outer
     }
 
     fn start(&self, event: &Event, operation: &'static str, of: &str, parent: &Context, own: Vec<KeyValue>) -> Context {
@@ -121,7 +136,7 @@ impl Trace {
             KeyValue::new("gen_ai.operation.name", operation),
             KeyValue::new("gen_ai.agent.name", event.skill.clone()),
             KeyValue::new("rolecast.run.id", event.run_id.clone()),
-            KeyValue::new("rolecast.frame", event.frame.clone()),
+            KeyValue::new("rolecast.frame", event.frame.to_string()),
         ];
         let kind = if operation == "chat" { SpanKind::Client } else { SpanKind::Internal };
         let builder = self.tracer.span_builder(format!("{operation} {of}")).with_kind(kind);

@@ -10,15 +10,19 @@
 mod holder;
 mod listing;
 mod log;
+mod problem;
+mod prune;
+mod reading;
 mod store;
+mod tables;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use rolecast_core::journal::{Journal, JournalError, Record, RunLog};
-use rolecast_core::model::BoxFuture;
+pub use rolecast_core::journal::RunSummary;
+use rolecast_core::journal::{Journal, JournalError, JournalFuture, Record, RunLog, RunQuery};
 
-pub use listing::RunSummary;
 use log::Log;
 use store::Store;
 
@@ -27,22 +31,38 @@ use store::Store;
 pub struct SqliteJournal(Arc<Store>);
 
 impl SqliteJournal {
-    /// Opens the file, and makes it and its folder if they are missing.
+    /// Opens the file, and makes it and its folder if they are missing. The tables of an earlier release are migrated.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
         Store::open(path.as_ref()).map(|store| Self(Arc::new(store)))
     }
 }
 
 impl Journal for SqliteJournal {
-    fn create<'a>(&'a self, run_id: &'a str) -> BoxFuture<'a, Result<Box<dyn RunLog>, JournalError>> {
+    fn create<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>> {
         Box::pin(async { Ok(Box::new(Log::new(self.0.clone(), run_id)) as _) })
     }
 
-    fn reopen<'a>(&'a self, run_id: &'a str) -> BoxFuture<'a, Result<Box<dyn RunLog>, JournalError>> {
-        Box::pin(async { Ok(Box::new(Log::take_over(self.0.clone(), run_id)?) as _) })
+    fn reopen<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>> {
+        Box::pin(async { Ok(Box::new(Log::take_over(self.0.clone(), run_id).await?) as _) })
     }
 
-    fn read<'a>(&'a self, run_id: &'a str) -> BoxFuture<'a, Result<Vec<Record>, JournalError>> {
-        Box::pin(async { self.0.records(run_id) })
+    fn read<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Vec<Record>> {
+        Box::pin(self.0.with(|connection| reading::records(connection, run_id)))
+    }
+
+    fn read_last<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Option<Record>> {
+        Box::pin(self.0.with(|connection| reading::last_record(connection, run_id)))
+    }
+
+    fn list(&self, query: RunQuery) -> JournalFuture<'_, Vec<RunSummary>> {
+        Box::pin(self.0.with(move |connection| listing::list(connection, &self.0.holders, &query)))
+    }
+
+    fn find<'a>(&'a self, id: &'a str) -> JournalFuture<'a, String> {
+        Box::pin(self.0.with(|connection| listing::find(connection, id)))
+    }
+
+    fn prune(&self, age: Duration) -> JournalFuture<'_, usize> {
+        Box::pin(self.0.in_background(move |store| prune::prune(store, age)))
     }
 }

@@ -1,11 +1,14 @@
-use std::sync::{Arc, Mutex, PoisonError};
+//! Holds one run, and appends its records.
 
-use rolecast_core::ErrorKind;
-use rolecast_core::journal::{JournalError, Record, RunLog};
-use rolecast_core::model::BoxFuture;
-use rusqlite::{Connection, TransactionBehavior, params};
+use std::sync::{Arc, Mutex};
 
-use crate::store::{Problem, Store, key_of};
+use rolecast_core::journal::{JournalError, JournalFuture, Record, RunLog, RunStart};
+use rolecast_core::{ErrorKind, lock};
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+
+use crate::problem::Problem;
+use crate::reading::key_of;
+use crate::store::Store;
 
 /// How much of a prompt the list of runs keeps.
 const LISTED_PROMPT_BYTES: usize = 200;
@@ -23,6 +26,7 @@ struct Position {
     next: i64,
     /// Whether the row still shows the ending from before a resume.
     shows_ending: bool,
+    is_held: bool,
 }
 
 impl Log {
@@ -30,87 +34,110 @@ impl Log {
         Self { store, run_id: run_id.into(), position: Mutex::default() }
     }
 
-    pub fn take_over(store: Arc<Store>, run_id: &str) -> Result<Self, JournalError> {
-        let position = store.with(|connection| {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let key = key_of(&transaction, run_id)?;
-            let select = "SELECT holder, (SELECT count(*) FROM records WHERE run = key) FROM runs WHERE key = ?";
-            let (holder, next): (Option<String>, i64) = transaction.query_row(select, [key], |row| row.try_into())?;
-            if holder.is_some_and(|holder| store.holders.is_alive(&holder)) {
-                return Err(Problem::Refused(
-                    ErrorKind::Busy,
-                    format!("run {run_id} is at work in another process or task: wait for it, or stop it"),
-                ));
-            }
-            transaction.execute("UPDATE runs SET holder = ? WHERE key = ?", params![store.holders.own()?, key])?;
-            transaction.commit()?;
-            Ok(Position { key: Some(key), next, shows_ending: true })
-        })?;
-        Ok(Self { store, run_id: run_id.into(), position: Mutex::new(position) })
+    pub async fn take_over(store: Arc<Store>, run_id: &str) -> Result<Self, JournalError> {
+        let log = Self::new(store, run_id);
+        log.store.with(|connection| log.hold(connection)).await?;
+        Ok(log)
+    }
+
+    fn hold(&self, connection: &mut Connection) -> Result<(), Problem> {
+        let holders = &self.store.holders;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let key = key_of(&transaction, &self.run_id)?;
+        let select =
+            "SELECT holder, conversation, (SELECT count(*) FROM records WHERE run = key) FROM runs WHERE key = ?";
+        let (holder, conversation, next): (Option<String>, Option<String>, i64) =
+            transaction.query_row(select, [key], |row| row.try_into())?;
+        if holder.is_some_and(|holder| holders.is_alive(&holder)) {
+            let message = format!("run {} is at work in another process or task: wait for it, or stop it", self.run_id);
+            return Err(Problem::Refused(ErrorKind::Busy, message));
+        }
+        if let Some(conversation) = &conversation {
+            self.check_no_turn_is_held(&transaction, conversation)?;
+        }
+        transaction.execute("UPDATE runs SET holder = ? WHERE key = ?", params![holders.own()?, key])?;
+        transaction.commit()?;
+        *lock(&self.position) = Position { key: Some(key), next, shows_ending: true, is_held: true };
+        Ok(())
     }
 
     fn write(&self, connection: &mut Connection, record: &Record, json: &str) -> Result<(), Problem> {
-        let mut position = rolecast_core::lock(&self.position);
-        let (transaction, now) =
-            (connection.transaction_with_behavior(TransactionBehavior::Immediate)?, record.span().to as i64);
-        let key = match (position.key, record.start()) {
-            (Some(key), _) => key,
-            (None, start) => {
-                let (prompt, skills, after) =
-                    start.map(|start| (start.prompt, start.skills, start.after)).unwrap_or_default();
-                let (prompt, holder) =
-                    (&prompt[..prompt.floor_char_boundary(LISTED_PROMPT_BYTES)], self.store.holders.own()?);
-                let insert = "INSERT OR IGNORE INTO runs (id, began, touched, prompt, skills, after, holder) VALUES (?, ?, ?, ?, ?, ?, ?)";
-                if transaction.prepare_cached(insert)?.execute(params![
-                    self.run_id,
-                    now,
-                    now,
-                    prompt,
-                    skills.join(" "),
-                    after,
-                    holder
-                ])? == 0
-                {
-                    return Err(Problem::Refused(
-                        ErrorKind::Conflict,
-                        format!("it has a run {} already: resume that, or choose another id", self.run_id),
-                    ));
-                }
-                transaction.last_insert_rowid()
-            }
+        let mut position = lock(&self.position);
+        let now = record.span().to as i64;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let key = match position.key {
+            Some(key) => key,
+            None => self.insert_run(&transaction, record.start().unwrap_or_default(), now)?,
         };
-        let insert = "INSERT INTO records VALUES (?, ?, ?, ?)";
-        transaction.prepare_cached(insert)?.execute(params![
-            key,
-            position.next,
-            crc32fast::hash(json.as_bytes()),
-            json
-        ])?;
-        let outcome = record.end().map(|end| serde_json::json!(end).to_string());
-        if outcome.is_some() || position.shows_ending {
-            transaction
-                .prepare_cached("UPDATE runs SET outcome = ?, touched = ? WHERE key = ?")?
-                .execute(params![outcome, now, key])?;
+        let values = params![key, position.next, crc32fast::hash(json.as_bytes()), json];
+        transaction.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?)")?.execute(values)?;
+        if let Some(end) = record.end() {
+            let update = "UPDATE runs SET outcome = ?, touched = ?, holder = NULL WHERE key = ?";
+            transaction.prepare_cached(update)?.execute(params![serde_json::json!(end).to_string(), now, key])?;
+        } else if position.shows_ending {
+            transaction.execute("UPDATE runs SET outcome = NULL, touched = ? WHERE key = ?", [now, key])?;
         }
         transaction.commit()?;
-        *position = Position { key: Some(key), next: position.next + 1, shows_ending: false };
+        let is_held = record.end().is_none();
+        *position = Position { key: Some(key), next: position.next + 1, shows_ending: false, is_held };
+        Ok(())
+    }
+
+    /// Gives the key of the new row.
+    fn insert_run(&self, connection: &Connection, start: RunStart<'_>, now: i64) -> Result<i64, Problem> {
+        let RunStart { prompt, skills, caller, after, conversation, label, .. } = start;
+        if let Some(conversation) = conversation {
+            check_next_turn(connection, conversation, start)?;
+            self.check_no_turn_is_held(connection, conversation)?;
+        }
+        let prompt = &prompt[..prompt.floor_char_boundary(LISTED_PROMPT_BYTES)];
+        let holder = self.store.holders.own()?;
+        let insert = "INSERT OR IGNORE INTO runs \
+            (id, began, touched, prompt, skills, after, holder, caller, conversation, label) \
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let values =
+            params![self.run_id, now, now, prompt, skills.join(" "), after, holder, caller, conversation, label];
+        if connection.prepare_cached(insert)?.execute(values)? == 0 {
+            let message = format!("it has a run {} already: resume that, or choose another id", self.run_id);
+            return Err(Problem::Refused(ErrorKind::Conflict, message));
+        }
+        Ok(connection.last_insert_rowid())
+    }
+
+    fn check_no_turn_is_held(&self, connection: &Connection, conversation: &str) -> Result<(), Problem> {
+        let select = "SELECT holder FROM runs INDEXED BY held_turns WHERE conversation = ? AND holder IS NOT NULL";
+        for holder in connection.prepare_cached(select)?.query_map([conversation], |row| row.get::<_, String>(0))? {
+            if self.store.holders.is_alive(&holder?) {
+                return Err(Problem::Plain(JournalError::busy_conversation(conversation)));
+            }
+        }
         Ok(())
     }
 }
 
+/// A new turn must be for the conversation's owner, and come after its latest turn.
+fn check_next_turn(connection: &Connection, conversation: &str, start: RunStart<'_>) -> Result<(), Problem> {
+    let select = "SELECT id, caller FROM runs WHERE conversation = ? ORDER BY key DESC LIMIT 1";
+    let latest = connection.prepare_cached(select)?.query_row([conversation], |row| row.try_into()).optional()?;
+    let Some((latest, owner)): Option<(String, Option<String>)> = latest else { return Ok(()) };
+    if owner.as_deref() != start.caller {
+        return Err(Problem::Plain(JournalError::foreign_conversation(conversation)));
+    }
+    if start.after != Some(&latest) {
+        return Err(Problem::Plain(JournalError::busy_conversation(conversation)));
+    }
+    Ok(())
+}
+
 impl RunLog for Log {
-    fn append<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<(), JournalError>> {
+    fn append<'a>(&'a self, record: &'a Record) -> JournalFuture<'a, ()> {
         Box::pin(async {
             let json = serde_json::to_string(record).map_err(|error| {
                 JournalError::new(ErrorKind::Unavailable, format!("a record cannot be stored: {error}"))
             })?;
-            // A commit only writes to the page cache, so it is quicker done here than handed to a thread.
-            self.store.with(|connection| self.write(connection, record, &json))?;
+            self.store.with(|connection| self.write(connection, record, &json)).await?;
             if record.must_reach_disk() {
-                let store = self.store.clone();
-                tokio::task::spawn_blocking(move || store.flush())
-                    .await
-                    .map_err(|error| JournalError::new(ErrorKind::Unavailable, error.to_string()))??;
+                self.store.in_background(Store::flush).await?;
             }
             Ok(())
         })
@@ -118,11 +145,15 @@ impl RunLog for Log {
 }
 
 impl Drop for Log {
+    /// Frees a run that was dropped before its end. If that fails, the run is free once this process has ended.
     fn drop(&mut self) {
-        let key = self.position.get_mut().unwrap_or_else(PoisonError::into_inner).key;
-        // If this fails, the run is free once this process has ended.
-        let _ = self.store.with(|connection| {
-            Ok(connection.prepare_cached("UPDATE runs SET holder = NULL WHERE key = ?")?.execute([key])?)
-        });
+        let Position { key: Some(key), is_held: true, .. } = *lock(&self.position) else { return };
+        let free = move |connection: &mut Connection| {
+            Ok(connection.execute("UPDATE runs SET holder = NULL WHERE key = ?", [key])?)
+        };
+        if self.store.try_now(free).is_err_and(|problem| problem.is_busy()) {
+            let store = self.store.clone();
+            let _ = std::thread::Builder::new().spawn(move || free(&mut store.connect()?));
+        }
     }
 }

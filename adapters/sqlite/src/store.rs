@@ -1,114 +1,87 @@
-//! The file, its format, and its errors.
+//! The open file, and how work on it waits for other processes without blocking the runtime's thread.
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rolecast_core::ErrorKind;
-use rolecast_core::journal::{JournalError, Record};
-use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
+use rolecast_core::journal::JournalError;
+use rolecast_core::{ErrorKind, lock};
+use rusqlite::Connection;
 
 use crate::holder::Holders;
+use crate::problem::Problem;
+use crate::tables::connect;
 
-/// The version of the tables. The records inside have their own.
-const VERSION: u32 = 1;
-/// Marks the file as a journal: "Role".
-const APPLICATION_ID: u32 = 0x526F_6C65;
-const PATIENCE: Duration = Duration::from_secs(30);
-const TABLES: &str = "
-    CREATE TABLE runs (key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, began INTEGER NOT NULL,
-        touched INTEGER NOT NULL, prompt TEXT NOT NULL, skills TEXT NOT NULL, after TEXT, outcome TEXT, holder TEXT);
-    CREATE TABLE records (run INTEGER NOT NULL, number INTEGER NOT NULL, checksum INTEGER NOT NULL, json TEXT NOT NULL);
-    CREATE UNIQUE INDEX records_of_run ON records (run, number);";
+/// How long another process may keep the file locked.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 pub(crate) struct Store {
     path: PathBuf,
+    /// It never waits for another process, so it is never locked for long.
     connection: Mutex<Connection>,
     pub holders: Holders,
 }
 
-/// What can go wrong inside [`Store::with`].
-pub(crate) enum Problem {
-    Sql(rusqlite::Error),
-    Io(io::Error),
-    Damaged(String),
-    Refused(ErrorKind, String),
-}
-
-impl From<rusqlite::Error> for Problem {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Sql(error)
-    }
-}
-
-impl From<io::Error> for Problem {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
-}
-
 impl Store {
     pub fn open(path: &Path) -> Result<Self, JournalError> {
-        let open = || {
-            create_private(path)?;
-            let path = path.canonicalize()?;
-            Ok(Self { connection: Mutex::new(connect(&path)?), holders: Holders::new(beside(&path, "-holders")), path })
-        };
-        open().map_err(|problem| explain(path, problem))
+        Self::try_open(path).map_err(|problem| problem.explain(path))
     }
 
-    pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Problem>) -> Result<T, JournalError> {
-        work(&mut rolecast_core::lock(&self.connection)).map_err(|problem| explain(&self.path, problem))
+    fn try_open(path: &Path) -> Result<Self, Problem> {
+        create_private(path)?;
+        let path = path.canonicalize()?;
+        let connection = connect(&path)?;
+        connection.busy_timeout(Duration::ZERO)?;
+        Ok(Self { connection: Mutex::new(connection), holders: Holders::new(beside(&path, "-holders")), path })
+    }
+
+    /// Does brief work on this thread, which is quicker than handing it to another. If the file is locked, it pauses
+    /// and tries again.
+    pub async fn with<T>(&self, work: impl Fn(&mut Connection) -> Result<T, Problem>) -> Result<T, JournalError> {
+        let mut first_try = None;
+        loop {
+            let waited = match self.try_now(&work) {
+                Ok(done) => return Ok(done),
+                Err(problem) => {
+                    let waited = first_try.get_or_insert_with(Instant::now).elapsed();
+                    if !problem.is_busy() || waited > PATIENCE {
+                        return Err(problem.explain(&self.path));
+                    }
+                    waited
+                }
+            };
+            Box::pin(tokio::time::sleep(waited.min(LONGEST_PAUSE))).await;
+        }
+    }
+
+    pub fn try_now<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Problem>) -> Result<T, Problem> {
+        work(&mut lock(&self.connection))
+    }
+
+    /// A further connection, which blocks its thread while the file is locked.
+    pub fn connect(&self) -> Result<Connection, Problem> {
+        connect(&self.path)
+    }
+
+    /// Does long work on a thread of its own.
+    pub async fn in_background<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, JournalError> {
+        let store = self.clone();
+        match tokio::task::spawn_blocking(move || work(&store)).await {
+            Ok(done) => done.map_err(|problem| problem.explain(&self.path)),
+            Err(error) => Err(JournalError::new(ErrorKind::Unavailable, error.to_string())),
+        }
     }
 
     /// Waits until all that was committed is on the disk. Commits alone outlast a crash, but not a power cut.
-    pub fn flush(&self) -> Result<(), JournalError> {
-        let log = File::options().write(true).open(beside(&self.path, "-wal"));
-        log.and_then(|log| log.sync_data()).map_err(|error| explain(&self.path, error.into()))
+    pub fn flush(&self) -> Result<(), Problem> {
+        Ok(File::options().write(true).open(beside(&self.path, "-wal"))?.sync_data()?)
     }
-
-    pub fn records(&self, run_id: &str) -> Result<Vec<Record>, JournalError> {
-        self.with(|connection| {
-            let key = key_of(connection, run_id)?;
-            let mut select = connection
-                .prepare_cached("SELECT number, checksum, json FROM records WHERE run = ? ORDER BY number")?;
-            let (mut rows, mut records) = (select.query([key])?, Vec::new());
-            while let Some(row) = rows.next()? {
-                let json = row.get_ref(2)?.as_bytes().unwrap_or_default();
-                if row.get::<_, i64>(0)? != records.len() as i64 || row.get::<_, u32>(1)? != crc32fast::hash(json) {
-                    return Err(Problem::Damaged(format!(
-                        "record {} of run {run_id} is lost or altered",
-                        records.len()
-                    )));
-                }
-                // Arguments may nest as deep as JSON allows, and a record wraps them in a few levels more.
-                let mut reader = serde_json::Deserializer::from_slice(json);
-                reader.disable_recursion_limit();
-                let unknown = |error| {
-                    Problem::Refused(
-                        ErrorKind::Invalid,
-                        format!("run {run_id} is in a format that this Rolecast cannot read ({error}): upgrade"),
-                    )
-                };
-                records.push(serde::Deserialize::deserialize(&mut reader).map_err(unknown)?);
-            }
-            Ok(records)
-        })
-    }
-}
-
-pub(crate) fn key_of(connection: &Connection, run_id: &str) -> Result<i64, Problem> {
-    let key = connection
-        .prepare_cached("SELECT key FROM runs WHERE id = ?")?
-        .query_row([run_id], |row| row.get(0))
-        .optional()?;
-    key.ok_or_else(|| no_such_run(run_id))
-}
-
-pub(crate) fn no_such_run(run_id: &str) -> Problem {
-    Problem::Refused(ErrorKind::NotFound, format!("there is no run {run_id}: `rolecast runs` lists them"))
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {
@@ -134,71 +107,4 @@ fn create_private(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
-}
-
-fn connect(path: &Path) -> Result<Connection, Problem> {
-    let mut connection = Connection::open(path)?;
-    connection.busy_timeout(PATIENCE)?;
-    let marks = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
-    let marks = |connection: &Connection| connection.query_row(marks, [], |row| <(u32, u32, u32)>::try_from(row));
-    match marks(&connection)? {
-        (APPLICATION_ID, VERSION, _) => {}
-        (APPLICATION_ID, newer, _) => {
-            return Err(Problem::Refused(
-                ErrorKind::Invalid,
-                format!("it is in format {newer}, from a newer Rolecast: upgrade to open it"),
-            ));
-        }
-        (0, 0, 0) => {
-            let started = Instant::now();
-            // Changing the mode does not wait for other processes by itself.
-            while let Err(error) =
-                connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
-            {
-                if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > PATIENCE {
-                    return Err(error.into());
-                }
-                std::thread::sleep(Duration::from_millis(2));
-            }
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if marks(&transaction)?.2 == 0 {
-                transaction.execute_batch(&format!(
-                    "{TABLES} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
-                ))?;
-            }
-            transaction.commit()?;
-        }
-        _ => {
-            return Err(Problem::Refused(
-                ErrorKind::Invalid,
-                "it is another program's database: name a different file".into(),
-            ));
-        }
-    }
-    connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = 100")?;
-    Ok(connection)
-}
-
-fn explain(path: &Path, problem: Problem) -> JournalError {
-    let damaged = |cause: &dyn std::fmt::Display| {
-        format!(
-            "it is damaged ({cause}) and is left as it is. Move it aside to start a new one; `sqlite3 FILE .recover` rescues its runs"
-        )
-    };
-    let kind = if let Problem::Refused(kind, _) = problem { kind } else { ErrorKind::Unavailable };
-    let message = match problem {
-        Problem::Sql(error) => match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-                format!(
-                    "it cannot be written ({error}). Free some disk space: what it holds is safe, and runs can then be resumed"
-                )
-            }
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(&error),
-            _ => error.to_string(),
-        },
-        Problem::Io(error) => format!("{error}. Check the folder's permissions and free space"),
-        Problem::Damaged(cause) => format!("one run is damaged ({cause}). The others are intact: start this one again"),
-        Problem::Refused(_, message) => message,
-    };
-    JournalError::new(kind, format!("the journal {}: {message}", path.display()))
 }

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
-use rolecast_core::remote::{Order, Request, Ruling, Submission};
-use rolecast_core::{Approval, Ending, Faults, Run, RunResult};
+use rolecast_core::remote::{Order, Request, Resumption, Submission};
+use rolecast_core::{Ending, ErrorKind, Faults, Run, RunResult};
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::IntoRequest;
@@ -31,7 +31,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const WORKFLOW_TASK_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Temporal {
-    /// Like [`Run::finish`], on the workers. It takes a new run, or one from `Runtime::resume` with or without an answer.
+    /// Like [`Run::finish`], on the workers. It takes a new run, or one from `Runtime::resume`.
+    /// While a run waits, a resume can give it an answer, more rules and other limits.
     ///
     /// The token of [`Run::cancel_on`] cancels the run. Dropping this future does not: the run goes on without a client.
     pub async fn finish(&self, run: Run) -> Result<RunResult, Error> {
@@ -40,7 +41,8 @@ impl Temporal {
         let new = matches!(request, Request::Start(_));
         match request {
             Request::Start(order) => run.start(order).await?,
-            Request::Resume(answer) => run.resume(answer).await?,
+            Request::Attach => drop(run.look().await?),
+            Request::Resume(resumption) => run.resume(resumption).await?,
         }
         tokio::select! {
             biased;
@@ -67,23 +69,33 @@ impl Attached<'_> {
         match client.start_workflow(RunWorkflow::run, order, options).await {
             Ok(_) => Ok(()),
             Err(WorkflowStartError::AlreadyStarted { .. }) => {
-                Err(Faults::from(format!("run {id} exists: resume it, or choose another id")).into())
+                Err(Faults::new(ErrorKind::Conflict, format!("run {id} exists: resume it, or choose another id"))
+                    .into())
             }
             Err(error) => Err(Error::Unavailable(format!("run {id} could not be started: {error}"))),
         }
     }
 
-    async fn resume(&self, answer: Option<Approval>) -> Result<(), Error> {
-        let running = self.describe().await?.status() == WorkflowExecutionStatus::Running;
-        let waiting = if running { self.waiting().await? } else { None };
-        let Some(approval) = answer else { return Ok(()) };
-        if let Some(Ending::Waiting { approval: request }) = waiting.map(|result| result.ending) {
-            let ruling = Ruling::new(&request, approval);
-            if self.by_a_worker(self.handle.execute_update(RunWorkflow::answer, ruling, Default::default())).await? {
-                return Ok(());
-            }
+    async fn resume(&self, resumption: Resumption) -> Result<(), Error> {
+        let Some(Ending::Waiting { approval: request }) = self.look().await?.map(|result| result.ending) else {
+            let message = format!(
+                "run {} is not waiting for approval, so it takes no answer, rule or limit: resume it plainly",
+                self.id
+            );
+            return Err(Faults::new(ErrorKind::Conflict, message).into());
+        };
+        let update =
+            self.handle.execute_update(RunWorkflow::resume, resumption.answering(&request), Default::default());
+        match self.by_a_worker(update).await? {
+            Some((kind, message)) => Err(Faults::new(kind, message).into()),
+            None => Ok(()),
         }
-        Err(Faults::from(format!("run {} is not waiting for approval: resume it plainly", self.id)).into())
+    }
+
+    /// Checks that the run exists and can move. If it waits, this gives its result so far.
+    async fn look(&self) -> Result<Option<RunResult>, Error> {
+        let is_running = self.describe().await?.status() == WorkflowExecutionStatus::Running;
+        if is_running { self.waiting().await } else { Ok(None) }
     }
 
     async fn cancel(&self) -> Result<RunResult, Error> {
@@ -139,7 +151,11 @@ impl Attached<'_> {
         self.handle.describe(Default::default()).await.map_err(|error| match error {
             WorkflowInteractionError::NotFound(_) => {
                 let (id, namespace) = (&self.id, &self.temporal.options.namespace);
-                Faults::from(format!("there is no run {id} in the namespace '{namespace}': check both names")).into()
+                Faults::new(
+                    ErrorKind::NotFound,
+                    format!("there is no run {id} in the namespace '{namespace}': check both names"),
+                )
+                .into()
             }
             error => self.lost(error),
         })

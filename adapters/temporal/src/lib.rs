@@ -21,7 +21,7 @@ mod workflow;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rolecast_core::Faults;
+use rolecast_core::{ErrorKind, Faults};
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::IntoRequest;
 use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions, TlsOptions, Url};
@@ -64,6 +64,16 @@ pub enum Error {
     /// The server, the workers or the shared folder failed. The message gives the remedy.
     #[error("{0}")]
     Unavailable(String),
+}
+
+impl Error {
+    /// What sort of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Invalid(faults) => faults.kind(),
+            Self::Unavailable(_) => ErrorKind::Unavailable,
+        }
+    }
 }
 
 /// A connection to a Temporal server. Clones are cheap.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rolecast_core::remote::{Job, Outcome, Performer};
+use rolecast_core::remote::{self, Job, JobResult};
 use rolecast_core::{CancellationToken, Runtime};
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
@@ -21,12 +21,12 @@ const GRACE: Duration = Duration::from_secs(30);
 /// How long a run's hook tools and servers outlive its last job here.
 const IDLE: Duration = Duration::from_secs(600);
 
-pub struct Effects(Arc<Performer>);
+pub struct Effects(Arc<remote::Worker>);
 
 #[activities]
 impl Effects {
     #[activity(name = "rolecast-effect")]
-    pub async fn perform(self: Arc<Self>, ctx: ActivityContext, job: Job) -> Result<Outcome, ActivityError> {
+    pub async fn perform(self: Arc<Self>, ctx: ActivityContext, job: Job) -> Result<JobResult, ActivityError> {
         let (beating, done) = (ctx.clone(), CancellationToken::new());
         // In a task of its own, so that a tool which blocks its thread does not pass for a dead worker.
         tokio::spawn(done.clone().run_until_cancelled_owned(async move {
@@ -37,14 +37,14 @@ impl Effects {
         }));
         let _stops_the_heartbeat = done.drop_guard();
         tokio::select! {
-            outcome = self.0.perform(&job, ctx.info().attempt > 1) => Ok(outcome?),
+            result = self.0.perform(&job, ctx.info().attempt > 1) => Ok(result?),
             () = ctx.cancelled() => Err(ActivityError::cancelled()),
         }
     }
 }
 
 impl Temporal {
-    /// Works on the task queue with the models, tools, hooks and policy of `runtime`, until `stop` is cancelled.
+    /// Works on the task queue with the models, tools, hooks, middleware and policy of `runtime`, until `stop` is cancelled.
     ///
     /// The future is not `Send`: await it in `main`, or in `block_on`.
     pub async fn work(&self, runtime: Runtime, stop: CancellationToken) -> Result<(), Error> {
@@ -52,9 +52,9 @@ impl Temporal {
             let causes: Vec<_> = std::iter::successors(Some(error), |e| e.source()).map(|e| e.to_string()).collect();
             Error::Unavailable(format!("the worker failed: {}", causes.join(": ")))
         };
-        let performer = Arc::new(Performer::new(runtime, Arc::new(self.folder.clone())));
+        let effects = Arc::new(remote::Worker::new(runtime, Arc::new(self.folder.clone())));
         let options = WorkerOptions::new(&self.options.task_queue)
-            .register_activities(Effects(performer.clone()))
+            .register_activities(Effects(effects.clone()))
             .register_workflow::<RunWorkflow>()
             .map_err(|error| failed(&error))?
             .max_heartbeat_throttle_interval(HEARTBEAT / 2)
@@ -66,7 +66,7 @@ impl Temporal {
         let shut_down = worker.shutdown_handle();
         let tend = async {
             while tokio::time::timeout(IDLE / 10, stop.cancelled()).await.is_err() {
-                performer.forget(IDLE);
+                effects.forget(IDLE);
             }
             shut_down();
             std::future::pending().await

@@ -6,8 +6,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
-use rolecast_core::remote::{Driver, Job, Order, Outcome, Progress, Report, Ruling};
-use rolecast_core::{Approval, ApprovalRequest, Ending, ErrorKind, Limit};
+use rolecast_core::remote::{Driver, Job, JobResult, Order, Progress, Report, Resumption, Wait};
+use rolecast_core::{Ending, ErrorKind, Limit};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{ActivityOptions, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};
@@ -24,28 +24,32 @@ const MOST_EVENTS: u32 = 48_000;
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 type Context = WorkflowContext<RunWorkflow>;
-type Activity<'a> = Pin<Box<dyn Future<Output = (u64, Result<Outcome, String>)> + 'a>>;
+type Activity<'a> = Pin<Box<dyn Future<Output = (u64, Result<JobResult, String>)> + 'a>>;
 
 #[workflow]
 #[derive(Default)]
 pub(crate) struct RunWorkflow {
-    waiting: Option<(Box<ApprovalRequest>, Report)>,
-    answer: Option<Approval>,
+    wait: Option<Wait>,
+    resumption: Option<Resumption>,
 }
+
+/// Why a run did not take a resumption.
+pub(crate) type Refusal = (ErrorKind, String);
 
 #[workflow_methods]
 impl RunWorkflow {
     #[run(name = "rolecast-run")]
     pub async fn run(ctx: &mut WorkflowContext<Self>, order: Order) -> WorkflowResult<Report> {
-        let (mut driver, mut spent) = (Driver::new(order), Duration::ZERO);
+        let mut driver = Driver::new(order);
+        let mut spent = Duration::ZERO;
         loop {
             match work(ctx, &mut driver, &mut spent).await {
-                (None, report) => return Ok(report),
-                (Some(request), report) => ctx.state_mut(|state| state.waiting = Some((request, report))),
+                Pause::Ended(report) => return Ok(report),
+                Pause::Waiting(wait) => ctx.state_mut(|state| state.wait = Some(wait)),
             }
-            let _cancelled = ctx.wait_condition(|state| state.answer.is_some()).await;
-            match ctx.state_mut(std::mem::take).answer {
-                Some(approval) => driver.answer(approval),
+            let _cancelled = ctx.wait_condition(|state| state.resumption.is_some()).await;
+            match ctx.state_mut(std::mem::take).resumption {
+                Some(resumption) => driver.resume(resumption),
                 None => driver.stop(Ending::Cancelled),
             }
         }
@@ -53,21 +57,32 @@ impl RunWorkflow {
 
     #[query]
     pub fn waiting(&self, _: &WorkflowContextView) -> Option<Report> {
-        self.waiting.as_ref().map(|(_, report)| report.clone())
+        self.wait.as_ref().map(|wait| wait.report.clone())
     }
 
-    /// Whether the ruling was on the request that the run waits for.
     #[update]
-    pub fn answer(&mut self, _: &mut SyncWorkflowContext<Self>, ruling: Ruling) -> bool {
-        let Some(approval) = self.waiting.as_ref().and_then(|(request, _)| ruling.on(request)) else { return false };
-        (self.waiting, self.answer) = (None, Some(approval));
-        true
+    pub fn resume(&mut self, _: &mut SyncWorkflowContext<Self>, resumption: Resumption) -> Option<Refusal> {
+        let Some(wait) = &self.wait else {
+            return Some((ErrorKind::Conflict, "another client has just resumed the run: look at it again".into()));
+        };
+        if let Err(faults) = wait.check(&resumption) {
+            return Some((faults.kind(), faults.to_string()));
+        }
+        self.wait = None;
+        self.resumption = Some(resumption);
+        None
     }
 }
 
+enum Pause {
+    Waiting(Wait),
+    Ended(Report),
+}
+
 /// Goes on until the run ends or waits. Activities that are still out when it ends learn so at their next heartbeat.
-async fn work(ctx: &Context, driver: &mut Driver, spent: &mut Duration) -> (Option<Box<ApprovalRequest>>, Report) {
-    let (began, before) = (ctx.workflow_time(), *spent);
+async fn work(ctx: &Context, driver: &mut Driver, spent: &mut Duration) -> Pause {
+    let began = ctx.workflow_time();
+    let before = *spent;
     let timer = driver.timeout().map(|timeout| ctx.timer(timeout.clamp(Duration::from_millis(1), FOREVER)));
     let mut expired = pin!(async {
         match timer {
@@ -75,7 +90,8 @@ async fn work(ctx: &Context, driver: &mut Driver, spent: &mut Duration) -> (Opti
             None => pending().await,
         }
     });
-    let (mut cancelled, mut activities) = (pin!(ctx.cancelled()), Vec::<Activity<'_>>::new());
+    let mut cancelled = pin!(ctx.cancelled());
+    let mut activities = Vec::<Activity<'_>>::new();
     loop {
         let elapsed = ctx.workflow_time().zip(began).and_then(|(now, began)| now.duration_since(began).ok());
         *spent = before + elapsed.unwrap_or_default();
@@ -85,8 +101,8 @@ async fn work(ctx: &Context, driver: &mut Driver, spent: &mut Duration) -> (Opti
         }
         match driver.advance(*spent) {
             Progress::Working(jobs) => activities.extend(jobs.into_iter().map(|job| start(ctx, job))),
-            Progress::Waiting(request, report) => return (Some(request), report),
-            Progress::Ended(report) => return (None, report),
+            Progress::Waiting(wait) => return Pause::Waiting(wait),
+            Progress::Ended(report) => return Pause::Ended(report),
         }
         // A replay must see what is ready in the same order, so the order of these polls is fixed.
         let next = poll_fn(|cx| {

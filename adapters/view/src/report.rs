@@ -54,13 +54,9 @@ fn add_refused_spawns(tree: &mut Tree, records: &[Record]) {
     }
 }
 
-/// What the run's ending cut short did not fail by itself. Its result quotes that ending, and it takes that status.
+/// What the run's ending cut short did not fail by itself, so it takes that ending's status.
 fn mark_stopped(rows: &mut [Row], ending: &Ending, has_ended: bool) {
-    let cause = ending.to_string();
-    for row in rows.iter_mut().filter(|row| row.status == "failed") {
-        if !row.problem.as_ref().unwrap_or(&row.output).contains(&cause) {
-            continue;
-        }
+    for row in rows.iter_mut().filter(|row| row.status == "failed" && row.stopped_by.as_ref() == Some(ending)) {
         row.status = if has_ended { ending.status() } else { "unfinished" };
         match row.kind {
             _ if has_ended => {}

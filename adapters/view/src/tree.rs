@@ -33,14 +33,19 @@ pub struct Row {
     pub problem: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// What cut it short, which may be the ending of the whole run.
+    #[serde(skip)]
+    pub stopped_by: Option<Ending>,
     pub from: u64,
     pub to: u64,
 }
 
 impl Row {
     pub fn end(&mut self, ending: &Ending, content: String) {
-        (self.status, self.output) = (ending.status(), content);
-        self.problem = (*ending != Ending::Done).then(|| ending.to_string());
+        self.status = ending.status();
+        self.output = content;
+        self.stopped_by = Some(ending.clone()).filter(|ending| *ending != Ending::Done);
+        self.problem = self.stopped_by.as_ref().map(Ending::to_string);
     }
 }
 
@@ -89,7 +94,10 @@ impl Tree {
                 (row.output, row.usage) = (content, Some(usage));
             }
             EventKind::CallStarted { call, name, arguments } => self.start_call(&call, name, fields(arguments)),
-            EventKind::CallEnded { call, status, content, .. } => self.end_call(&call, status, content),
+            EventKind::CallEnded { call, status, content, stopped, .. } => {
+                self.end_call(&call, status, content);
+                self.row(&call).stopped_by = stopped;
+            }
             EventKind::FrameEnded { ending, content } => self.row(&frame).end(&ending, content),
             EventKind::Compacted { .. } => self.note(&frame, "Earlier messages were replaced by a summary.".into()),
             EventKind::Notice { message } => self.note(&frame, message),
@@ -108,8 +116,8 @@ impl Tree {
             row.output = content;
             row.status = match status {
                 CallStatus::Ok => "done",
-                CallStatus::Error => "failed",
                 CallStatus::Denied => "refused",
+                _ => "failed",
             };
         }
     }

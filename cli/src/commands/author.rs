@@ -132,6 +132,5 @@ fn slips(app: &App, runtime: &Runtime, skill: &Skill) -> Vec<Diagnostic> {
 fn placed(fault: &Fault) -> Diagnostic {
     let path = fault.source.clone().unwrap_or_default();
     let position = fault.field.and_then(|field| skills::locate(&path, field, fault.item.as_deref()));
-    let (message, remedy) = fault.message.split_once(". ").unwrap_or((&fault.message, "correct it"));
-    Diagnostic::error(path, message, remedy).at(position)
+    Diagnostic::error(path, &fault.message, fault.remedy.as_deref().unwrap_or("correct it")).at(position)
 }

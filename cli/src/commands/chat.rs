@@ -2,6 +2,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use rolecast::journal::Journal;
 use rolecast::{Runtime, Session, SqliteJournal};
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
@@ -147,9 +148,9 @@ fn read(editor: &mut DefaultEditor, mut prompt: String) -> Result<Option<String>
 /// The run to continue from, and how it was set up.
 async fn last_turn(app: &App, journal: &SqliteJournal, id: &str) -> Result<(String, Start)> {
     let ids = if id.is_empty() {
-        journal.runs(1000)?.into_iter().map(|run| run.run_id).collect()
+        journal.list(rolecast::journal::RunQuery::latest(1000)).await?.into_iter().map(|run| run.run_id).collect()
     } else {
-        vec![journal.find(id)?]
+        vec![journal.find(id).await?]
     };
     for candidate in ids {
         let start = match start_of(journal, &candidate).await {

@@ -37,10 +37,10 @@ fn age(text: &str) -> Result<Time, String> {
 }
 
 impl Runs {
-    pub fn execute(self, json: bool) -> Result<u8> {
+    pub async fn execute(self, json: bool) -> Result<u8> {
         let journal = open_journal()?;
         if let Some(age) = self.prune {
-            let removed = journal.prune(age.duration())?;
+            let removed = journal.prune(age.duration()).await?;
             if json {
                 terminal::print_json(&serde_json::json!({ "removed": removed }))
             } else {
@@ -48,7 +48,9 @@ impl Runs {
             }
             return Ok(DONE);
         }
-        let runs = journal.runs(self.limit.unwrap_or(if json { usize::MAX } else { 20 }))?;
+        let runs = journal
+            .list(rolecast::journal::RunQuery::latest(self.limit.unwrap_or(if json { usize::MAX } else { 20 })))
+            .await?;
         if json {
             terminal::print_json(&runs);
             return Ok(DONE);
@@ -146,7 +148,7 @@ impl Resume {
     pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<u8> {
         let answer = (self.approve || self.refuse).then_some(if self.approve { Approval::Once } else { Approval::No });
         let journal = open_journal()?;
-        let found = journal.find(&self.id);
+        let found = journal.find(&self.id).await;
         // A run that is not here may be on the server that the config names.
         let elsewhere = flags.temporal.is_some() || found.is_err();
         let app = elsewhere.then(|| App::new(workspace.clone(), flags.clone(), json)).transpose()?;
@@ -178,7 +180,7 @@ pub struct Replay {
 impl Replay {
     pub async fn execute(self, json: bool) -> Result<u8> {
         let journal = open_journal()?;
-        let id = journal.find(&self.id)?;
+        let id = journal.find(&self.id).await?;
         let Start { caller, settings, .. } = start_of(&journal, &id).await?;
         let model = Lazy::new(settings.model.as_deref().unwrap_or("recorded"), || bail!("a replay asks no model"));
         let (runtime, caller) =
@@ -202,7 +204,7 @@ pub struct View {
 impl View {
     pub async fn execute(self, json: bool) -> Result<u8> {
         let journal = open_journal()?;
-        let id = journal.find(&self.id)?;
+        let id = journal.find(&self.id).await?;
         let page = rolecast::view::page(journal, &id).await?;
         let path = self
             .output

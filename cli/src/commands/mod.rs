@@ -97,7 +97,7 @@ impl Command {
             Self::Test(command) => command.execute(&app()?).await,
             Self::Packages(command) => command.execute(&app()?),
             Self::Trust(command) => command.execute(workspace, json),
-            Self::Runs(command) => command.execute(json),
+            Self::Runs(command) => command.execute(json).await,
             Self::Resume(command) => command.execute(workspace, flags.with_environment()?, json).await,
             Self::Replay(command) => command.execute(json).await,
             Self::View(command) => command.execute(json).await,

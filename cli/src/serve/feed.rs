@@ -30,7 +30,7 @@ struct State {
     credit: usize,
     backlog: VecDeque<Event>,
     /// The calls under way, and the frames that are starting. Their time-outs run on, so the run does not stop there.
-    busy: HashSet<Arc<str>>,
+    busy: HashSet<rolecast::Address>,
     run: Option<Waker>,
 }
 
@@ -84,7 +84,7 @@ impl Feed {
                 busy.remove(&event.frame);
             }
             EventKind::CallStarted { call, .. } => drop(busy.insert(call.as_str().into())),
-            EventKind::CallEnded { call, .. } => drop(busy.remove(call.as_str())),
+            EventKind::CallEnded { call, .. } => drop(busy.remove(call)),
             _ => {}
         }
         if self.wanted.as_ref().is_some_and(|wanted| !wanted.iter().any(|name| name.is_of(&event.kind))) {

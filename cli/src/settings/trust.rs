@@ -24,7 +24,7 @@ impl Trust {
         // The files that it names as MCP configs and for hooks start programs or get credentials, so they count too.
         let of_hooks = file.settings.hooks.values().flat_map(|hook| &hook.skills);
         let skills = of_hooks.map(|path| {
-            rolecast::skills::load(path).map(|skill| json!(skill.definition).to_string().into_bytes()).ok()
+            rolecast::skills::load(path).map(|skill| rolecast::skills::stable_json(&skill).into_bytes()).ok()
         });
         let servers = file.settings.mcp_config.iter().map(|path| path.is_file().then(|| std::fs::read(path).ok())?);
         let parts: String = servers.chain(skills).map(|bytes| digest(bytes.unwrap_or_default())).collect();

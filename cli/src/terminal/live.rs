@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use console::style;
-use rolecast::{CallStatus, Event, EventKind, Usage};
+use rolecast::{Address, CallStatus, Event, EventKind, Usage};
 use serde_json::Value;
 
 use super::screen::{line, screen};
@@ -18,9 +18,9 @@ pub struct Live {
     /// Whether the root's text goes to standard output as it arrives.
     pub streams: bool,
     quiet: bool,
-    frames: BTreeMap<Arc<str>, Frame>,
+    frames: BTreeMap<Address, Frame>,
     /// The calls under way, by address.
-    calls: HashMap<String, String>,
+    calls: HashMap<Address, String>,
     usage: Usage,
     started: Instant,
 }
@@ -50,7 +50,7 @@ impl Live {
     }
 
     pub fn show(&mut self, Event { frame: path, skill, kind, .. }: &Event) {
-        let indent = "  ".repeat(path.matches('/').count());
+        let indent = "  ".repeat(path.depth());
         let frame = self.frames.entry(path.clone()).or_insert_with(|| Frame {
             skill: skill.clone(),
             task: String::new(),
@@ -62,14 +62,14 @@ impl Live {
             EventKind::ModelAsked { .. } => frame.doing = "thinking".into(),
             EventKind::Text { text } => {
                 frame.doing = "writing".into();
-                if self.streams && &**path == "0" {
+                if self.streams && path.is_root() {
                     screen().answer(&inert(text));
                 }
             }
             EventKind::ModelReplied { usage, .. } => {
                 frame.tokens = frame.tokens.saturating_add(usage.total());
                 self.usage += *usage;
-                if &**path == "0" {
+                if path.is_root() {
                     screen().end_answer();
                 }
             }
@@ -77,7 +77,7 @@ impl Live {
                 frame.doing = one_line(&format!("{name} {}", subject(arguments)), 80);
                 self.calls.insert(call.clone(), frame.doing.clone());
             }
-            EventKind::CallEnded { call, name, status, content } => {
+            EventKind::CallEnded { call, name, status, content, .. } => {
                 let call = format!("{skill}: {}", self.calls.remove(call).unwrap_or_default());
                 // A command's output ends with why it failed, and other errors start with that.
                 let mut lines = content.lines().filter(|line| !line.trim().is_empty());
@@ -90,10 +90,8 @@ impl Live {
                         one_line(content, 2000)
                     )),
                     _ if self.quiet => {}
-                    CallStatus::Error => {
-                        line(&format!("{indent}{} {call}\n{indent}  {}", style("✗").for_stderr().red(), cause))
-                    }
                     CallStatus::Ok => note(&format!("{indent}✓ {call}")),
+                    _ => line(&format!("{indent}{} {call}\n{indent}  {}", style("✗").for_stderr().red(), cause)),
                 }
             }
             EventKind::TextWithdrawn { reason } => warning(&one_line(reason, 700)),
@@ -114,9 +112,8 @@ impl Live {
 
     pub fn draw(&self) {
         let spinner = SPINNER[(self.started.elapsed().as_millis() / 100) as usize % SPINNER.len()];
-        let row = |(path, Frame { skill, task, doing, tokens }): (&Arc<str>, &Frame)| {
-            let branch =
-                path.matches('/').count().checked_sub(1).map(|above| "  ".repeat(above) + "└ ").unwrap_or_default();
+        let row = |(path, Frame { skill, task, doing, tokens }): (&Address, &Frame)| {
+            let branch = path.depth().checked_sub(1).map(|above| "  ".repeat(above) + "└ ").unwrap_or_default();
             let tokens = style(format!("{tokens} tokens")).for_stderr().dim();
             format!(
                 "{branch}{} {}{task} {doing}  {tokens}",

@@ -1,32 +1,81 @@
 //! Durable runs. A journal stores each effect's outcome once; resume runs the loop again and takes them from there.
 
+mod listing;
 mod record;
 mod recorder;
 mod recording;
+mod spec;
+mod turn;
+
+use std::future::ready;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-use crate::error::{ErrorKind, Faults};
+pub use listing::{RunQuery, RunSummary};
+pub(crate) use record::Body;
 pub use record::{FORMAT_VERSION, Record, RunStart, Span};
-pub(crate) use recorder::{IN_DOUBT, Recorder};
+pub(crate) use recorder::Recorder;
 pub(crate) use recording::Recording;
+pub(crate) use spec::{HistorySource, RunChanges, RunSpec};
+pub(crate) use turn::{StoredTurn, read_transcript};
+
+use crate::error::{ErrorKind, Faults};
+
+/// What the methods of a [`Journal`] return.
+pub type JournalFuture<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
 
 /// A store of runs, each an ordered list of records.
+///
+/// A store keeps each [`Record`] in its JSON form, and need not look inside. The first three methods are enough for
+/// resume, replay and sessions. [`Journal::list`] adds conversations that are opened by id.
+///
+/// A run is *held* by whoever has its [`RunLog`]. The store must let only one hold it at a time, and must free it when
+/// that one dies.
 pub trait Journal: Send + Sync + 'static {
     /// Starts a run and holds it. The id must be new.
-    fn create<'a>(&'a self, run_id: &'a str) -> BoxFuture<'a, Result<Box<dyn RunLog>, JournalError>>;
+    ///
+    /// The first record may make the run a turn of a conversation: see [`RunStart::conversation`].
+    fn create<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>>;
 
-    /// Holds a stored run, unless another process or task does.
-    fn reopen<'a>(&'a self, run_id: &'a str) -> BoxFuture<'a, Result<Box<dyn RunLog>, JournalError>>;
+    /// Holds a stored run. It fails as [`ErrorKind::Busy`] if the run, or another turn of its conversation, is held.
+    fn reopen<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>>;
 
     /// A run's records, in the order in which they were appended.
-    fn read<'a>(&'a self, run_id: &'a str) -> BoxFuture<'a, Result<Vec<Record>, JournalError>>;
+    fn read<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Vec<Record>>;
+
+    /// The last of a run's records. Opening a conversation reads this for each turn, so it is worth making quick.
+    fn read_last<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Option<Record>> {
+        Box::pin(async move { Ok(self.read(run_id).await?.pop()) })
+    }
+
+    /// The runs that match, newest first.
+    fn list(&self, _query: RunQuery) -> JournalFuture<'_, Vec<RunSummary>> {
+        unsupported("list runs")
+    }
+
+    /// The id of the run that has this id, or of the only one whose id starts with it.
+    fn find<'a>(&'a self, id: &'a str) -> JournalFuture<'a, String> {
+        Box::pin(async move { self.read_last(id).await.map(|_| id.to_owned()) })
+    }
+
+    /// Removes the runs that have rested for `age`, and says how many. It keeps those that are held, and the earlier
+    /// turns of every run that it keeps.
+    fn prune(&self, _age: Duration) -> JournalFuture<'_, usize> {
+        unsupported("remove runs")
+    }
+}
+
+fn unsupported<'a, T: Send + 'a>(action: &str) -> JournalFuture<'a, T> {
+    Box::pin(ready(Err(JournalError::new(ErrorKind::Invalid, format!("this kind of journal cannot {action}")))))
 }
 
 /// The right to append to one run. Dropping it lets another take the run.
 pub trait RunLog: Send + Sync {
     /// Stores a record, or none of it. Where [`Record::must_reach_disk`] says so, it must outlast a power cut.
-    fn append<'a>(&'a self, record: &'a Record) -> BoxFuture<'a, Result<(), JournalError>>;
+    ///
+    /// Nothing is appended after a record that has [`Record::end`], so the store may free the run with that one.
+    fn append<'a>(&'a self, record: &'a Record) -> JournalFuture<'a, ()>;
 }
 
 /// A failure of the store, with its remedy.
@@ -41,6 +90,16 @@ impl JournalError {
     /// An error of this kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
+    }
+
+    /// For a turn of a conversation that another turn is working on.
+    pub fn busy_conversation(id: &str) -> Self {
+        Self::new(ErrorKind::Busy, format!("the conversation '{id}' has another turn at work: try again after it"))
+    }
+
+    /// For a turn of a conversation that another caller began.
+    pub fn foreign_conversation(id: &str) -> Self {
+        Self::new(ErrorKind::Forbidden, format!("the conversation '{id}' belongs to another caller: choose another id"))
     }
 
     /// What sort of error this is.

@@ -4,19 +4,20 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::effects::CallResult;
-use crate::model::Reply;
-use crate::run::{Answer, Brief};
-use crate::{Ending, Limits, Skill, Usage};
+use super::{RunChanges, RunSpec, StoredTurn};
+use crate::effect::{Answer, ApprovalKey, Outcome};
+use crate::model::Usage;
+use crate::report::{Address, Ending, Limits};
+use crate::skill::Skill;
 
-/// The version of the JSON form of [`Record`].
-pub const FORMAT_VERSION: u32 = 1;
+/// The version of the JSON form of [`Record`]. Each version so far only adds to the one before.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// One entry of a run's journal. A store keeps its JSON form, and need not look inside.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     #[serde(flatten)]
-    pub(super) entry: Entry,
+    pub(crate) body: Body,
     #[serde(flatten)]
     pub(super) span: Span,
 }
@@ -30,57 +31,54 @@ pub struct Span {
     pub to: u64,
 }
 
-impl Span {
-    pub(super) fn now() -> u64 {
-        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis().try_into().unwrap_or(u64::MAX))
-    }
+pub(super) fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis().try_into().unwrap_or(u64::MAX))
 }
 
-/// `at` is an effect's address: a call's, or a frame's path with `#` and the number of its request.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
-pub(super) enum Entry {
+pub(crate) enum Body {
     Begun {
         version: u32,
-        brief: Box<Brief>,
+        #[serde(rename = "brief")]
+        spec: Box<RunSpec>,
         skills: Vec<Arc<Skill>>,
     },
     Resumed {
         answer: Option<Answer>,
-        limits: Limits,
         note: Value,
+        #[serde(flatten)]
+        changes: Box<RunChanges>,
     },
-    Skills {
-        skills: Vec<Arc<Skill>>,
-    },
-    Replied {
-        at: String,
-        reply: Reply,
-    },
-    Stopped {
-        at: String,
-        ending: Ending,
-    },
-    Admitted {
-        at: String,
-        spawn: bool,
-    },
+    /// The run came to depend on these skills.
+    Skills { skills: Vec<Arc<Skill>> },
+    /// The approver allowed these for the rest of the run.
+    Approved { keys: Vec<ApprovalKey> },
     /// A call that is not safe to repeat is about to run.
-    Started {
-        at: String,
-    },
-    Settled {
-        at: String,
-        result: CallResult,
-    },
+    Started { at: Address },
     Ended {
         ending: Ending,
         usage: Usage,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        turn: Option<Box<StoredTurn>>,
+    },
+    /// Most records are of this kind. The outcome brings its own `type`.
+    #[serde(untagged)]
+    Outcome {
+        at: Address,
+        #[serde(flatten)]
+        outcome: Outcome,
     },
 }
 
+impl Body {
+    pub fn begun(spec: RunSpec, skills: Vec<Arc<Skill>>) -> Self {
+        Self::Begun { version: FORMAT_VERSION, spec: Box::new(spec), skills }
+    }
+}
+
 /// How a run began.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct RunStart<'a> {
     /// Its prompt.
@@ -91,9 +89,21 @@ pub struct RunStart<'a> {
     pub caller: Option<&'a str>,
     /// The run whose conversation it continues, and which must be kept as long as it is.
     pub after: Option<&'a str>,
+    /// The conversation that it is a turn of. If that has turns already, the store should refuse this record:
+    ///
+    /// - as [`Forbidden`](crate::ErrorKind::Forbidden), if they are another caller's;
+    /// - as [`Busy`](crate::ErrorKind::Busy), if one of them is held, or if the latest is not `after`.
+    pub conversation: Option<&'a str>,
+    /// What the application finds the run by.
+    pub label: Option<&'a str>,
 }
 
 impl Record {
+    /// A record of something that took from then until now.
+    pub(super) fn since(from: u64, body: Body) -> Self {
+        Self { body, span: Span { from, to: now() } }
+    }
+
     /// When it happened.
     pub fn span(&self) -> Span {
         self.span
@@ -101,46 +111,51 @@ impl Record {
 
     /// The address of the effect that it is about.
     pub fn address(&self) -> Option<&str> {
-        match &self.entry {
-            Entry::Replied { at, .. } | Entry::Stopped { at, .. } => Some(at),
-            Entry::Admitted { at, .. } | Entry::Started { at } | Entry::Settled { at, .. } => Some(at),
+        match &self.body {
+            Body::Started { at } | Body::Outcome { at, .. } => Some(at),
             _ => None,
         }
     }
 
     /// Set on a run's first record.
     pub fn start(&self) -> Option<RunStart<'_>> {
-        let Entry::Begun { brief, .. } = &self.entry else { return None };
-        let Brief { prompt, skills, caller, after, .. } = &**brief;
-        Some(RunStart { prompt, skills, caller: caller.as_deref(), after: after.as_deref() })
+        let Body::Begun { spec, .. } = &self.body else { return None };
+        Some(RunStart {
+            prompt: &spec.prompt,
+            skills: &spec.skills,
+            caller: spec.caller.as_deref(),
+            after: spec.after.as_deref(),
+            conversation: spec.conversation.as_deref(),
+            label: spec.label.as_deref(),
+        })
     }
 
     /// The limits in force from here on, on the records that begin or resume a run.
     pub fn limits(&self) -> Option<Limits> {
-        match &self.entry {
-            Entry::Begun { brief, .. } => brief.limits,
-            Entry::Resumed { limits, .. } => Some(*limits),
+        match &self.body {
+            Body::Begun { spec, .. } => spec.limits,
+            Body::Resumed { changes, .. } => changes.limits,
             _ => None,
         }
     }
 
     /// The application's own data, on the records that begin or resume a run with some.
     pub fn note(&self) -> Option<&Value> {
-        match &self.entry {
-            Entry::Begun { brief, .. } => Some(&brief.note),
-            Entry::Resumed { note, .. } => Some(note),
-            _ => None,
-        }
-        .filter(|note| !note.is_null())
+        let note = match &self.body {
+            Body::Begun { spec, .. } => &spec.note,
+            Body::Resumed { note, .. } => note,
+            _ => return None,
+        };
+        Some(note).filter(|note| !note.is_null())
     }
 
     /// Set on the record that ends a run, until a resume goes on after it.
     pub fn end(&self) -> Option<(&Ending, Usage)> {
-        if let Entry::Ended { ending, usage } = &self.entry { Some((ending, *usage)) } else { None }
+        if let Body::Ended { ending, usage, .. } = &self.body { Some((ending, *usage)) } else { None }
     }
 
     /// Whether losing this record would repeat a side effect.
     pub fn must_reach_disk(&self) -> bool {
-        matches!(self.entry, Entry::Started { .. })
+        matches!(self.body, Body::Started { .. })
     }
 }

@@ -1,221 +1,220 @@
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 
-use super::record::Entry;
-use super::{FORMAT_VERSION, JournalError, Record, Recording, RunLog, Span};
-use crate::effects::{Admission, Call, CallResult, Effects, Entrance, Permitted, Purpose, Question};
-use crate::model::Reply;
-use crate::run::{Answer, Brief, Frame, Tree};
-use crate::skill::Entry as SkillEntry;
-use crate::{Ending, EventKind, Limits, RunResult, Skill, lock};
-
-pub(crate) const IN_DOUBT: &str = "The outcome of this call is unknown: the run was interrupted while it was under way, and it \
-was not repeated. Check whether it took effect before you call it again.";
+use super::record::now;
+use super::{Body, JournalError, Record, Recording, RunLog, StoredTurn};
+use crate::effect::{Attempt, Budget, CallResult, ControlCall, ControlKind, Effect, Effects, Frame, Outcome};
+use crate::error::ErrorKind;
+use crate::helpers::lock;
+use crate::plan::{CatalogEntry, Planner};
+use crate::report::{Address, Ending, EventKind, RunResult};
+use crate::skill::Skill;
 
 /// Takes outcomes from the journal where it has them, and stores those that it lacks. Without a log it is a replay.
 pub(crate) struct Recorder {
-    inner: Box<dyn Effects>,
+    inner: Budget,
     log: Mutex<Option<Arc<dyn RunLog>>>,
-    outcomes: Mutex<HashMap<String, Entry>>,
-    started: HashSet<String>,
+    /// The stored outcomes that the loop has yet to come to.
+    outcomes: Mutex<HashMap<Address, Outcome>>,
+    started: Mutex<HashSet<Address>>,
     stored_skills: Mutex<HashSet<String>>,
+    /// How many of the approvals for the whole run are stored.
+    stored_approvals: Mutex<usize>,
     recorded_ms: u64,
 }
 
+impl Effects for Recorder {
+    fn perform<'a>(&'a self, attempt: Attempt<'a>) -> BoxFuture<'a, Outcome> {
+        Box::pin(async move {
+            match self.recall(&attempt) {
+                Some(outcome) => outcome,
+                None => self.record(&attempt).await.unwrap_or_else(Outcome::from),
+            }
+        })
+    }
+}
+
 impl Recorder {
-    pub fn new(inner: Box<dyn Effects>, Recording { outcomes, started, duration_ms, .. }: Recording) -> Self {
-        let (log, stored_skills) = Default::default();
-        Self { inner, log, outcomes: Mutex::new(outcomes), started, stored_skills, recorded_ms: duration_ms }
+    pub fn new(inner: Budget, recording: Recording) -> Self {
+        let Recording { mut outcomes, tentative, started, duration_ms, approvals, .. } = recording;
+        outcomes.extend(tentative);
+        Self {
+            inner,
+            log: Mutex::default(),
+            outcomes: Mutex::new(outcomes),
+            started: Mutex::new(started),
+            stored_skills: Mutex::default(),
+            stored_approvals: Mutex::new(approvals.for_run().len()),
+            recorded_ms: duration_ms,
+        }
     }
 
-    pub async fn begin(&self, log: Box<dyn RunLog>, brief: Brief, root: &Frame) -> Result<(), JournalError> {
-        let used = [&root.plan.parts[..], &root.plan.delegates, &root.tree.own_skills()].concat();
-        let skills = self.unstored(&root.tree, &used);
-        self.attach(log, Entry::Begun { version: FORMAT_VERSION, brief: Box::new(brief), skills }).await
+    /// The skills that a run starts with, for its first record.
+    pub fn first_skills(&self, root: &Frame) -> Vec<Arc<Skill>> {
+        let plan = &root.plan;
+        let used = [&plan.skills.parts[..], &plan.skills.delegates, &plan.planner.own_skills()].concat();
+        self.unstored(&plan.planner, used)
     }
 
-    pub async fn resume(
-        &self,
-        log: Box<dyn RunLog>,
-        answer: Option<Answer>,
-        limits: Limits,
-        note: serde_json::Value,
-    ) -> Result<(), JournalError> {
-        self.attach(log, Entry::Resumed { answer, limits, note }).await
-    }
-
-    async fn attach(&self, log: Box<dyn RunLog>, entry: Entry) -> Result<(), JournalError> {
-        let now = Span::now();
-        log.append(&Record { entry, span: Span { from: now, to: now } }).await?;
+    /// Stores the record that begins or resumes the run. Later ones go to the same log.
+    pub async fn attach(&self, log: Box<dyn RunLog>, body: Body) -> Result<(), JournalError> {
+        log.append(&Record::since(now(), body)).await?;
         *lock(&self.log) = Some(log.into());
         Ok(())
     }
 
+    /// Whether the result of the call at this address will come from the journal.
+    pub fn has_result(&self, address: &Address) -> bool {
+        matches!(lock(&self.outcomes).get(address), Some(Outcome::Settled { .. } | Outcome::Stopped { .. }))
+    }
+
+    /// Stores the end of the run, and lets go of it. It says whether the end was stored.
+    pub async fn end(&self, root: &Frame, result: &mut RunResult, turn: Option<StoredTurn>) -> bool {
+        if root.plan.planner.is_replay {
+            result.duration_ms = self.recorded_ms;
+            return false;
+        }
+        result.duration_ms += self.recorded_ms;
+        let ended = Body::Ended { ending: result.ending.clone(), usage: result.usage, turn: turn.map(Box::new) };
+        let stored = self.store(root, now(), ended).await;
+        lock(&self.log).take();
+        stored.map_err(|failure| result.ending = failure).is_ok()
+    }
+
+    fn recall(&self, attempt: &Attempt<'_>) -> Option<Outcome> {
+        let Attempt { frame, address, effect, .. } = *attempt;
+        let stored = lock(&self.outcomes).remove(address);
+        if let Some(outcome) = stored {
+            report_recalled_reply(frame, effect, &outcome);
+            return Some(outcome);
+        }
+        // Middleware that was added at a resume must not change a call that the stored work already builds on.
+        if let Effect::BeforeControl(call) | Effect::AfterControl(call, _) = effect
+            && self.has_work_since(frame, &call.address)
+        {
+            return effect.without_middleware();
+        }
+        if !frame.plan.planner.is_replay {
+            return None;
+        }
+        let message = "the journal ends here: the run was interrupted, or is still at work";
+        Some(self.with_doubt(address, Ending::failed(ErrorKind::Other, message).into()))
+    }
+
+    fn has_work_since(&self, frame: &Frame, call: &Address) -> bool {
+        lock(&self.outcomes).keys().any(|stored| {
+            let is_of_call = stored == call || stored.is_within(call) || stored.is_part_of(call);
+            is_of_call || stored.frame_of_request() == Some(&frame.address)
+        })
+    }
+
+    async fn record(&self, attempt: &Attempt<'_>) -> Result<Outcome, Ending> {
+        let Attempt { frame, address, effect, .. } = *attempt;
+        let began = AtomicU64::new(now());
+        let on_start = |is_idempotent| -> BoxFuture<'_, _> {
+            // The time that a call waited for approval or for a slot is not part of it.
+            began.store(now(), Ordering::Relaxed);
+            Box::pin(self.start(frame, address, is_idempotent))
+        };
+        let is_repeat = lock(&self.started).contains(address);
+        let outcome = self.inner.perform(Attempt { is_repeat, on_start: Some(&on_start), ..*attempt }).await;
+        let outcome = self.with_doubt(address, outcome);
+
+        self.store_approvals(frame).await?;
+        self.store_skills(frame, effect, &outcome).await?;
+        let body = Body::Outcome { at: address.clone(), outcome: outcome.clone() };
+        self.store(frame, began.load(Ordering::Relaxed), body).await?;
+        Ok(outcome)
+    }
+
+    async fn start(&self, frame: &Frame, address: &Address, is_idempotent: bool) -> Result<(), Ending> {
+        self.store_approvals(frame).await?;
+        if !is_idempotent {
+            self.store(frame, now(), Body::Started { at: address.clone() }).await?;
+            lock(&self.started).insert(address.clone());
+        }
+        Ok(())
+    }
+
+    /// If a call was stopped after it began, a later turn of the conversation must hear that it may have had its effect.
+    fn with_doubt(&self, address: &Address, outcome: Outcome) -> Outcome {
+        let had_started = lock(&self.started).remove(address);
+        match outcome.stop() {
+            Some(ending) if had_started => {
+                CallResult { stopped: Some(Box::new(ending.clone())), ..CallResult::in_doubt() }.into()
+            }
+            _ => outcome,
+        }
+    }
+
+    async fn store_approvals(&self, frame: &Frame) -> Result<(), Ending> {
+        let keys: Vec<_> = {
+            let approvals = lock(&frame.run.approvals);
+            let stored = std::mem::replace(&mut *lock(&self.stored_approvals), approvals.for_run().len());
+            approvals.for_run().iter().skip(stored).cloned().collect()
+        };
+        if keys.is_empty() { Ok(()) } else { self.store(frame, now(), Body::Approved { keys }).await }
+    }
+
+    /// Stores the skills that a call was admitted to or has made, so that a resume has them as they are now.
+    async fn store_skills(&self, frame: &Frame, effect: &Effect, outcome: &Outcome) -> Result<(), Ending> {
+        let planner = &frame.plan.planner;
+        let used = match (effect, outcome) {
+            (Effect::Admit(call), Outcome::Admitted { .. }) => {
+                skill_names(call).filter_map(|name| planner.skill(name)).collect()
+            }
+            (Effect::CallTool(_), _) => planner.own_skills(),
+            _ => Vec::new(),
+        };
+        let skills = self.unstored(planner, used);
+        if skills.is_empty() { Ok(()) } else { self.store(frame, now(), Body::Skills { skills }).await }
+    }
+
     /// These skills and all that they name, less those that the journal has.
-    fn unstored(&self, tree: &Tree, entries: &[Arc<SkillEntry>]) -> Vec<Arc<Skill>> {
-        let (mut stored, mut waiting, mut skills) = (lock(&self.stored_skills), entries.to_vec(), Vec::new());
+    fn unstored(&self, planner: &Planner, mut waiting: Vec<Arc<CatalogEntry>>) -> Vec<Arc<Skill>> {
+        let mut stored = lock(&self.stored_skills);
+        let mut skills = Vec::new();
         while let Some(entry) = waiting.pop() {
-            if !entry.journaled && stored.insert(entry.skill.name.clone()) {
-                waiting.extend(
-                    entry.skill.requires.iter().chain(&entry.skill.delegates).filter_map(|name| tree.skill(name)),
-                );
-                skills.push(tree.for_journal(&entry));
+            if !entry.is_journaled && stored.insert(entry.skill.name.clone()) {
+                let named = entry.skill.requires.iter().chain(&entry.skill.delegates);
+                waiting.extend(named.filter_map(|name| planner.skill(name)));
+                skills.push(planner.for_journal(&entry));
             }
         }
         skills
     }
 
-    /// The stored outcome at an address. `Err` is the ending of a replay that has run out of them.
-    fn recall(&self, frame: &Frame, address: &str) -> Result<Option<Entry>, Ending> {
-        let found = lock(&self.outcomes).remove(address);
-        let lost = || Ending::failed("the journal ends here: the run was interrupted, or is still at work");
-        if found.is_none() && frame.tree.replaying { Err(lost()) } else { Ok(found) }
-    }
-
-    /// Stores an entry and hands it back. After a failure the tree halts, since what it did next would be lost.
-    async fn store(&self, frame: &Frame, from: u64, entry: Entry) -> Result<Entry, Ending> {
-        let (record, log) = (Record { entry, span: Span { from, to: Span::now() } }, lock(&self.log).clone());
-        let stored = match log {
-            Some(log) => log.append(&record).await.map_err(Ending::failed),
-            None => frame.tree.halt.get().cloned().map_or(Ok(()), Err),
-        };
-        if let Err(ending) = stored {
-            lock(&self.log).take();
-            frame.tree.halt.get_or_init(|| ending.clone());
-            return Err(ending);
-        }
-        Ok(record.entry)
-    }
-
-    async fn settle(&self, frame: &Frame, from: u64, call: &Call, result: CallResult) -> CallResult {
-        match self.store(frame, from, Entry::Settled { at: call.address.clone(), result }).await {
-            Ok(Entry::Settled { result, .. }) => result,
-            other => other.err().unwrap_or_else(mismatch).into(),
-        }
+    /// After a failure the run halts, since what it did next would be lost.
+    async fn store(&self, frame: &Frame, from: u64, body: Body) -> Result<(), Ending> {
+        let Some(log) = lock(&self.log).clone() else { return frame.run.check_not_halted() };
+        let Err(error) = log.append(&Record::since(from, body)).await else { return Ok(()) };
+        lock(&self.log).take();
+        let failure = Ending::failed(error.kind(), error);
+        frame.run.halt(failure.clone());
+        Err(failure)
     }
 }
 
-fn mismatch() -> Ending {
-    Ending::failed("the journal does not match this run: resume it with the tools that it started with")
+fn skill_names(call: &ControlCall) -> impl Iterator<Item = &String> {
+    let named = match &call.kind {
+        ControlKind::Use => None,
+        ControlKind::Load(skill) => Some(skill),
+        ControlKind::Spawn(child) => Some(&child.skill),
+    };
+    call.later_skills.iter().chain(named)
 }
 
-impl Effects for Arc<Recorder> {
-    fn think<'a>(&'a self, frame: &'a Frame, question: Question<'a>) -> BoxFuture<'a, Result<Reply, Ending>> {
-        Box::pin(async move {
-            let (at, from) = (format!("{}#{}", frame.path, question.ask), Span::now());
-            let entry = match self.recall(frame, &at)? {
-                Some(entry) => {
-                    if let (Entry::Replied { reply, .. }, false) = (&entry, question.aside) {
-                        frame.emit_as(true, || EventKind::ModelAsked { ask: question.ask });
-                        let text = Some(&reply.message.content).filter(|text| !text.is_empty());
-                        text.into_iter()
-                            .for_each(|text| frame.emit_as(true, || EventKind::Text { text: text.clone() }));
-                    }
-                    entry
-                }
-                None => match self.inner.think(frame, question).await {
-                    Ok(reply) => self.store(frame, from, Entry::Replied { at, reply }).await?,
-                    Err(ending) => self.store(frame, from, Entry::Stopped { at, ending }).await?,
-                },
-            };
-            match entry {
-                Entry::Replied { reply, .. } => Ok(reply),
-                Entry::Stopped { ending, .. } => Err(ending),
-                _ => Err(mismatch()),
-            }
-        })
+/// Gives the events that the model call would have given.
+fn report_recalled_reply(frame: &Frame, effect: &Effect, outcome: &Outcome) {
+    let (Effect::CallModel(call), Outcome::Replied { reply, .. }) = (effect, outcome) else { return };
+    if call.is_summary {
+        return;
     }
-
-    fn authorize<'a>(
-        &'a self,
-        frame: &'a Arc<Frame>,
-        call: &'a Arc<Call>,
-    ) -> BoxFuture<'a, Result<Permitted, CallResult>> {
-        Box::pin(async move {
-            let from = Span::now();
-            let outcome = match self.recall(frame, &call.address)? {
-                Some(Entry::Settled { result, .. }) => return Err(result),
-                Some(_) => return Err(mismatch().into()),
-                None if self.started.contains(&call.address) => Err(CallResult::error(IN_DOUBT)),
-                None => self.inner.authorize(frame, call).await,
-            };
-            match outcome {
-                Ok(permitted) => Ok(permitted),
-                Err(result) => Err(self.settle(frame, from, call, result).await),
-            }
-        })
-    }
-
-    fn perform<'a>(&'a self, frame: &'a Frame, permitted: Permitted) -> BoxFuture<'a, CallResult> {
-        Box::pin(async move {
-            let (call, from) = (permitted.context.call.clone(), Span::now());
-            if !permitted.context.tool.is_idempotent()
-                && let Err(ending) = self.store(frame, from, Entry::Started { at: call.address.clone() }).await
-            {
-                return ending.into();
-            }
-            let result = self.inner.perform(frame, permitted).await;
-            self.settle(frame, from, &call, result).await
-        })
-    }
-
-    fn admit<'a>(&'a self, frame: &'a Frame, entrance: Entrance<'a>) -> BoxFuture<'a, Result<Admission, CallResult>> {
-        Box::pin(async move {
-            let (Entrance { call, tool, purpose }, from) = (entrance, Span::now());
-            match self.recall(frame, &call.address)? {
-                Some(Entry::Admitted { .. }) => {
-                    let mut admission = entrance.resolve(frame)?;
-                    // A skill that has been denied since keeps what it finished, and does nothing more.
-                    if let (Admission::Spawn(_, setting), Purpose::Spawn(skill, _)) = (&mut admission, purpose)
-                        && !frame.may_call(tool, skill)
-                    {
-                        setting.revoked = Some(skill.into());
-                    }
-                    return Ok(admission);
-                }
-                Some(Entry::Settled { result, .. }) => return Err(result),
-                Some(_) => return Err(mismatch().into()),
-                None => {}
-            }
-            let admission = match self.inner.admit(frame, entrance).await {
-                Ok(admission) => admission,
-                Err(result) => return Err(self.settle(frame, from, call, result).await),
-            };
-            match &admission {
-                Admission::Use => {}
-                Admission::Load(parts) => self.keep_skills(frame, parts).await,
-                Admission::Spawn(plan, _) => self.keep_skills(frame, &plan.parts).await,
-            }
-            let spawn = matches!(purpose, Purpose::Spawn(..));
-            self.store(frame, from, Entry::Admitted { at: call.address.clone(), spawn }).await?;
-            Ok(admission)
-        })
-    }
-
-    fn recalls(&self, call: &Call) -> bool {
-        matches!(lock(&self.outcomes).get(&call.address), Some(Entry::Settled { .. }))
-    }
-
-    fn keep_skills<'a>(&'a self, frame: &'a Frame, entries: &'a [Arc<SkillEntry>]) -> BoxFuture<'a, ()> {
-        Box::pin(async move {
-            let skills = self.unstored(&frame.tree, entries);
-            if !skills.is_empty() {
-                // A failure halts the tree, which reports it.
-                let _ = self.store(frame, Span::now(), Entry::Skills { skills }).await;
-            }
-        })
-    }
-
-    fn end<'a>(&'a self, root: &'a Frame, result: &'a mut RunResult) -> BoxFuture<'a, ()> {
-        Box::pin(async move {
-            result.duration_ms = self.recorded_ms + if root.tree.replaying { 0 } else { result.duration_ms };
-            let ended = Entry::Ended { ending: result.ending.clone(), usage: result.usage };
-            if let Err(failure) = self.store(root, Span::now(), ended).await {
-                result.ending = failure;
-            }
-            lock(&self.log).take();
-        })
+    frame.emit_as(true, || EventKind::ModelAsked { ask: call.number });
+    if !reply.message.content.is_empty() {
+        frame.emit_as(true, || EventKind::Text { text: reply.message.content.clone() });
     }
 }

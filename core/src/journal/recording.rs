@@ -1,88 +1,93 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::record::Entry;
-use super::{FORMAT_VERSION, JournalError, Record};
-use crate::effects::Spent;
-use crate::run::{Answer, Brief};
-use crate::{ApprovalRequest, Ending, ErrorKind, Skill};
+use super::{Body, FORMAT_VERSION, JournalError, Record, RunSpec};
+use crate::effect::{Approvals, Outcome, Spent};
+use crate::error::ErrorKind;
+use crate::report::{Address, ApprovalRequest, Ending};
+use crate::skill::Skill;
 
 /// What a run's records amount to.
+///
+/// An outcome that was stopped, by an outage, a limit or a cancel, is *tentative* until a model has replied to it. A
+/// resume drops what is still tentative, and so tries it again. A replay keeps it, and so ends as the run did.
 #[derive(Default)]
 pub(crate) struct Recording {
-    pub brief: Brief,
-    pub skills: Vec<Skill>,
+    pub spec: RunSpec,
+    pub skills: Vec<Arc<Skill>>,
     pub spent: Spent,
-    pub answers: Vec<Answer>,
+    pub approvals: Approvals,
+    /// The request that the run waits for.
     pub pending: Option<ApprovalRequest>,
-    pub(super) outcomes: HashMap<String, Entry>,
-    pub(super) started: HashSet<String>,
+    pub(super) outcomes: HashMap<Address, Outcome>,
+    pub(super) tentative: Vec<(Address, Outcome)>,
+    /// The calls that began to run and are not safe to repeat.
+    pub(super) started: HashSet<Address>,
+    /// The time that the run has worked, without the pauses before its resumes.
     pub(super) duration_ms: u64,
 }
 
 impl Recording {
-    /// An outcome such as an outage, a limit or a cancel is tentative until a model has acted on it. A resume drops
-    /// what is still tentative, and so tries again. A replay keeps it, and so ends as the run did.
-    pub fn new(records: Vec<Record>, resuming: bool) -> Result<Self, JournalError> {
-        let (mut recording, mut tentative) = (Self::default(), Vec::<(String, Entry)>::new());
-        let mut previous =
-            records.first().filter(|first| first.start().is_some()).map(|first| first.span.from).ok_or_else(|| {
-                JournalError::new(
-                    ErrorKind::NotFound,
-                    "the run was interrupted before it began, so there is nothing to take up: start it again",
-                )
-            })?;
-        for Record { entry, span } in records {
-            if !matches!(entry, Entry::Resumed { .. }) {
-                recording.duration_ms += span.to.saturating_sub(previous);
+    pub fn new(records: Vec<Record>) -> Result<Self, JournalError> {
+        let Some(first) = records.first().filter(|first| first.start().is_some()) else {
+            let message = "the run was interrupted before it began, so there is nothing to take up: start it again";
+            return Err(JournalError::new(ErrorKind::NotFound, message));
+        };
+        let mut recording = Self::default();
+        let mut time = first.span.from;
+        for Record { body, span } in records {
+            if !matches!(body, Body::Resumed { .. }) {
+                recording.duration_ms += span.to.saturating_sub(time);
             }
-            previous = span.to;
-            match entry {
-                Entry::Begun { version, .. } if version > FORMAT_VERSION => {
-                    return Err(JournalError::new(
-                        ErrorKind::Invalid,
-                        format!("the run is in format {version}, from a newer Rolecast: upgrade to open it"),
-                    ));
-                }
-                Entry::Begun { brief, skills, .. } => (recording.brief, recording.skills) = (*brief, unshared(skills)),
-                Entry::Skills { skills } => recording.skills.extend(unshared(skills)),
-                Entry::Resumed { answer, limits, .. } => {
-                    recording.brief.limits = Some(limits);
-                    tentative.clear();
-                    recording.pending = recording.pending.take().filter(|_| answer.is_none());
-                    recording.answers.extend(answer);
-                }
-                Entry::Ended { ending, .. } => {
-                    recording.pending = if let Ending::Waiting { approval } = ending { Some(*approval) } else { None };
-                }
-                Entry::Started { at } => drop(recording.started.insert(at)),
-                Entry::Stopped { ref at, .. } => tentative.push((at.clone(), entry)),
-                Entry::Settled { ref at, ref result } if result.stopped.is_some() => {
-                    tentative.push((at.clone(), entry))
-                }
-                Entry::Settled { ref at, .. } => drop(recording.outcomes.insert(at.clone(), entry)),
-                Entry::Admitted { ref at, spawn } => {
-                    recording.spent.spawns += u32::from(spawn);
-                    recording.outcomes.insert(at.clone(), entry);
-                }
-                Entry::Replied { ref at, ref reply } => {
-                    recording.spent.calls += 1;
-                    recording.spent.usage += reply.usage;
-                    let frame = at.split('#').next().unwrap_or_default();
-                    let below =
-                        |address: &str| address.strip_prefix(frame).is_some_and(|rest| rest.starts_with(['/', '#']));
-                    recording.outcomes.extend(tentative.extract_if(.., |(address, _)| below(address)));
-                    recording.outcomes.insert(at.clone(), entry);
-                }
-            }
-        }
-        if !resuming {
-            recording.outcomes.extend(tentative);
+            time = span.to;
+            recording.add(body)?;
         }
         Ok(recording)
     }
-}
 
-fn unshared(skills: Vec<Arc<Skill>>) -> Vec<Skill> {
-    skills.into_iter().map(Arc::unwrap_or_clone).collect()
+    /// Takes in a resume, or any other record.
+    pub fn add(&mut self, body: Body) -> Result<(), JournalError> {
+        match body {
+            Body::Begun { version, .. } if version > FORMAT_VERSION => {
+                let message = format!("the run is in format {version}, from a newer Rolecast: upgrade to open it");
+                return Err(JournalError::new(ErrorKind::Invalid, message));
+            }
+            Body::Begun { spec, skills, .. } => {
+                self.spec = *spec;
+                self.skills = skills;
+            }
+            Body::Resumed { answer, changes, .. } => {
+                self.spec.apply(*changes);
+                self.tentative.clear();
+                if let Some(answer) = answer
+                    && let Some(request) = self.pending.take()
+                {
+                    self.approvals.answer(&request, answer.approval);
+                }
+            }
+            Body::Skills { skills } => self.skills.extend(skills),
+            Body::Approved { keys } => self.approvals.add_keys(keys),
+            Body::Started { at } => drop(self.started.insert(at)),
+            Body::Ended { ending: Ending::Waiting { approval }, .. } => self.pending = Some(*approval),
+            Body::Ended { .. } => self.pending = None,
+            Body::Outcome { at, outcome } => self.add_outcome(at, outcome),
+        }
+        Ok(())
+    }
+
+    fn add_outcome(&mut self, at: Address, outcome: Outcome) {
+        match &outcome {
+            _ if outcome.stop().is_some() => return self.tentative.push((at, outcome)),
+            Outcome::Admitted { spawn } => self.spent.spawns += u32::from(*spawn),
+            Outcome::Replied { reply, .. } => {
+                self.spent.calls += 1;
+                self.spent.usage += reply.usage;
+                // The model has now seen how everything below its frame went, so that can no longer change.
+                let frame = at.frame_of_request().unwrap_or_default();
+                self.outcomes.extend(self.tentative.extract_if(.., |(address, _)| address.is_within(frame)));
+            }
+            _ => {}
+        }
+        self.outcomes.insert(at, outcome);
+    }
 }

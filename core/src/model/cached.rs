@@ -3,6 +3,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 /// A shared, unchanging part of a request that remembers its wire form, so it is serialized once and not once a step.
@@ -23,6 +24,11 @@ impl<T> Cached<T> {
     pub fn wire(&self, format: &'static str, encode: impl Fn(&T) -> Vec<Box<RawValue>>) -> Cow<'_, [Box<RawValue>]> {
         let (kept, json) = self.0.wire.get_or_init(|| (format, encode(self)));
         if *kept == format { Cow::Borrowed(json) } else { Cow::Owned(encode(self)) }
+    }
+
+    /// Whether both are clones of one value.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// The value itself, copied only if it is still shared.
@@ -51,5 +57,17 @@ impl<T> Deref for Cached<T> {
 impl<T: fmt::Debug> fmt::Debug for Cached<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.value.fmt(f)
+    }
+}
+
+impl<T: Serialize> Serialize for Cached<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.value.serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Cached<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(deserializer).map(Self::new)
     }
 }

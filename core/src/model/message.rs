@@ -37,11 +37,30 @@ pub struct Message {
     /// What the provider needs back as it came, such as reasoning and signatures, keyed by its wire format.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native: Option<Box<Value>>,
+    /// The skills that this message brought into the conversation. Compaction keeps them word for word.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) loaded_skills: Vec<LoadedSkill>,
+}
+
+/// What `load_skill` returned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LoadedSkill {
+    pub name: String,
+    pub instructions: String,
 }
 
 impl Message {
     fn new(role: Role, content: String) -> Self {
-        Self { role, content, images: Vec::new(), calls: Vec::new(), call_id: None, is_error: false, native: None }
+        Self {
+            role,
+            content,
+            images: Vec::new(),
+            calls: Vec::new(),
+            call_id: None,
+            is_error: false,
+            native: None,
+            loaded_skills: Vec::new(),
+        }
     }
 
     /// A message from the user.
@@ -74,8 +93,8 @@ impl Image {
     /// The most bytes of a file. In base64, this is the 5 MB that the strictest provider takes.
     pub const MAX_BYTES: usize = 3_750_000;
 
-    /// The media type of a file that starts with these bytes, if it is one that providers take. A label will not do,
-    /// since a provider rejects the whole request over a wrong one.
+    /// The media type of a file that starts with these bytes, if it is one that providers take. The file's name
+    /// cannot be trusted for this, since a provider rejects the whole request over a wrong type.
     pub fn type_of(start: &[u8]) -> Option<&'static str> {
         match start {
             [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
@@ -87,7 +106,7 @@ impl Image {
     }
 }
 
-/// A model's wish to use a tool.
+/// A model's request to call a tool.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolCall {
     /// Pairs the call with its result.

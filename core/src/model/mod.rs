@@ -14,10 +14,14 @@ use serde_json::Value;
 
 use crate::error::{ErrorKind, Faults};
 pub use cached::Cached;
+pub(crate) use message::LoadedSkill;
 pub use message::{Image, Message, Role, ToolCall};
 pub use scripted::ScriptedModel;
 
-/// A language model. Dropping the future of [`Model::complete`] must stop its work.
+/// A language model. Implement it to use one that no provider adapter reaches.
+///
+/// The runtime calls [`Model::complete`] once for each step, from many runs at once. It cancels a request by dropping
+/// the future, which must stop the work. It does not retry, so an error ends the frame.
 pub trait Model: Send + Sync + 'static {
     /// The name that people know it by, such as `openai:gpt-5`.
     fn name(&self) -> &str;
@@ -50,6 +54,9 @@ impl Model for Arc<dyn Model> {
     }
 }
 
+/// The messages of a conversation. Clones share them, until one is changed.
+pub(crate) type Messages = Arc<Vec<Cached<Message>>>;
+
 /// Receives a reply while it is being written.
 pub type Progress<'a> = &'a (dyn Fn(Delta<'_>) + Sync);
 
@@ -63,7 +70,7 @@ pub enum Delta<'a> {
     Retry(&'a str),
 }
 
-/// One step's question. Each request of a frame extends the one before.
+/// One request to a model. Each request of a frame extends the one before.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Request<'a> {

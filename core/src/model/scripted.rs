@@ -5,7 +5,7 @@ use futures::FutureExt;
 use serde_json::Value;
 
 use super::{BoxFuture, Delta, Message, Model, ModelError, Progress, Reply, Request, Role, ToolCall, Usage};
-use crate::lock;
+use crate::helpers::lock;
 
 type Script = dyn Fn(Request<'_>) -> BoxFuture<'static, Result<Reply, ModelError>> + Send + Sync;
 

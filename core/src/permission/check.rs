@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::command::Match;
+use super::names::searches_files;
 use super::need::{Weight, unpermitted};
-use super::{Access, Decision, Grant, Layer, Need, Objection, Place, Policy, Rule, Verdict};
-use crate::{Tool, lock};
+use super::wildcard::Match;
+use super::{Access, Decision, Grant, Layer, Need, Objection, Place, Policy, Rule, ToolTraits, Verdict};
+use crate::helpers::{clip, lock};
 
 /// All that decides the calls of one frame.
 #[derive(Debug)]
@@ -21,40 +22,30 @@ pub(crate) struct Guard {
 
 impl Guard {
     /// The one permission check. `declared` is true for a command in the skill's own text.
-    pub fn check(&self, tool: &Tool, needs: &[Need], declared: bool) -> Verdict {
-        let mut objections = self.against_grant(tool.name(), needs, declared);
-        objections.extend(needs.iter().flat_map(|need| self.restrictions(tool.name(), need)));
-        objections.extend(self.defaults(tool, needs));
-        // No rule for a path can permit a redirection that leaves the workspace.
-        for need in needs.iter().filter(|need| need.weight == Weight::Redirection && self.is_outside(need)) {
-            let subject = need.rule(tool.name(), self.anchor());
-            for remedy in objections
-                .iter_mut()
-                .filter(|objection| objection.subject == subject)
-                .flat_map(|objection| &mut objection.remedy)
-            {
-                *remedy = format!("{} {remedy}", need.place().map(add_dir).unwrap_or_default());
-            }
-        }
+    pub fn check(&self, tool: ToolTraits<'_>, needs: &[Need], declared: bool) -> Verdict {
+        let mut objections = self.against_grant(tool, needs, declared);
+        objections.extend(self.against_workspace(tool.name, needs));
+        objections.extend(needs.iter().flat_map(|need| self.restrictions(tool, need)));
+        objections.extend(self.against_defaults(tool, needs));
+        self.suggest_add_dir(tool.name, needs, &mut objections);
         objections.into()
     }
 
-    /// Whether some call of the tool could run.
+    /// Whether some call of the tool with this name could run.
     pub fn offers(&self, tool: &str) -> bool {
         self.grant.offers(tool, self.has_files) && self.policies_leave_open(tool, |rule| rule.offers(tool))
     }
 
-    /// The same for a tool that is at hand, which the rules of its kin may close: denying `write` denies `edit`.
-    pub fn could_run(&self, tool: &Tool) -> bool {
-        let mut denials = self.policies.iter().flat_map(|(_, policy)| &policy.deny);
-        self.offers(tool.name()) && !denials.any(|rule| rule.pattern().is_none() && is_kin(rule, tool))
+    /// Like [`Self::offers`], but rules for related tools count too: denying `write` denies `edit`.
+    pub fn could_run(&self, tool: ToolTraits<'_>) -> bool {
+        self.offers(tool.name) && !self.denials().any(|rule| rule.pattern().is_none() && is_related(rule, tool))
     }
 
     /// The `deny` rule whose pattern names this skill, if there is one.
     pub fn denial_by_name(&self, skill: &str) -> Option<&Rule> {
-        let (need, denials) =
-            (Need::incidental(Access::Skill(skill.into())), self.policies.iter().flat_map(|(_, policy)| &policy.deny));
-        denials.filter(|rule| rule.pattern().is_some()).find(|rule| rule.restricts("Skill", &need, None) == Match::Yes)
+        let need = Need::incidental(Access::Skill(skill.into()));
+        let mut with_patterns = self.denials().filter(|rule| rule.pattern().is_some());
+        with_patterns.find(|rule| rule.restricts(ToolTraits::named("Skill"), &need, None) == Match::Yes)
     }
 
     /// Whether some tool of this MCP server could run, so that it is worth starting.
@@ -69,22 +60,29 @@ impl Guard {
         })
     }
 
-    /// What the policies say of a tool where none of their patterns matches, and those patterns.
-    pub fn stance(&self, tool: &Tool) -> (Decision, Vec<String>) {
-        let lists = self.policies.iter().flat_map(|(_, p)| [("deny", &p.deny), ("ask", &p.ask), ("allow", &p.allow)]);
-        let rules = lists.flat_map(|(verb, rules)| rules.iter().map(move |rule| (verb, rule)));
-        let about_tool =
-            rules.filter(|(verb, rule)| rule.offers(tool.name()) || (*verb != "allow" && is_kin(rule, tool)));
-        let asked = about_tool.clone().any(|(verb, rule)| verb == "ask" && rule.pattern().is_none());
-        let by_default = Verdict::from(self.defaults(tool, &[Need::required(Access::Call)])).decision;
-        let patterns =
-            about_tool.filter(|(_, rule)| rule.pattern().is_some()).map(|(verb, rule)| format!("{verb} {rule}"));
-        (by_default.max(if asked { Decision::Ask } else { Decision::Allow }), patterns.collect())
+    /// What the policies decide for a call that none of their patterns matches, and those patterns.
+    pub fn policy_summary(&self, tool: ToolTraits<'_>) -> (Decision, Vec<String>) {
+        let mut decision = Verdict::from(self.against_defaults(tool, &[Need::required(Access::Call)])).decision;
+        let mut patterns = Vec::new();
+        for (_, policy) in &self.policies {
+            for (verb, rules) in [("deny", &policy.deny), ("ask", &policy.ask), ("allow", &policy.allow)] {
+                let applies = |rule: &&Rule| rule.offers(tool.name) || (verb != "allow" && is_related(rule, tool));
+                for rule in rules.iter().filter(applies) {
+                    if rule.pattern().is_some() {
+                        patterns.push(format!("{verb} {rule}"));
+                    } else if verb == "ask" {
+                        decision = decision.max(Decision::Ask);
+                    }
+                }
+            }
+        }
+        (decision, patterns)
     }
 
     /// Whether the operator's `allow` rules spell out a protected name or a host, and so open it.
-    pub fn opens(&self, tool: &str, need: &Need, name: &str) -> bool {
-        self.operator_rules().any(|rule| rule.spells(name) && rule.restricts(tool, need, self.anchor()) == Match::Yes)
+    pub fn opens(&self, tool: ToolTraits<'_>, need: &Need, name: &str) -> bool {
+        let opens = |rule: &Rule| rule.restricts(tool, need, self.anchor()) == Match::Yes && rule.spells(name, need);
+        self.operator_rules().any(opens)
     }
 
     /// The path patterns that close something, whatever the tool.
@@ -98,108 +96,142 @@ impl Guard {
         self.operator_rules().filter_map(Rule::path_pattern)
     }
 
-    /// The objections of `deny` and `ask` rules, the workspace's bounds and protected paths.
-    pub fn restrictions(&self, tool: &str, need: &Need) -> Vec<Objection> {
+    /// The objections of `disallowedTools`, of `deny` and `ask` rules, and of protected paths.
+    pub fn restrictions(&self, tool: ToolTraits<'_>, need: &Need) -> Vec<Objection> {
         let mut found = Vec::new();
         if let Some(rule) = self.grant.excluded_by(tool, need, self.anchor()) {
             let reason = |_: &str| format!("skill '{}' runs with {rule} disallowed", self.skill);
-            found.push(self.objection(Layer::Grant, Decision::Deny, tool, need, reason).by(rule));
+            found.push(self.objection(Layer::Grant, Decision::Deny, tool.name, need, reason).by(rule));
         }
         for (layer, policy) in &self.policies {
-            for (rules, decision, verb) in [(&policy.deny, Decision::Deny, "deny"), (&policy.ask, Decision::Ask, "ask")]
-            {
-                for rule in rules {
-                    let (decision, how) = match rule.restricts(tool, need, self.anchor()) {
-                        Match::No => continue,
-                        Match::Maybe => (Decision::Ask, "may match, as the line does not show what it runs,"),
-                        Match::Yes => (decision, "matches"),
-                    };
-                    let reason = |subject: &str| format!("the {verb} rule {rule} {how} {subject}");
-                    found.push(self.objection(*layer, decision, tool, need, reason).by(rule));
-                }
+            let denials = policy.deny.iter().map(|rule| (rule, Decision::Deny, "deny"));
+            let questions = policy.ask.iter().map(|rule| (rule, Decision::Ask, "ask"));
+            for (rule, decision, verb) in denials.chain(questions) {
+                let (decision, how) = match rule.restricts(tool, need, self.anchor()) {
+                    Match::No => continue,
+                    Match::Maybe => (Decision::Ask, "may match, as the line does not show what it runs,"),
+                    Match::Yes => (decision, "matches"),
+                };
+                let reason = |subject: &str| format!("the {verb} rule {rule} {how} {subject}");
+                found.push(self.objection(*layer, decision, tool.name, need, reason).by(rule));
             }
         }
         let Some(place) = need.place() else { return found };
-        // An allow-list of paths to read holds for the tools that search, too.
-        let searched = !place.is_dir && matches!(tool, "grep" | "glob" | "ls");
-        for (layer, policy) in
-            self.policies.iter().filter(|(_, policy)| searched && policy.default == Some(Decision::Deny))
-        {
-            let mut listed = policy.allow.iter().filter(|rule| rule.names("read")).peekable();
-            if listed.peek().is_some() && !listed.any(|rule| rule.permits("read", need, self.anchor())) {
-                let reason =
-                    |_: &str| format!("no rule allows reading {}, and the default is deny", place.real.display());
-                found.push(self.objection(*layer, Decision::Deny, tool, need, reason));
-            }
+        if !place.is_dir && searches_files(tool.name) {
+            found.extend(self.against_read_lists(tool.name, need, place));
         }
         if let Some(name) = place.protected.as_ref().filter(|name| !self.opens(tool, need, name)) {
             let reason = |_: &str| format!("{name} is a protected path");
-            found.push(self.objection(Layer::Workspace, Decision::Ask, tool, need, reason).lifted_by("--allow", ""));
+            let objection = self.objection(Layer::Workspace, Decision::Ask, tool.name, need, reason);
+            found.push(objection.lifted_by("--allow", ""));
         }
         found
     }
 
-    fn against_grant(&self, tool: &str, needs: &[Need], declared: bool) -> Vec<Objection> {
+    /// An allow-list of paths to read holds for the tools that search, too.
+    fn against_read_lists(&self, tool: &str, need: &Need, place: &Place) -> Vec<Objection> {
+        let mut found = Vec::new();
+        for (layer, policy) in self.policies.iter().filter(|(_, policy)| policy.default == Some(Decision::Deny)) {
+            let mut listed = policy.allow.iter().filter(|rule| rule.names("read")).peekable();
+            let permits = |rule: &Rule| rule.permits(ToolTraits::named("read"), need, self.anchor());
+            if listed.peek().is_some() && !listed.any(permits) {
+                let path = place.real.display();
+                let reason = |_: &str| format!("no rule allows reading {path}, and the default is deny");
+                found.push(self.objection(*layer, Decision::Deny, tool, need, reason));
+            }
+        }
+        found
+    }
+
+    fn against_grant(&self, tool: ToolTraits<'_>, needs: &[Need], declared: bool) -> Vec<Objection> {
         let refuses = |need: &Need| self.grant.refuses(tool, need, declared, self.anchor());
-        let missing = unpermitted(needs, |need| refuses(need).is_none());
-        let ungranted = missing.into_iter().map(|need| match refuses(need) {
-            Some(Layer::Direct) => {
+        let object = |need: &Need| {
+            if refuses(need) == Some(Layer::Direct) {
                 let reason = |subject: &str| format!("no direct rule permits {subject}");
-                self.objection(Layer::Direct, Decision::Deny, tool, need, reason).lifted_by("--direct", "")
+                return self
+                    .objection(Layer::Direct, Decision::Deny, tool.name, need, reason)
+                    .lifted_by("--direct", "");
             }
-            _ => {
-                // The model is not shown a grant's patterns, so this is where it learns what would pass.
-                let held =
-                    self.grant.heritable().into_iter().filter(|rule| rule.names(tool) && rule.pattern().is_some());
-                let held = held.map(|rule| rule.to_string()).collect::<Vec<_>>().join(", ");
-                let only = if held.is_empty() { held } else { format!(", only {}", crate::clip(&held, 600)) };
-                let reason = |subject: &str| format!("skill '{}' does not declare {subject}{only}", self.skill);
-                let objection = self.objection(Layer::Grant, Decision::Deny, tool, need, reason);
-                objection.lifted_by("--grant", &format!("{}=", self.skill))
-            }
-        });
-        // The sandbox holds a redirection that a bare rule for the shell lets through.
-        let outside = needs.iter().filter(|need| need.weight != Weight::Redirection).filter_map(|need| {
-            let place = need.place().filter(|_| self.is_outside(need))?;
+            let granted = self.granted_patterns(tool.name);
+            let reason = |subject: &str| format!("skill '{}' does not declare {subject}{granted}", self.skill);
+            let objection = self.objection(Layer::Grant, Decision::Deny, tool.name, need, reason);
+            objection.lifted_by("--grant", &format!("{}=", self.skill))
+        };
+        unpermitted(needs, |need| refuses(need).is_none()).into_iter().map(object).collect()
+    }
+
+    /// The model is not shown a grant's patterns, so a refusal is where it learns what would pass.
+    fn granted_patterns(&self, tool: &str) -> String {
+        let rules = self.grant.heritable().into_iter().filter(|rule| rule.names(tool) && rule.pattern().is_some());
+        let list = rules.map(|rule| rule.to_string()).collect::<Vec<_>>().join(", ");
+        if list.is_empty() { list } else { format!(", only {}", clip(&list, 600)) }
+    }
+
+    /// A redirection is left out: a bare rule for the shell lets it through, and the sandbox then holds it.
+    fn against_workspace(&self, tool: &str, needs: &[Need]) -> Vec<Objection> {
+        let mut found = Vec::new();
+        for need in needs.iter().filter(|need| need.weight != Weight::Redirection) {
+            let Some(place) = self.outside(need) else { continue };
             let reason = |_: &str| format!("{} is outside the workspace", place.real.display());
-            let remedy = Some(add_dir(place));
-            Some(Objection { remedy, ..self.objection(Layer::Workspace, Decision::Deny, tool, need, reason) })
-        });
-        ungranted.chain(outside).collect()
+            let objection = self.objection(Layer::Workspace, Decision::Deny, tool, need, reason);
+            found.push(Objection { remedy: Some(add_dir(place)), ..objection });
+        }
+        found
     }
 
-    fn is_outside(&self, need: &Need) -> bool {
-        need.place().is_some_and(|place| {
-            let in_skill = || lock(&self.folders).iter().any(|folder| place.real.starts_with(folder));
-            place.anchors.root_of(&place.real).is_none() && !(matches!(need.access, Access::Read(_)) && in_skill())
-        })
+    /// No path rule alone can permit a redirection that leaves the workspace, so its remedy adds the folder too.
+    fn suggest_add_dir(&self, tool: &str, needs: &[Need], objections: &mut [Objection]) {
+        for need in needs.iter().filter(|need| need.weight == Weight::Redirection) {
+            let Some(place) = self.outside(need) else { continue };
+            let subject = need.rule(tool, self.anchor());
+            for objection in objections.iter_mut().filter(|objection| objection.subject == subject) {
+                objection.remedy = objection.remedy.take().map(|remedy| format!("{} {remedy}", add_dir(place)));
+            }
+        }
     }
 
-    /// The objections to what no rule of a policy speaks of.
-    fn defaults(&self, tool: &Tool, needs: &[Need]) -> Vec<Objection> {
-        let (name, mut found) = (tool.name(), Vec::new());
+    /// The need's place, if that is outside the workspace. A skill may read its own folder wherever that is.
+    fn outside<'a>(&self, need: &'a Need) -> Option<&'a Place> {
+        let place = need.place().filter(|place| place.anchors.root_of(&place.real).is_none())?;
+        let is_in_skill = lock(&self.folders).iter().any(|folder| place.real.starts_with(folder));
+        if is_in_skill && matches!(need.access, Access::Read(_)) { None } else { Some(place) }
+    }
+
+    /// The objections to the needs that no rule of a policy matches.
+    fn against_defaults(&self, tool: ToolTraits<'_>, needs: &[Need]) -> Vec<Objection> {
+        let mut found = Vec::new();
         let mut object = |layer, decision, missing: Vec<&Need>| {
             let default = if decision == Decision::Ask { "ask" } else { "deny" };
             let reason = |subject: &str| format!("no rule allows {subject}, and the default is {default}");
-            let objections = missing.into_iter().map(|need| self.objection(layer, decision, name, need, reason));
-            found.extend(objections.map(|o| if layer == Layer::Policy { o.lifted_by("--allow", "") } else { o }));
+            for need in missing {
+                let objection = self.objection(layer, decision, tool.name, need, reason);
+                found.push(if layer == Layer::Policy { objection.lifted_by("--allow", "") } else { objection });
+            }
         };
-        let mut tool_decides = tool.asks();
+        let permits = |rule: &Rule, need: &Need| rule.permits(tool, need, self.anchor());
+        let mut tool_asks = tool.needs_confirmation;
         for (layer, policy) in &self.policies {
             let Some(default) = policy.default else { continue };
-            tool_decides &= *layer == Layer::Delegate;
+            // The operator's default replaces the tool's own. A delegate's only narrows.
+            tool_asks &= *layer == Layer::Delegate;
             if default != Decision::Allow {
-                let listed =
-                    |need: &Need| policy.allow.iter().chain(&policy.ask).any(|r| r.permits(name, need, self.anchor()));
-                object(*layer, default, unpermitted(needs, listed));
+                let is_listed = |need: &Need| policy.allow.iter().chain(&policy.ask).any(|rule| permits(rule, need));
+                object(*layer, default, unpermitted(needs, is_listed));
             }
         }
-        if tool_decides {
-            let reads_inside = |need: &Need| need.judged_as(name) == "read" && name != "read" && !self.is_outside(need);
-            let allowed = |need: &Need| self.operator_rules().any(|rule| rule.permits(name, need, self.anchor()));
-            object(Layer::Policy, Decision::Ask, unpermitted(needs, |need| reads_inside(need) || allowed(need)));
+        if tool_asks {
+            let only_reads_inside = |need: &Need| {
+                tool.name != "read" && need.judged_as(tool.name) == "read" && self.outside(need).is_none()
+            };
+            let is_allowed = |need: &Need| self.operator_rules().any(|rule| permits(rule, need));
+            let missing = unpermitted(needs, |need| only_reads_inside(need) || is_allowed(need));
+            object(Layer::Policy, Decision::Ask, missing);
         }
         found
+    }
+
+    fn denials(&self) -> impl Iterator<Item = &Rule> {
+        self.policies.iter().flat_map(|(_, policy)| &policy.deny)
     }
 
     /// The `allow` rules that can widen: a delegate's settings only ever narrow.
@@ -228,8 +260,8 @@ impl Guard {
     }
 }
 
-fn is_kin(rule: &Rule, tool: &Tool) -> bool {
-    tool.workspace().is_some() && rule.reaches_file_tool(tool.name())
+fn is_related(rule: &Rule, tool: ToolTraits<'_>) -> bool {
+    tool.is_in_workspace && rule.reaches_file_tool(tool.name)
 }
 
 impl Objection {

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::rule::Wildcard;
+use super::wildcard::{Match, Wildcard};
 
 /// Joins words for matching, so that a space inside a quoted word is not a word boundary.
 const BOUNDARY: &str = "\0";
@@ -44,25 +44,14 @@ pub struct Word {
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let needs_quotes = |c: char| c.is_whitespace() || matches!(c, '\'' | '"' | '\\' | '#');
-        let quoted = self.words.iter().map(|Word { text, .. }| match text.is_empty() || text.contains(needs_quotes) {
-            true => format!("'{}'", text.replace('\'', r"'\''")),
-            false => text.clone(),
+        let quoted = self.words.iter().map(|Word { text, .. }| {
+            if text.is_empty() || text.contains(needs_quotes) {
+                format!("'{}'", text.replace('\'', r"'\''"))
+            } else {
+                text.clone()
+            }
         });
         f.write_str(&quoted.collect::<Vec<_>>().join(" "))
-    }
-}
-
-/// How sure it is that a restriction speaks of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Match {
-    No,
-    Maybe,
-    Yes,
-}
-
-impl From<bool> for Match {
-    fn from(matched: bool) -> Self {
-        if matched { Self::Yes } else { Self::No }
     }
 }
 
@@ -77,14 +66,16 @@ pub(super) struct CommandPattern {
 impl CommandPattern {
     pub(super) fn new(pattern: &str) -> Result<Self, String> {
         let prefix = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *"));
-        let words = shlex::split(prefix.unwrap_or(pattern)).ok_or("a quote is not closed")?;
+        let mut words = shlex::split(prefix.unwrap_or(pattern)).ok_or("a quote is not closed")?;
         let stem = words.join(BOUNDARY);
         let mut forms = vec![Wildcard::new(&stem)];
-        forms.extend(prefix.map(|_| Wildcard::new(&format!("{stem}{BOUNDARY}*"))));
+        if prefix.is_some() {
+            forms.push(Wildcard::new(&format!("{stem}{BOUNDARY}*")));
+        }
         // Scripts are often named `test:unit`, so `npm run test:*` also means what it says.
-        let colon = pattern.ends_with(":*") && words.len() > 1;
-        forms.extend(colon.then(|| Wildcard::new(&format!("{stem}:*"))));
-        let mut words = words;
+        if pattern.ends_with(":*") && words.len() > 1 {
+            forms.push(Wildcard::new(&format!("{stem}:*")));
+        }
         if let Some(program) = words.first_mut() {
             // `scripts/*` is about that folder, and not about every program.
             let in_folder = program.contains('/') && file_name(program).contains('*');
@@ -114,9 +105,8 @@ impl CommandPattern {
     }
 
     fn may_match_from(&self, words: &[Word]) -> Match {
-        let (Some((program, arguments)), Some((wanted, rest))) = (words.split_first(), self.words.split_first()) else {
-            return Match::No;
-        };
+        let Some((program, arguments)) = words.split_first() else { return Match::No };
+        let Some((wanted, rest)) = self.words.split_first() else { return Match::No };
         let name = file_name(&program.text);
         if !wanted.matches(name) && !wanted.matches(&program.text) {
             return if program.literal { Match::No } else { Match::Maybe };

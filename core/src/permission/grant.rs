@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::command::Match;
-use super::{Access, Layer, Need, Rule};
+use super::wildcard::Match;
+use super::{Access, Layer, Need, Rule, ToolTraits};
 
 /// What one frame may ask for.
 #[derive(Debug, Default)]
@@ -24,9 +24,15 @@ pub(crate) struct Grant {
 
 impl Grant {
     /// The layer that does not let the frame ask for this, if any.
-    pub(super) fn refuses(&self, tool: &str, need: &Need, declared: bool, anchor: Option<&Path>) -> Option<Layer> {
+    pub(super) fn refuses(
+        &self,
+        tool: ToolTraits<'_>,
+        need: &Need,
+        declared: bool,
+        anchor: Option<&Path>,
+    ) -> Option<Layer> {
         let own_file = matches!(&need.access, Access::Read(place)
-            if tool == "read" && self.folders.iter().any(|folder| place.real.starts_with(folder)));
+            if tool.name == "read" && self.folders.iter().any(|folder| place.real.starts_with(folder)));
         self.refuses_by(declared || own_file, true, &|rule| rule.permits(tool, need, anchor))
     }
 
@@ -56,9 +62,9 @@ impl Grant {
         std::iter::successors(Some(self), |grant| grant.inherited.as_deref()).flat_map(|grant| &grant.disallowed)
     }
 
-    pub(super) fn excluded_by(&self, tool: &str, need: &Need, anchor: Option<&Path>) -> Option<&Rule> {
+    pub(super) fn excluded_by(&self, tool: ToolTraits<'_>, need: &Need, anchor: Option<&Path>) -> Option<&Rule> {
         // Taking `edit` out of a grant leaves `write` in it, unlike denying a path.
-        let applies = |rule: &&Rule| rule.pattern().is_some() || rule.names(tool);
+        let applies = |rule: &&Rule| rule.pattern().is_some() || rule.names(tool.name);
         self.exclusions().filter(applies).find(|rule| rule.restricts(tool, need, anchor) != Match::No)
     }
 

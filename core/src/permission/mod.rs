@@ -3,25 +3,33 @@
 //! A tool says what a call needs ([`Need`]). The frame's grant, the root's direct rules and the operator's
 //! [`Policy`] then give a [`Verdict`]. Nothing here reads a file: tools resolve paths and parse shell lines first.
 
+mod caller;
 mod check;
 mod command;
 mod grant;
+mod names;
 mod need;
 mod path;
+mod pattern;
 mod policy;
 mod rule;
 mod secrets;
 mod verdict;
+mod wildcard;
 
+pub use caller::Caller;
 pub(crate) use check::Guard;
 pub use command::{Command, Word};
 pub(crate) use grant::{Grant, intersect};
+pub use names::canonical_tool_name;
+pub(crate) use names::standard_kind;
+pub(crate) use need::ToolTraits;
 pub use need::{Access, Need};
 pub(crate) use path::escaped;
 pub use path::{Anchors, Place};
-pub use policy::{Decision, Policy};
-pub(crate) use rule::takes_paths;
-pub use rule::{Rule, RuleError, canonical_tool_name};
+pub use pattern::PatternKind;
+pub use policy::{Decision, Policy, split_rules};
+pub use rule::{Rule, RuleError};
 pub use secrets::{SECRET_FOLDERS, holds_secrets};
 pub(crate) use verdict::refusal;
 pub use verdict::{Layer, Objection, Verdict};

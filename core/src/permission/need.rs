@@ -1,4 +1,26 @@
-use super::{Command, Place};
+use super::names::has_own_skill_rules;
+use super::{Command, PatternKind, Place};
+
+/// What the permission check knows of the tool that is called.
+#[derive(Clone, Copy)]
+pub(crate) struct ToolTraits<'a> {
+    pub name: &'a str,
+    /// The kind of pattern that the tool declared. Without one, a pattern is read to suit each access.
+    pub patterns: Option<PatternKind>,
+    pub needs_confirmation: bool,
+    pub is_in_workspace: bool,
+}
+
+impl<'a> ToolTraits<'a> {
+    /// For a question about a name, such as whether `read` may see a file.
+    pub fn named(name: &'a str) -> Self {
+        Self { name, patterns: None, needs_confirmation: false, is_in_workspace: false }
+    }
+
+    pub(super) fn has_patterns_for(self, access: &Access) -> bool {
+        self.patterns.is_none() || self.patterns == PatternKind::of(access)
+    }
+}
 
 /// One thing that a call would touch.
 #[derive(Clone, Debug)]
@@ -16,7 +38,7 @@ pub enum Access {
     Command(Command),
     /// Shell code whose effect cannot be told from its text.
     Opaque(String),
-    /// A request to a host, in lower case, and port.
+    /// A request to a host and port.
     Host(String, u16),
     /// Calling or loading a skill.
     Skill(String),
@@ -74,12 +96,12 @@ impl Need {
         }
     }
 
-    /// The tool whose rules speak of this need, when `tool` makes the call.
+    /// The tool whose rules apply to this need, when `tool` makes the call.
     pub(crate) fn judged_as<'a>(&self, tool: &'a str) -> &'a str {
         match (&self.access, self.weight) {
             (Access::Read(_), Weight::Redirection | Weight::Incidental) => "read",
             (Access::Write(_), Weight::Redirection | Weight::Incidental) => "write",
-            (Access::Skill(_), _) if !matches!(tool, "task" | "parallel_task" | "run_team") => "Skill",
+            (Access::Skill(_), _) if !has_own_skill_rules(tool) => "Skill",
             _ => tool,
         }
     }

@@ -56,7 +56,14 @@ impl Place {
 /// A path as a pattern that matches it alone.
 pub(crate) fn escaped(path: &str) -> String {
     let is_special = |c| matches!(c, '*' | '?' | '[' | ']' | '{' | '}' | '\\' | '!' | '~');
-    path.chars().flat_map(|c| is_special(c).then_some('\\').into_iter().chain([c])).collect()
+    let mut pattern = String::with_capacity(path.len());
+    for c in path.chars() {
+        if is_special(c) {
+            pattern.push('\\');
+        }
+        pattern.push(c);
+    }
+    pattern
 }
 
 /// A gitignore pattern, and where it starts.
@@ -123,7 +130,7 @@ impl PathPattern {
             Start::AnyRoot => place.anchors.root_of(path).or(path.parent()),
         };
         let Some(relative) = base.and_then(|base| path.strip_prefix(base).ok()) else { return false };
-        // `docs/**` speaks of the folder `docs` too: it matches whatever name an entry of it has.
+        // `docs/**` should match the folder `docs` too, so a folder is tested by an imaginary file inside it.
         let probe = if place.is_dir { &relative.join("\u{1}") } else { relative };
         !probe.as_os_str().is_empty() && self.glob.matched_path_or_any_parents(probe, false).is_ignore()
     }

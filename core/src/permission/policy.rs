@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Rule, RuleError};
-use crate::split_rules;
 
 /// What a policy says of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -82,4 +81,23 @@ impl Policy {
     pub fn otherwise(self, decision: Decision) -> Self {
         Self { default: Some(decision), ..self }
     }
+}
+
+/// Splits a list of rules on the commas outside parentheses or, if there are none, on the white space outside them.
+pub fn split_rules(list: &str) -> Vec<&str> {
+    fn split(list: &str, is_separator: fn(char) -> bool) -> Vec<&str> {
+        let mut depth = 0usize;
+        let outside = |c| {
+            match c {
+                '(' => depth += 1,
+                ')' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            depth == 0 && is_separator(c)
+        };
+        list.split(outside).collect()
+    }
+    let by_comma = split(list, |c| c == ',');
+    let parts = if by_comma.len() > 1 { by_comma } else { split(list, char::is_whitespace) };
+    parts.into_iter().map(str::trim).filter(|rule| !rule.is_empty()).collect()
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Decision;
 
 /// Where an objection comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Layer {
@@ -45,7 +45,10 @@ pub struct Objection {
 impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", format!("{:?}", self.layer).to_lowercase(), self.reason)?;
-        self.remedy.iter().try_for_each(|remedy| write!(f, " (the operator can pass {remedy})"))
+        match &self.remedy {
+            Some(remedy) => write!(f, " (the operator can pass {remedy})"),
+            None => Ok(()),
+        }
     }
 }
 

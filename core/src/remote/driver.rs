@@ -1,55 +1,76 @@
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
+use futures::future::{BoxFuture, Fuse};
 
-use super::desk::Desk;
 use super::dispatch::Dispatch;
-use super::order::Terms;
-use super::wire::{Done, Work, unpack};
-use super::{Job, Order, Outcome, Report};
-use crate::effects::{Budget, Spent};
-use crate::run::{Answer, Launched, Tree};
-use crate::{Approval, ApprovalRequest, Ending, Faults, Limits, RunResult, lock};
+use super::memory::MemoryJournal;
+use super::order::RemoteRunSpec;
+use super::wire::{Done, Work, pack, unpack};
+use super::{Job, JobResult, Order, Report, Resumption};
+use crate::effect::Services;
+use crate::error::{ErrorKind, Faults};
+use crate::helpers::lock;
+use crate::journal::RunChanges;
+use crate::plan::Registry;
+use crate::report::{Approval, ApprovalRequest, Ending, Limits, RunResult};
+use crate::run::{Origin, Shared, check_owner};
 
 /// The loop of one run, which moves only when it is told to.
+///
+/// It is an ordinary run with a journal in memory. When it waits for approval it ends, and an answer resumes it.
 pub struct Driver {
-    run_id: String,
-    timeout: Option<Duration>,
-    desk: Arc<Mutex<Desk>>,
-    tree: Arc<OnceLock<Arc<Tree>>>,
-    run: futures::future::Fuse<BoxFuture<'static, Result<RunResult, Faults>>>,
+    spec: Option<RemoteRunSpec>,
+    dispatch: Arc<Dispatch>,
+    journal: MemoryJournal,
+    /// The workers' tools and rules, once a pass has ended with them.
+    registry: Option<Arc<Registry>>,
+    /// The run from its start or its latest resume.
+    pass: Fuse<BoxFuture<'static, Result<Pass, Faults>>>,
+    is_waiting: bool,
     woken: Arc<Woken>,
+}
+
+struct Pass {
+    result: RunResult,
+    registry: Option<Arc<Registry>>,
 }
 
 /// Where a run stands.
 pub enum Progress {
-    /// It needs outcomes. These jobs are new, and each has a ticket for [`Driver::settle`].
+    /// It needs results. These jobs are new, and each has a ticket for [`Driver::settle`].
     Working(Vec<(u64, Job)>),
-    /// No job is out, and it needs [`Driver::answer`] to this request.
-    Waiting(Box<ApprovalRequest>, Report),
+    /// No job is out, and it needs [`Driver::resume`].
+    Waiting(Wait),
     /// It is over.
     Ended(Report),
 }
 
-/// An answer to one request, on its way from a client.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Ruling(Answer);
+/// A run that waits for approval.
+pub struct Wait {
+    /// What to tell its client.
+    pub report: Report,
+    request: Box<ApprovalRequest>,
+    registry: Arc<Registry>,
+}
 
-impl Ruling {
-    /// Answers this request and no other.
-    pub fn new(request: &ApprovalRequest, approval: Approval) -> Self {
-        Self(request.answered(approval))
-    }
-
-    /// The answer, if it is to this request.
-    pub fn on(&self, request: &ApprovalRequest) -> Option<Approval> {
-        (self.0.call == request.call && self.0.subjects == request.subjects()).then_some(self.0.approval)
+impl Wait {
+    /// Whether the run can take this. If it cannot, the engine tells the client and lets the run wait on.
+    pub fn check(&self, resumption: &Resumption) -> Result<(), Faults> {
+        check_owner(&self.request.run_id, self.request.caller.as_deref(), resumption.caller.as_deref())?;
+        if resumption.approval.is_some() && !resumption.answer.as_ref().is_some_and(|to| to.is_for(&self.request)) {
+            let message = format!("run {} now waits for another call: look at it again", self.request.run_id);
+            return Err(Faults::new(ErrorKind::Conflict, message));
+        }
+        let RunChanges { policies, delegates, .. } = &resumption.changes;
+        let mut faults = Vec::new();
+        for policy in policies.iter().chain(delegates.iter().flat_map(|delegate| &delegate.policy)) {
+            self.registry.bind_policy(&mut policy.clone(), &mut faults);
+        }
+        Faults::unless_empty(faults)
     }
 }
 
@@ -65,80 +86,107 @@ impl Wake for Woken {
 impl Driver {
     /// Takes up an order.
     pub fn new(order: Order) -> Self {
-        let (terms, desk, tree) = (unpack::<Terms>(order.0.get()), Arc::default(), Arc::default());
-        let (run_id, limits) =
-            terms.as_ref().map(|terms| (terms.run_id.clone(), terms.brief.limits)).unwrap_or_default();
-        let (its_desk, its_tree) = (Arc::clone(&desk), Arc::clone(&tree));
-        let run = async move { drive(terms?, order, its_desk, &its_tree).await };
-        // Tokio makes a busy task yield, and when it does depends on all else that the task has done.
-        let run = tokio::task::coop::unconstrained(run).boxed().fuse();
-        Self { run_id, timeout: limits.and_then(|limits| limits.timeout), desk, tree, run, woken: Arc::default() }
+        let mut driver = Self {
+            spec: None,
+            dispatch: Arc::default(),
+            journal: MemoryJournal::default(),
+            registry: None,
+            pass: Fuse::terminated(),
+            is_waiting: false,
+            woken: Arc::default(),
+        };
+        match unpack(order.0.get()) {
+            Ok(spec) => driver.spec = Some(spec),
+            Err(error) => driver.pass = async { Err(error.into()) }.boxed().fuse(),
+        }
+        driver.start_pass(Origin::Prompt, None);
+        driver
     }
 
-    /// The time that the run has from its start and from each answer. The engine keeps it, and calls [`Self::stop`].
+    /// The time that the run has from its start and from each resume. The engine keeps it, and calls [`Self::stop`].
     pub fn timeout(&self) -> Option<Duration> {
-        self.timeout
+        self.spec.as_ref()?.spec.limits?.timeout
     }
 
-    /// Turns the loop as far as it goes. `elapsed` is the duration for a report.
+    /// Runs the loop as far as it goes. `elapsed` is the duration for a report.
     pub fn advance(&mut self, elapsed: Duration) -> Progress {
-        let duration_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
+        let Poll::Ready(pass) = self.poll() else { return Progress::Working(self.dispatch.queue.issue()) };
+        let Pass { mut result, registry } = match pass {
+            Ok(pass) => pass,
+            Err(faults) => return Progress::Ended(Report::new(Err(faults))),
+        };
+        result.duration_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
+        let ending = result.ending.clone();
+        let report = Report::new(Ok(result));
+        self.registry.clone_from(&registry);
+        let (Ending::Waiting { approval: request }, Some(registry)) = (ending, registry) else {
+            return Progress::Ended(report);
+        };
+        self.is_waiting = true;
+        Progress::Waiting(Wait { report, request, registry })
+    }
+
+    fn poll(&mut self) -> Poll<Result<Pass, Faults>> {
         let waker = Waker::from(self.woken.clone());
         loop {
-            if let Poll::Ready(result) = self.run.poll_unpin(&mut Context::from_waker(&waker)) {
-                return Progress::Ended(Report::new(result.map(|result| RunResult { duration_ms, ..result })));
-            } else if !self.woken.0.swap(false, Ordering::Relaxed) {
-                break;
+            let poll = self.pass.poll_unpin(&mut Context::from_waker(&waker));
+            if poll.is_ready() || !self.woken.0.swap(false, Ordering::Relaxed) {
+                return poll;
             }
         }
-        let mut desk = lock(&self.desk);
-        let Some(approval) = desk.waiting().cloned().map(Box::new) else { return Progress::Working(desk.issue()) };
-        let (usage, tool_calls) = self.tree.get().map(|tree| tree.tally_so_far()).unwrap_or_default();
-        let (content, steps) = (desk.content.clone(), desk.steps);
-        let waiting = unanswered(self.run_id.clone(), Ending::Waiting { approval: approval.clone() });
-        Progress::Waiting(
-            approval,
-            Report::new(Ok(RunResult { content, steps, duration_ms, usage, tool_calls, ..waiting })),
-        )
     }
 
-    /// Takes a job's outcome, or the reason why the engine has given up on it.
-    pub fn settle(&mut self, ticket: u64, outcome: Result<Outcome, String>) {
-        let done = outcome.and_then(|outcome| unpack(outcome.0.get()).map_err(|error| error.0));
-        lock(&self.desk).settle(ticket, done.unwrap_or_else(Done::Lost));
+    /// Takes a job's result, or the reason why the engine has given up on it.
+    pub fn settle(&mut self, ticket: u64, result: Result<JobResult, String>) {
+        let done = result.and_then(|result| unpack(result.0.get()).map_err(|error| error.0));
+        self.dispatch.queue.settle(ticket, done.unwrap_or_else(Done::Lost));
     }
 
-    /// Answers the request that the run waits for.
-    pub fn answer(&mut self, approval: Approval) {
-        lock(&self.desk).answer(approval);
+    /// Lets a waiting run go on, with something that has passed [`Wait::check`].
+    pub fn resume(&mut self, Resumption { approval, changes, .. }: Resumption) {
+        if !std::mem::take(&mut self.is_waiting) {
+            return;
+        }
+        if let Some(remote) = &mut self.spec {
+            remote.spec.apply(changes);
+        }
+        self.start_pass(Origin::Resume, approval);
     }
 
     /// Makes the next [`Self::advance`] end the run. The engine stops the jobs that are out.
     pub fn stop(&mut self, ending: Ending) {
-        lock(&self.desk).stop(ending);
+        self.dispatch.queue.stop(ending);
+        self.resume(Resumption::default());
     }
-}
 
-async fn drive(
-    terms: Terms,
-    order: Order,
-    desk: Arc<Mutex<Desk>>,
-    tree: &OnceLock<Arc<Tree>>,
-) -> Result<RunResult, Faults> {
-    let (order, profile) = match Desk::send(&desk, Work::Open(order)).await {
-        Done::Opened { order, profile } => (order, profile),
-        Done::Invalid(faults) => return Err(faults.into()),
-        other => return Ok(unanswered(terms.run_id, other.ending())),
-    };
-    let limits = Limits { timeout: None, ..terms.brief.limits.unwrap_or_default() };
-    let effects = Budget::new(Dispatch::new(desk, order), limits, Spent::default(), None);
-    let runtime = profile.stand_in(&terms.skills)?;
-    let (root, brief) = terms.root(&runtime, Box::new(effects))?;
-    tree.get_or_init(|| root.tree.clone());
-    Ok(Launched::new(root, brief).drive().await)
-}
-
-fn unanswered(run_id: String, ending: Ending) -> RunResult {
-    let (content, output, steps, duration_ms, usage, tool_calls, messages) = Default::default();
-    RunResult { run_id, ending, content, output, steps, duration_ms, usage, tool_calls, messages }
+    fn start_pass(&mut self, origin: Origin, answer: Option<Approval>) {
+        let Some(remote) = self.spec.clone() else { return };
+        let dispatch = self.dispatch.clone();
+        let journal = self.journal.clone();
+        let known = self.registry.clone();
+        let pass = async move {
+            // Each pass opens the order again, so that the workers get the rules that a resume has added.
+            let registry = match (dispatch.queue.send(Work::Open(Order(pack(&remote)))).await, known) {
+                (Done::Opened { order, outline }, known) => {
+                    *lock(&dispatch.order) = order;
+                    known.unwrap_or_else(|| Arc::new(outline.into_registry(&remote.skills)))
+                }
+                // The pass goes on without jobs, so that the result has the work so far.
+                (Done::Stopped(_), Some(known)) => known,
+                (Done::Invalid(faults), _) => return Err(faults.into()),
+                (other, _) => {
+                    return Ok(Pass { result: RunResult::new(remote.run_id, other.into_ending()), registry: None });
+                }
+            };
+            let shared = remote.shared(Registry::clone(&registry), Services::default());
+            let mut run = remote.run_on(Shared { executor: dispatch, journal: Some(Arc::new(journal)), ..shared });
+            run.origin = origin;
+            run.answer = answer;
+            // The engine keeps the time.
+            run.spec.limits = Some(Limits { timeout: None, ..run.limits_in_force() });
+            Ok(Pass { result: run.finish().await?, registry: Some(registry) })
+        };
+        // Tokio makes a busy task yield, and when it does depends on all else that the task has done.
+        self.pass = tokio::task::coop::unconstrained(pass).boxed().fuse();
+    }
 }

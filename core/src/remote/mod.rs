@@ -1,34 +1,38 @@
 //! Runs whose effects happen elsewhere. This is all that a workflow engine needs of the runtime.
 //!
-//! A client turns a [`Run`](crate::Run) into an [`Order`]. A [`Driver`] turns the one loop over it and gives out a
-//! [`Job`] for each effect. Any [`Performer`] does a job under its own runtime, and its [`Outcome`] goes back to the
-//! driver. The driver reads no clock, file or setting, so the same outcomes in the same order give the same jobs.
+//! A client turns a [`Run`](crate::Run) into an [`Order`]. A [`Driver`] runs the ordinary loop over it, and gives out a
+//! [`Job`] for each effect. Any [`Worker`] does a job under its own runtime, and its [`JobResult`] goes back to the
+//! driver. The driver reads no file or setting, and time decides nothing in it. So the same results in the same order
+//! give the same jobs.
 
-mod desk;
 mod dispatch;
 mod driver;
+mod memory;
 mod order;
-mod performer;
-mod stand_in;
-mod visit;
+mod outline;
+mod queue;
 mod wire;
+mod worker;
+mod worker_run;
 
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use driver::{Driver, Progress, Ruling};
-pub use order::{Request, Submission};
-pub use performer::Performer;
+pub use driver::{Driver, Progress, Wait};
+pub use order::{Request, Resumption, Submission};
+pub use worker::Worker;
 
-use crate::{Faults, Message, RunResult};
+use crate::error::{ErrorKind, Faults};
+use crate::model::Message;
+use crate::report::RunResult;
 
-/// A run's brief with the skills that it may use. It holds no credential.
+/// What a run is to do, with the skills that it may use. It holds no credential.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Order(Box<RawValue>);
 
-/// One effect, with what a performer needs to rebuild its frame.
+/// One effect, with what a worker needs to rebuild its frame.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Job(Box<RawValue>);
@@ -36,7 +40,7 @@ pub struct Job(Box<RawValue>);
 /// What came of a [`Job`].
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Outcome(Box<RawValue>);
+pub struct JobResult(Box<RawValue>);
 
 /// How a run ended or why it waits, for its client.
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,19 +48,23 @@ pub struct Outcome(Box<RawValue>);
 pub struct Report(Box<RawValue>);
 
 impl Report {
+    /// An engine keeps the reports of finished runs, so their format has a version of its own.
+    const VERSION: u32 = 1;
+
     fn new(result: Result<RunResult, Faults>) -> Self {
         let whole = result.map(|mut result| (std::mem::take(&mut result.messages), result));
-        Self(wire::pack(&whole.map_err(|faults| faults.to_string())))
+        Self(wire::pack_as(Self::VERSION, &whole.map_err(|faults| faults.to_string())))
     }
 
     /// The run's result, or what kept it from starting.
     pub fn result(&self) -> Result<RunResult, Faults> {
-        let whole: Result<(Vec<Message>, RunResult), String> = wire::unpack(self.0.get())?;
-        Ok(whole.map(|(messages, result)| RunResult { messages, ..result })?)
+        let whole: Result<(Vec<Message>, RunResult), String> = wire::unpack_as(Self::VERSION, self.0.get())?;
+        let (messages, result) = whole?;
+        Ok(RunResult { messages, ..result })
     }
 }
 
-/// Storage that all performers share. With it a job carries only what is new in a conversation.
+/// Storage that all workers share. With it a job carries only what is new in a conversation.
 pub trait Store: Send + Sync + 'static {
     /// Keeps the text for good, and gives a short key that depends on the text alone.
     fn put(&self, text: String) -> BoxFuture<'_, Result<String, RemoteError>>;
@@ -65,13 +73,13 @@ pub trait Store: Send + Sync + 'static {
     fn get<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<String, RemoteError>>;
 }
 
-/// A fault of the machinery and not of the run, with its remedy. Another performer may not have it.
+/// A fault of the machinery and not of the run, with its remedy. Another worker may not have it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct RemoteError(pub String);
 
 impl From<RemoteError> for Faults {
     fn from(error: RemoteError) -> Self {
-        error.0.into()
+        Self::new(ErrorKind::Unavailable, error.0)
     }
 }

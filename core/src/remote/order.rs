@@ -1,16 +1,22 @@
-//! From a [`Run`] to an order, and from an order to a root frame.
+//! From a client's [`Run`] to what it sends, and from an order back to a run.
 
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::Order;
 use super::wire::pack;
-use crate::effects::{Effects, Live};
-use crate::permission::intersect;
-use crate::run::{Brief, Frame, Origin, Tree};
-use crate::skill::{Catalog, Entry};
-use crate::{Approval, Caller, CancellationToken, Faults, Rule, Run, Runtime, Skill};
+use crate::effect::{Answer, Services};
+use crate::error::Faults;
+use crate::helpers::random_id;
+use crate::journal::{RunChanges, RunSpec};
+use crate::permission::{Caller, Rule, intersect};
+use crate::plan::{Catalog, CatalogEntry, Registry};
+use crate::report::{Approval, ApprovalRequest};
+use crate::run::{Origin, Run, Runtime, Shared};
+use crate::skill::Skill;
 
 /// What a prepared [`Run`] asks of an engine.
 #[non_exhaustive]
@@ -27,75 +33,120 @@ pub struct Submission {
 pub enum Request {
     /// It starts the run.
     Start(Order),
-    /// It attaches to the run, perhaps with the answer that the run waits for.
-    Resume(Option<Approval>),
+    /// It only follows the run.
+    Attach,
+    /// It has something for a run that waits.
+    Resume(Resumption),
 }
 
-/// What an [`Order`] holds.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Terms {
-    pub run_id: String,
-    pub brief: Brief,
-    pub skills: Vec<Arc<Skill>>,
-    direct: Option<Vec<Rule>>,
+/// What a client gives a waiting run: an answer, more rules or other limits.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Resumption {
+    pub(super) caller: Option<String>,
+    pub(super) approval: Option<Approval>,
+    /// The approval with the request that it is for.
+    pub(super) answer: Option<Answer>,
+    pub(super) changes: RunChanges,
+}
+
+impl Resumption {
+    /// Ties the approval to the request that the client saw, so that it cannot approve another.
+    #[must_use]
+    pub fn answering(self, request: &ApprovalRequest) -> Self {
+        Self { answer: self.approval.map(|approval| Answer::new(request, approval)), ..self }
+    }
 }
 
 impl Run {
     /// Hands the run to an engine in place of running it here.
     ///
     /// The runtime's skills and limits go with it. Its policy, its direct rules and the caller's role go too, and only
-    /// narrow a performer's. Its models, tools, hooks, grants and journal, and the caller's credentials, stay behind.
+    /// narrow a worker's. Its models, tools, hooks, middleware, grants and journal stay behind, and so do the caller's
+    /// credentials.
     pub fn submit(mut self) -> Result<Submission, Faults> {
-        let tree = Tree::new(&self, Box::new(Live));
-        let (run_id, cancel) = (tree.id.to_string(), self.cancel.take().unwrap_or_default());
+        if !self.tools.is_empty() || self.spec.delegates.iter().any(|delegate| delegate.has_code) {
+            return Err("a run's or a delegate's own tools and model cannot be sent: register them on workers".into());
+        }
+        if self.follows_stored_conversation() {
+            return Err("workers do not store conversations: give the run its history instead".into());
+        }
+        let run_id = self.id.get_or_insert_with(random_id).clone();
+        let cancel = self.cancel.take().unwrap_or_default();
         let request = match self.origin {
-            Origin::Prompt => Request::Start(self.order(&tree)?),
-            Origin::Resume if self.brief.policies.is_empty() && self.brief.limits.is_none() => {
-                Request::Resume(self.answer)
-            }
-            Origin::Resume => {
-                return Err("a run on workers keeps its rules and limits: resume it without new ones".into());
-            }
+            Origin::Prompt => Request::Start(Order(pack(&self.into_remote_spec(&run_id)?))),
+            Origin::Resume => self.into_resumption()?,
             Origin::Replay => return Err("a replay needs no workers: run it from the journal".into()),
         };
         Ok(Submission { run_id, request, cancel })
     }
 
-    fn order(self, tree: &Tree) -> Result<Order, Faults> {
-        let Self { mut brief, given, tools, caller, .. } = self;
-        if !tools.is_empty() || brief.delegates.iter().any(|one| one.tools.is_some() || one.model.is_some()) {
-            return Err(
-                "a run's or a delegate's own tools and model cannot be sent: register them on the workers".into()
-            );
+    fn into_remote_spec(mut self, run_id: &str) -> Result<RemoteRunSpec, Faults> {
+        let policies = self.policies()?.into_iter().map(|(_, policy)| policy).collect();
+        let skills = self.planner().skills().iter().map(|entry| entry.skill.clone()).collect();
+        let prompt = self.state().redacted(self.spec.prompt.clone());
+        let limits = Some(self.limits_in_force());
+        let mut history = self.earlier.map(|earlier| earlier.to_vec()).unwrap_or_default();
+        history.append(&mut self.spec.history);
+        let registry = &self.runtime.0.registry;
+        let spec = RunSpec {
+            prompt,
+            history,
+            policies,
+            limits,
+            caller: self.caller.id,
+            has_middleware: registry.has_middleware,
+            conversation: None,
+            note: Value::Null,
+            ..self.spec
+        };
+        Ok(RemoteRunSpec { run_id: run_id.into(), spec, skills, direct: registry.direct.clone() })
+    }
+
+    fn into_resumption(self) -> Result<Request, Faults> {
+        let RunSpec { mut policies, limits, delegates, .. } = self.spec;
+        if let Some(role) = self.caller.role() {
+            policies.push(self.runtime.0.registry.role(role)?.clone());
         }
-        let shared = &tree.shared;
-        brief.policies.push(shared.policy.clone());
-        brief.policies.extend(shared.also_ask.clone());
-        if let Some(role) = caller.role() {
-            brief.policies.push(shared.role(role)?.clone());
+        if self.answer.is_none() && policies.is_empty() && limits.is_none() && delegates.is_empty() {
+            return Ok(Request::Attach);
         }
-        given.into_iter().for_each(|skill| tree.add(Arc::new(Entry::new(skill))));
-        let (prompt, limits) = (tree.redacted(brief.prompt), Some(tree.limits));
-        Ok(Order(pack(&Terms {
-            run_id: tree.id.to_string(),
-            brief: Brief { prompt, limits, caller: caller.id, after: None, note: Default::default(), ..brief },
-            skills: tree.skills().iter().map(|entry| entry.skill.clone()).collect(),
-            direct: shared.direct.clone(),
-        })))
+        let changes = RunChanges { policies, limits, delegates, ..RunChanges::default() };
+        Ok(Request::Resume(Resumption { caller: self.caller.id, approval: self.answer, answer: None, changes }))
     }
 }
 
-impl Terms {
-    /// The root frame under `runtime`, with the order's skills in place of the runtime's.
-    pub fn root(self, runtime: &Runtime, effects: Box<dyn Effects>) -> Result<(Arc<Frame>, Brief), Faults> {
-        let (mut shared, mut catalog) = ((*runtime.0).clone(), Catalog::default());
-        self.skills.into_iter().for_each(|skill| catalog.insert(Arc::new(Entry::new(Arc::unwrap_or_clone(skill)))));
-        shared.catalog = Arc::new(Mutex::new(Arc::new(catalog)));
-        shared.direct = shared.direct.into_iter().chain(self.direct).reduce(|own, given| intersect(&own, &given));
-        // The caller has no role here, as a role's `allow` rules could widen the policy.
-        let caller = self.brief.caller.clone().map_or_else(Caller::default, Caller::new);
-        let mut run = Runtime(Arc::new(shared)).run("").id(self.run_id).caller(caller);
-        run.brief = self.brief;
-        Ok((run.root(effects, None)?, run.brief))
+/// What an [`Order`] holds.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct RemoteRunSpec {
+    pub run_id: String,
+    pub spec: RunSpec,
+    pub skills: Vec<Arc<Skill>>,
+    direct: Option<Vec<Rule>>,
+}
+
+impl RemoteRunSpec {
+    /// The parts of a runtime that has the order's skills in place of its own, and its direct rules as well.
+    pub fn shared(&self, mut registry: Registry, mut services: Services) -> Shared {
+        let mut catalog = Catalog::default();
+        for skill in &self.skills {
+            catalog.insert(CatalogEntry::of(skill.clone(), false));
+        }
+        services.catalog = Arc::new(Mutex::new(Arc::new(catalog)));
+        registry.direct = match (registry.direct, &self.direct) {
+            (Some(own), Some(given)) => Some(intersect(&own, given)),
+            (own, given) => own.or_else(|| given.clone()),
+        };
+        Shared::new(registry, services)
+    }
+
+    /// The caller has no role here, as a role's `allow` rules could widen a worker's policy.
+    pub fn caller(&self) -> Caller {
+        self.spec.caller.clone().map_or_else(Caller::default, Caller::new)
+    }
+
+    pub fn run_on(&self, shared: Shared) -> Run {
+        let mut run = Runtime(Arc::new(shared)).run("").id(&self.run_id).caller(self.caller());
+        run.spec = self.spec.clone();
+        run
     }
 }

@@ -1,130 +1,107 @@
-//! What jobs and outcomes hold.
+//! What jobs and their results hold. The effects and outcomes in them are the loop's own.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::stand_in::{Outline, Profile};
+use super::outline::{RuntimeOutline, ToolOutline};
 use super::{Order, RemoteError};
-use crate::effects::{Call, CallResult};
-use crate::model::Reply;
-use crate::run::Answer;
-use crate::{ApprovalRequest, Ending, Message, Skill};
+use crate::effect::{Approvals, ChildSpec, Effect, Outcome};
+use crate::error::ErrorKind;
+use crate::report::{Address, Ending};
+use crate::skill::Skill;
 
-/// The version of all that [`pack`] writes.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Work {
-    /// Resolves the run under a performer's runtime, and stores the order.
+    /// Checks the order under a worker's runtime, and stores it.
     Open(Order),
-    Effect(Box<Errand>),
+    Perform(Box<EffectJob>),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Errand {
+pub(super) struct EffectJob {
     /// The key of the stored order.
     pub order: String,
     /// The frames below the root, down to the one that has the effect.
-    pub lineage: Vec<Link>,
+    pub lineage: Vec<(Address, ChildSpec)>,
     /// The folders of that frame's active and loaded skills.
     pub folders: Vec<PathBuf>,
     /// The skills that the run has made or installed.
     pub made: Vec<Arc<Skill>>,
-    pub answers: Vec<Answer>,
-    /// What was approved for the whole run.
-    pub approved: Vec<String>,
+    pub approvals: Approvals,
+    pub address: Address,
     pub effect: Effect,
-}
-
-/// How a frame came from its caller.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Link {
-    pub path: String,
-    pub tool: String,
-    pub skill: String,
-    pub output_schema: Option<Value>,
-    /// Its git worktree, within the caller's workspace.
-    pub worktree: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum Effect {
-    Think { ask: u32, steps_taken: u32, size: u64, aside: bool, page: Page },
-    Call { call: Call, started_before: bool },
-    Admit { call: Call, aim: Aim },
-}
-
-/// An owned [`Purpose`](crate::effects::Purpose).
-#[derive(Serialize, Deserialize)]
-pub(super) enum Aim {
-    Use,
-    Load(String),
-    Spawn(String, Option<Value>),
-}
-
-/// What a request adds to the one before it.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Page {
-    pub after: After,
-    pub messages: Vec<Message>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum After {
-    SystemPrompt(String),
-    /// The stored page with this key.
-    Page(String),
+    pub is_repeat: bool,
+    /// For a model call, the key of the stored request that it extends. The effect then holds only the new messages.
+    pub page: Option<String>,
+    /// Set until the driver knows the tools that the frame's hooks and servers bring.
+    pub wants_tools: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Done {
     Opened {
         order: String,
-        profile: Box<Profile>,
+        outline: Box<RuntimeOutline>,
     },
     Invalid(String),
-    Replied {
-        reply: Reply,
-        /// The key of the request's page.
-        page: String,
-        /// With a frame's first reply, the tools that its hooks and servers brought.
-        tools: Option<Vec<Outline>>,
-    },
-    Settled {
-        result: CallResult,
-        made: Vec<Arc<Skill>>,
-    },
-    Admitted,
-    Asks {
-        request: Box<ApprovalRequest>,
-        /// Whether the tool was already running when it asked.
-        started: bool,
-        /// What an approval for the whole run adds to [`Errand::approved`].
-        #[serde(default)]
-        keys: Vec<String>,
-    },
-    Stopped(Ending),
-    /// No performer gave an outcome, for this reason.
+    Performed(Box<Performed>),
+    /// No worker gave a result, for this reason.
     Lost(String),
+    /// The run was stopped while the job was out.
+    Stopped(Ending),
+}
+
+/// An outcome, and what performing the effect changed in the worker's copy of the run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Performed {
+    pub outcome: Outcome,
+    /// Set if a tool that is not safe to repeat may have begun.
+    pub started: bool,
+    pub made: Vec<Arc<Skill>>,
+    pub approvals: Approvals,
+    /// The key of a model call's stored request.
+    pub page: Option<String>,
+    pub tools: Option<Vec<ToolOutline>>,
+}
+
+impl Done {
+    /// For a job that did not get the result of its kind.
+    pub fn into_ending(self) -> Ending {
+        let reason = match self {
+            Self::Stopped(ending) => return ending,
+            Self::Lost(reason) | Self::Invalid(reason) => reason,
+            _ => "a worker's result does not fit its job: use one version for all workers".into(),
+        };
+        Ending::failed(ErrorKind::Unavailable, reason)
+    }
 }
 
 pub(super) fn pack(value: &impl Serialize) -> Box<RawValue> {
-    // Only a path that is not Unicode fails, and `unpack` reports it.
-    let packed = serde_json::value::to_raw_value(&(FORMAT_VERSION, value));
-    packed.or_else(|error| serde_json::value::to_raw_value(&error.to_string())).unwrap_or_default()
+    pack_as(FORMAT_VERSION, value)
 }
 
 pub(super) fn unpack<T: DeserializeOwned>(text: &str) -> Result<T, RemoteError> {
+    unpack_as(FORMAT_VERSION, text)
+}
+
+pub(super) fn pack_as(version: u32, value: &impl Serialize) -> Box<RawValue> {
+    // Only a path that is not Unicode fails, and `unpack` reports it.
+    let packed = serde_json::value::to_raw_value(&(version, value));
+    packed.or_else(|error| serde_json::value::to_raw_value(&error.to_string())).unwrap_or_default()
+}
+
+pub(super) fn unpack_as<T: DeserializeOwned>(expected: u32, text: &str) -> Result<T, RemoteError> {
     let unreadable = |error| RemoteError(format!("the run's data cannot be read: {error}"));
     let (version, body): (u32, &RawValue) = serde_json::from_str(text).map_err(unreadable)?;
-    if version != FORMAT_VERSION {
+    if version != expected {
         return Err(RemoteError(format!(
-            "the run's data is in format {version}, and this Rolecast has format {FORMAT_VERSION}: \
+            "the run's data is in format {version}, and this Rolecast has format {expected}: \
              use one version for clients and workers"
         )));
     }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Ending, Frame};
+use super::agent::Agent;
+use crate::error::ErrorKind;
+use crate::report::Ending;
 
 const MAX_REPAIRS: u32 = 2;
 
@@ -12,21 +14,23 @@ pub(super) enum Verdict {
     GiveUp(Ending),
 }
 
-impl Frame {
-    pub(super) fn judge_answer(&self, answer: &str, repairs: &mut u32) -> Verdict {
-        let whole = &self.plan.whole;
+impl Agent<'_> {
+    pub fn judge_answer(&self, answer: &str, repairs: &mut u32) -> Verdict {
+        let whole = &self.frame.plan.skills.whole;
         let Some(schema) = &whole.skill.output_schema else { return Verdict::Accept(None) };
         let checked = parse(answer).and_then(|value| whole.output_schema.validate(schema, &value).map(|()| value));
-        *repairs += u32::from(checked.is_err());
-        match checked {
-            Ok(value) => Verdict::Accept(Some(value)),
-            Err(problem) if *repairs > MAX_REPAIRS => Verdict::GiveUp(Ending::failed(format!(
-                "the answer did not meet the output schema after {MAX_REPAIRS} repairs: {problem}"
-            ))),
-            Err(problem) => Verdict::Repair(format!(
-                "That answer does not meet the output schema: {problem}\nAnswer again with the corrected JSON alone."
-            )),
+        let problem = match checked {
+            Ok(value) => return Verdict::Accept(Some(value)),
+            Err(problem) => problem,
+        };
+        if *repairs == MAX_REPAIRS {
+            let error = format!("the answer did not meet the output schema after {MAX_REPAIRS} repairs: {problem}");
+            return Verdict::GiveUp(Ending::failed(ErrorKind::Other, error));
         }
+        *repairs += 1;
+        Verdict::Repair(format!(
+            "That answer does not meet the output schema: {problem}\nAnswer again with the corrected JSON alone."
+        ))
     }
 }
 

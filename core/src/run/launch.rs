@@ -1,247 +1,175 @@
-//! From a [`Run`]'s options to its root frame, and from that frame's end to the result.
+//! From a [`Run`]'s options, or from its journal, to its root frame.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
-use serde_json::Value;
 
-use super::event::Observer;
+use super::Run;
+use super::agent::Tree;
+use super::drive::Launched;
+use super::history::check_owner;
 use super::options::Origin;
-use super::{Brief, CallStatus, Ending, EventKind, Faults, Frame, FrameResult, Run, RunResult, Setting, Task, Tree};
-use crate::effects::{Budget, Call, Effects, Live, Spent};
-use crate::journal::{Journal, Recorder, Recording};
-use crate::model::{Cached, ToolSpec};
-use crate::permission::Layer;
-use crate::skill::Entry;
-use crate::{Message, Runtime, lock};
+use crate::effect::{Answer, Approvals, Budget, Frame, RunState, Spent};
+use crate::error::{ErrorKind, Faults};
+use crate::helpers::random_id;
+use crate::journal::{Body, Journal, Recorder, Recording, RunChanges, RunSpec};
+use crate::report::Transcript;
+use crate::skill::Skill;
 
-/// A resolved run whose root frame is ready.
-pub(crate) struct Launched {
-    root: Arc<Frame>,
-    task: Task,
-    call: Option<(String, Value)>,
-}
+const NO_JOURNAL: &str = "resume, replay, stored conversations and waiting for approval need a journal on the runtime";
 
 impl Run {
-    /// The system prompt and tools that the root's model would get. No hook, server or inline command runs.
-    pub fn preview(mut self) -> Result<(String, Vec<ToolSpec>), Faults> {
-        let root = self.inspect()?;
-        let tools = root.offered(&[]).iter().map(|spec| (**spec).clone()).collect();
-        Ok((root.preview_prompt(&self.brief.prompt), tools))
-    }
-
-    /// Resolves the run as starting it would, and reports every fault.
-    pub fn validate(mut self) -> Result<(), Faults> {
-        self.inspect().map(drop)
-    }
-
-    /// Whether the policy lets the root call or load this skill, perhaps after asking.
-    pub fn may_call(mut self, skill: &str) -> Result<bool, Faults> {
-        let root = self.inspect()?;
-        Ok(root.tool("Skill").is_some_and(|tool| root.may_call(&tool, skill)))
-    }
-
-    /// The skills that a model may choose for this caller, under the policy.
-    pub fn callable_skills(mut self) -> Result<Vec<Arc<crate::Skill>>, Faults> {
-        Ok(self.inspect()?.callable_skills().into_iter().map(|entry| entry.skill.clone()).collect())
-    }
-
-    pub(super) fn launch(mut self) -> BoxFuture<'static, Result<Launched, Faults>> {
+    pub(super) fn launch(self) -> BoxFuture<'static, Result<Launched, Faults>> {
         Box::pin(async move {
-            let journal = self.runtime.0.journal.clone();
-            if self.brief.note.is_null() && journal.is_some() {
-                self.brief.note = self.runtime.0.note.clone();
+            match (self.origin, self.runtime.0.journal.clone()) {
+                (Origin::Prompt, None) if !self.needs_journal() => self.begin_unrecorded(),
+                (_, None) => Err(NO_JOURNAL.into()),
+                (Origin::Prompt, Some(journal)) => Box::pin(self.begin(&*journal)).await,
+                (_, Some(journal)) => Box::pin(self.take_up(&*journal)).await,
             }
-            let root = match (self.origin, journal) {
-                (Origin::Prompt, None) if self.brief.waits != Some(true) => {
-                    self.root(self.budget(Spent::default()), None)?
-                }
-                (_, None) => return Err("resume, replay and waiting for approval need a journal on the runtime".into()),
-                (Origin::Prompt, Some(journal)) => self.begin(&*journal).await?,
-                (_, Some(journal)) => self.recall(&*journal).await?,
-            };
-            Ok(Launched::new(root, self.brief))
         })
     }
 
-    async fn begin(&mut self, journal: &dyn Journal) -> Result<Arc<Frame>, Faults> {
-        let recorder = Arc::new(Recorder::new(self.budget(Spent::default()), Recording::default()));
-        let root = self.root(Box::new(recorder.clone()), None)?;
-        let mut brief =
-            Brief { limits: Some(root.tree.limits), aliases: self.runtime.0.aliases.clone(), ..self.brief.clone() };
-        if brief.after.is_some() {
-            brief.history.clear();
-        }
-        recorder.begin(journal.create(&root.tree.id).await?, brief, &root).await?;
-        Ok(root)
+    fn needs_journal(&self) -> bool {
+        self.spec.waits == Some(true) || self.follows_stored_conversation()
     }
 
-    async fn recall(&mut self, journal: &dyn Journal) -> Result<Arc<Frame>, Faults> {
+    pub(crate) fn follows_stored_conversation(&self) -> bool {
+        self.spec.conversation.is_some() && self.earlier.is_none()
+    }
+
+    fn begin_unrecorded(mut self) -> Result<Launched, Faults> {
+        let root = self.root(Vec::new(), Approvals::default())?;
+        let tree = Tree::new(Arc::new(self.budget(Spent::default())), self.runtime.0.registry.has_middleware);
+        let earlier = self.earlier.take().unwrap_or_default();
+        Ok(Launched::new(self, tree, root, earlier))
+    }
+
+    async fn begin(mut self, journal: &dyn Journal) -> Result<Launched, Faults> {
+        let root = self.root(Vec::new(), Approvals::default())?;
+        let may_branch = self.earlier.is_some();
+        let earlier = self.earlier_turn(journal).await?;
+        let recorder = Arc::new(Recorder::new(self.budget(Spent::default()), Recording::default()));
+        let skills = recorder.first_skills(&root);
+        let store = async |run: &Self| {
+            let begun = Body::begun(run.stored_spec(&earlier), skills.clone());
+            recorder.attach(journal.create(&root.run.id).await?, begun).await
+        };
+        match store(&self).await {
+            // The conversation has gone on since the turn that this one comes after, so this one starts another.
+            Err(error) if may_branch && error.kind() == ErrorKind::Busy => {
+                self.spec.conversation = Some(random_id());
+                store(&self).await?;
+            }
+            stored => stored?,
+        }
+        let tree = Tree::recorded(recorder, self.runtime.0.registry.has_middleware);
+        Ok(Launched::new(self, tree, root, earlier))
+    }
+
+    fn stored_spec(&self, earlier: &Transcript) -> RunSpec {
+        let shared = &self.runtime.0;
+        let spec = RunSpec {
+            caller: self.caller.id.clone(),
+            role: self.caller.role.clone(),
+            limits: Some(self.limits_in_force()),
+            has_middleware: shared.registry.has_middleware,
+            aliases: shared.registry.aliases.clone(),
+            note: self.stored_note(),
+            ..self.spec.clone()
+        };
+        spec.following(earlier)
+    }
+
+    fn stored_note(&self) -> serde_json::Value {
+        if self.spec.note.is_null() { self.runtime.0.note.clone() } else { self.spec.note.clone() }
+    }
+
+    /// Resumes or replays a stored run.
+    async fn take_up(mut self, journal: &dyn Journal) -> Result<Launched, Faults> {
         let id = self.id.clone().unwrap_or_default();
+        if let Some(conversation) = &self.spec.conversation {
+            return Err(format!("run {id} is resumed as it began, so it cannot join '{conversation}'").into());
+        }
         // The run is held before it is read, so that no other process adds to it in between.
         let log = if self.origin == Origin::Resume { Some(journal.reopen(&id).await?) } else { None };
-        let mut recording = Recording::new(journal.read(&id).await?, log.is_some())?;
-        self.adopt(std::mem::take(&mut recording.brief))?;
-        if let Some(earlier) = self.brief.after.as_deref().filter(|_| !self.unobserved) {
-            self.brief.history = self.runtime.conversation(earlier, &self.caller).await?;
+        let mut recording = Recording::new(journal.read(&id).await?)?;
+        check_owner(&id, recording.spec.caller.as_deref(), self.caller.id())?;
+        let mut resumed = None;
+        if let Some(log) = log {
+            let record = self.resume_record(&id, &recording)?;
+            recording.add(record.clone())?;
+            resumed = Some((log, record));
         }
-        let answer = match (self.answer, recording.pending.take()) {
-            (Some(approval), Some(request)) => Some(request.answered(approval)),
-            (Some(_), None) => return Err(format!("run {id} is not waiting for approval: resume it plainly").into()),
+        self.spec = std::mem::take(&mut recording.spec);
+        self.caller.role.clone_from(&self.spec.role);
+
+        let root = self.root(std::mem::take(&mut recording.skills), recording.approvals.clone())?;
+        let earlier = self.stored_history(journal).await?;
+        let recorder = Arc::new(Recorder::new(self.budget(recording.spent), recording));
+        if let Some((log, record)) = resumed {
+            recorder.attach(log, record).await?;
+        }
+        let tree = Tree::recorded(recorder, self.spec.has_middleware);
+        Ok(Launched::new(self, tree, root, earlier))
+    }
+
+    /// What this resume was given, as a record, so that it holds at the next resume too.
+    fn resume_record(&self, id: &str, recording: &Recording) -> Result<Body, Faults> {
+        self.check_code_is_given(id, &recording.spec)?;
+        let answer = match (self.answer, &recording.pending) {
+            (Some(approval), Some(request)) => Some(Answer::new(request, approval)),
+            (Some(_), None) => {
+                let message = format!("run {id} is not waiting for approval: resume it plainly");
+                return Err(Faults::new(ErrorKind::Conflict, message));
+            }
             (None, _) => None,
         };
-        let skills = std::mem::take(&mut recording.skills);
-        let answers = recording.answers.iter().cloned().chain(answer.clone()).collect();
-        let recorder = Arc::new(Recorder::new(self.budget(recording.spent), recording));
-        let root = self.root(Box::new(recorder.clone()), Some(skills))?;
-        *lock(&root.tree.answers) = answers;
-        if let Some(log) = log {
-            recorder.resume(log, answer, root.tree.limits, self.brief.note.clone()).await?;
-        }
-        Ok(root)
+        let changes = RunChanges {
+            limits: self.spec.limits.or(recording.spec.limits).or(Some(self.runtime.0.limits)),
+            policies: self.spec.policies.clone(),
+            role: self.caller.role.clone(),
+            delegates: self.spec.delegates.clone(),
+            waits: self.spec.waits,
+            has_middleware: self.runtime.0.registry.has_middleware,
+        };
+        Ok(Body::Resumed { answer, note: self.stored_note(), changes: Box::new(changes) })
     }
 
-    /// Takes over a stored brief. What this run was given may narrow it, and set new limits.
-    fn adopt(&mut self, stored: Brief) -> Result<(), Faults> {
-        let id = self.id.as_deref().unwrap_or_default();
-        if stored.caller != self.caller.id {
-            return Err(Faults::new(
-                crate::ErrorKind::Forbidden,
-                format!("run {id} belongs to another caller: give the caller that started it"),
-            ));
+    /// Code cannot be stored, and may be what restricts the run.
+    fn check_code_is_given(&self, id: &str, stored: &RunSpec) -> Result<(), Faults> {
+        let mut faults = Vec::new();
+        if stored.has_middleware && !self.runtime.0.registry.has_middleware {
+            faults.push(format!("run {id} had middleware: resume it on a runtime that has it too"));
         }
-        let given = std::mem::replace(&mut self.brief, stored);
-        self.brief.policies.extend(given.policies);
-        self.brief.limits = given.limits.or(self.brief.limits);
-        self.brief.note = given.note;
-        self.brief.waits = given.waits.or(self.brief.waits);
-        if self.brief.history.is_empty() {
-            self.brief.history = given.history;
-        }
-        if self.origin == Origin::Replay {
-            return Ok(());
-        }
-        self.caller.role = self.caller.role.take().or(self.brief.role.take());
-        for delegate in &mut self.brief.delegates {
-            match given.delegates.iter().find(|again| again.name == delegate.name) {
-                Some(again) => *delegate = again.clone(),
-                None if delegate.has_code => {
-                    let name = &delegate.name;
-                    return Err(
-                        format!("run {id} gave '{name}' its own tools or model: pass that delegate again").into()
-                    );
-                }
-                None => {}
+        for name in stored.delegates.iter().filter(|delegate| delegate.has_code).map(|delegate| &delegate.name) {
+            if !self.spec.delegates.iter().any(|given| given.name == *name && given.has_code) {
+                faults.push(format!("run {id} gave '{name}' its own tools or model: pass that delegate again"));
             }
         }
-        Ok(())
+        Faults::unless_empty(faults)
     }
 
-    fn budget(&self, spent: Spent) -> Box<dyn Effects> {
-        let limits = self.brief.limits.unwrap_or(self.runtime.0.limits);
-        Box::new(Budget::new(Live, limits, spent, self.cancel.clone()))
+    fn budget(&self, spent: Spent) -> Budget {
+        Budget::new(self.runtime.0.executor.clone(), self.limits_in_force(), spent, self.cancel.clone())
     }
 
-    /// Resolves the root's skills, and all that they delegate to, and activates the root frame.
-    pub(crate) fn root(
-        &mut self,
-        effects: Box<dyn Effects>,
-        journaled: Option<Vec<crate::Skill>>,
-    ) -> Result<Arc<Frame>, Faults> {
-        let Runtime(shared) = &self.runtime;
-        (self.brief.caller, self.brief.role) = (self.caller.id.clone(), self.caller.role.clone());
-        let of_delegates = self.brief.delegates.iter_mut().flat_map(|delegate| &mut delegate.policy);
-        Faults::unless_empty(shared.unalias(self.brief.policies.iter_mut().chain(of_delegates), []))?;
-        let mut policies = vec![(Layer::Policy, shared.policy.clone())];
-        policies.extend(shared.also_ask.clone().map(|policy| (Layer::Policy, policy)));
-        if let Some(role) = self.caller.role().filter(|_| self.origin != Origin::Replay) {
-            policies.push((Layer::Role, shared.role(role)?.clone()));
+    pub(crate) fn root(&mut self, journaled: Vec<Arc<Skill>>, approvals: Approvals) -> Result<Arc<Frame>, Faults> {
+        let plan = self.plan(journaled)?;
+        let mut state = self.state();
+        state.waits = self.spec.waits == Some(true);
+        state.approvals = Mutex::new(approvals);
+        state.session_state = self.session_state.take();
+        if !self.unobserved {
+            state.observe(state.services.observers.iter().cloned().chain(self.observers.drain(..)));
         }
-        policies.extend(self.brief.policies.iter().map(|policy| (Layer::Delegate, policy.clone())));
-        let tools = shared.tools.with(&self.tools);
-        let setting = Setting {
-            anchor: tools.workspace(),
-            tools,
-            model: shared.model.clone(),
-            policies,
-            max_steps: None,
-            unnamed: "root",
-            revoked: None,
-        };
-
-        let tree = Arc::new(Tree::new(self, effects));
-        self.brief.prompt = tree.redacted(std::mem::take(&mut self.brief.prompt));
-        let given = self.given.drain(..).map(Entry::new);
-        let stored = journaled.into_iter().flatten().map(|skill| {
-            let mut entry = Entry::new(skill);
-            entry.journaled = true;
-            entry
-        });
-        given.chain(stored).for_each(|entry| tree.add(Arc::new(entry)));
-        let delegates: Vec<_> = tree.delegates.iter().map(|delegate| delegate.name.clone()).collect();
-        let plan = tree.resolve(&self.brief.skills, &delegates, self.brief.output_schema.clone(), &setting)?;
-        let root = Frame::activate(tree, "0".into(), plan, setting, None);
-        // The operator chose the root's skills, but not what those bring in.
-        let brought =
-            root.plan.parts.iter().map(|part| &part.skill.name).filter(|name| !self.brief.skills.contains(name));
-        let denied = brought.filter(|_| !root.tree.replaying).filter_map(|name| {
-            let rule = root.guard.denial_by_name(name)?;
-            Some(format!(
-                "'{}' requires '{name}', which the deny rule {rule} refuses. Remove either.",
-                root.guard.skill
-            ))
-        });
-        Faults::unless_empty(denied.collect())?;
-        Ok(root)
+        self.spec.prompt = state.redacted(std::mem::take(&mut self.spec.prompt));
+        Ok(Frame::root(Arc::new(state), plan))
     }
 
-    /// The root frame alone, for a look at what it could do.
-    pub(crate) fn inspect(&mut self) -> Result<Arc<Frame>, Faults> {
-        self.root(Box::new(Live), None)
+    pub(crate) fn state(&self) -> RunState {
+        let id = self.id.clone().unwrap_or_else(random_id);
+        let services = self.runtime.0.services.clone();
+        RunState::new(id.into(), self.caller.clone(), services, self.limits_in_force().max_parallel)
     }
-}
-
-impl Launched {
-    pub fn new(root: Arc<Frame>, Brief { prompt, images, history, call, .. }: Brief) -> Self {
-        Self { root, task: Task { prompt, images, history }, call }
-    }
-
-    pub(super) fn observe(&self, observer: Observer) {
-        self.root.tree.observe(observer);
-    }
-
-    pub async fn drive(self) -> RunResult {
-        let (Self { root, task, call }, started) = (self, Instant::now());
-        let FrameResult { ending, content, output, steps, messages } = match call {
-            Some((name, arguments)) => call_alone(&root, name, arguments).await,
-            None => root.work(task).await,
-        };
-        let (usage, tool_calls) = root.tree.tally();
-        let mut result = RunResult {
-            run_id: root.tree.id.to_string(),
-            ending,
-            content,
-            output,
-            steps,
-            duration_ms: started.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
-            usage,
-            tool_calls,
-            messages: messages.into_iter().map(Cached::into_inner).collect::<Vec<Message>>(),
-        };
-        root.tree.effects.end(&root, &mut result).await;
-        root.emit(|| EventKind::RunEnded { result: Box::new(result.clone()) });
-        result
-    }
-}
-
-async fn call_alone(root: &Arc<Frame>, name: String, arguments: Value) -> FrameResult {
-    let result = root.call(Call::new("0/1".into(), name, arguments)).await;
-    let ending = match (result.status, result.stopped) {
-        (CallStatus::Ok, _) => Ending::Done,
-        // The call's own text says which child failed, and holds the work of the others.
-        (_, Some(ending)) if !matches!(*ending, Ending::Failed { .. }) => *ending,
-        _ => Ending::failed(&result.content),
-    };
-    FrameResult { ending, content: result.content, output: None, steps: 0, messages: Vec::new() }
 }

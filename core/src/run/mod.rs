@@ -1,44 +1,29 @@
-//! The way of a run: a [`Runtime`] resolves skills to a plan, activates a frame, and turns the one loop.
+//! The public way to start a run, and the one loop that carries it out.
 
+mod agent;
 mod agent_loop;
 mod answer;
-mod approval;
 mod builder;
-mod caller;
 mod calls;
 mod compaction;
-mod confine;
-mod delegate;
-mod equipment;
-mod event;
-mod faults;
-mod frame;
+mod control;
+mod conversation;
+mod drive;
+mod history;
+mod inspect;
+mod instructions;
 mod launch;
-mod limits;
 mod options;
-mod outcome;
-mod resolve;
 mod runtime;
 mod session;
-mod tree;
 
-pub use crate::error::{Fault, Faults};
-pub(crate) use agent_loop::{FrameResult, Task};
-pub(crate) use approval::Answer;
-pub use approval::{Approval, ApprovalRequest};
 pub use builder::RuntimeBuilder;
-pub use caller::Caller;
-pub use delegate::{Delegate, SkillRef};
-pub(crate) use equipment::Equipment;
-pub use equipment::{Activation, ToolServers};
-pub use event::{Event, EventKind, Events};
-pub(crate) use frame::{Frame, Setting};
-pub(crate) use launch::Launched;
-pub use limits::{Limit, Limits};
+#[cfg(feature = "remote")]
+pub(crate) use history::check_owner;
+#[cfg(feature = "remote")]
+pub(crate) use options::Origin;
 pub use options::Run;
-pub(crate) use options::{Brief, Origin};
-pub use outcome::{CallRecord, CallStatus, Ending, RunError, RunResult};
-pub(crate) use resolve::Plan;
 pub use runtime::Runtime;
+#[cfg(feature = "remote")]
+pub(crate) use runtime::Shared;
 pub use session::Session;
-pub(crate) use tree::Tree;

@@ -1,39 +1,20 @@
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
-use super::event::Observer;
-use super::{Approval, Caller, Delegate, Event, Events, Faults, Limits, RunError, RunResult, Runtime, SkillRef};
-use crate::tool::schema_of;
-use crate::{CancellationToken, Image, Message, Policy, Skill, Tool};
-
-/// What a run was asked to do: the part of it that the journal stores.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct Brief {
-    pub prompt: String,
-    pub images: Vec<Image>,
-    /// Set when the run is one tool call.
-    pub call: Option<(String, Value)>,
-    pub skills: Vec<String>,
-    pub delegates: Vec<Delegate>,
-    pub history: Vec<Message>,
-    /// The run whose conversation this one continues. The journal then stores no history.
-    pub after: Option<String>,
-    pub caller: Option<String>,
-    pub role: Option<String>,
-    pub policies: Vec<Arc<Policy>>,
-    pub limits: Option<Limits>,
-    pub output_schema: Option<Value>,
-    pub waits: Option<bool>,
-    pub aliases: HashMap<String, String>,
-    pub note: Value,
-}
+use super::Runtime;
+use crate::error::Faults;
+use crate::journal::RunSpec;
+use crate::model::{Image, Message};
+use crate::permission::{Caller, Policy};
+use crate::plan::{Delegate, SkillRef};
+use crate::report::{Approval, Event, Events, Limits, Observer, RunError, RunResult, Transcript};
+use crate::skill::Skill;
+use crate::tool::{Tool, ToolState, schema_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
@@ -45,35 +26,38 @@ pub(crate) enum Origin {
 /// A run that has not started. Await it for the answer, or call [`Run::stream`] for its events.
 #[must_use = "a run does nothing until it is awaited"]
 pub struct Run {
-    pub(super) runtime: Runtime,
+    pub(crate) runtime: Runtime,
     pub(crate) origin: Origin,
-    pub(super) id: Option<String>,
-    pub(crate) brief: Brief,
+    pub(crate) id: Option<String>,
+    pub(crate) spec: RunSpec,
     pub(crate) given: Vec<Skill>,
     pub(crate) tools: Vec<Tool>,
     pub(crate) caller: Caller,
-    pub(super) observers: Vec<Observer>,
     pub(crate) cancel: Option<CancellationToken>,
     pub(crate) answer: Option<Approval>,
-    /// Set for a replay that only rebuilds messages, and is given those before it.
+    /// The turn that this one comes after. A turn without one comes after the latest of its stored conversation.
+    pub(crate) earlier: Option<Arc<Transcript>>,
+    pub(super) session_state: Option<Arc<ToolState>>,
+    pub(super) observers: Vec<Observer>,
+    /// Set for a replay that only rebuilds messages.
     pub(super) unobserved: bool,
 }
 
 impl Run {
     pub(super) fn new(runtime: Runtime, prompt: String, origin: Origin) -> Self {
-        let (given, tools, caller, observers) = Default::default();
-        let brief = Brief { prompt, ..Brief::default() };
         Self {
             runtime,
             origin,
             id: None,
-            brief,
-            given,
-            tools,
-            caller,
-            observers,
+            spec: RunSpec { prompt, ..RunSpec::default() },
+            given: Vec::new(),
+            tools: Vec::new(),
+            caller: Caller::default(),
             cancel: None,
             answer: None,
+            earlier: None,
+            session_state: None,
+            observers: Vec::new(),
             unobserved: false,
         }
     }
@@ -81,7 +65,7 @@ impl Run {
     /// Makes the root frame this skill. Several compose: prompts in order, grants united.
     pub fn skill(mut self, skill: impl Into<SkillRef>) -> Self {
         let SkillRef { name, given } = skill.into();
-        self.brief.skills.push(name);
+        self.spec.skills.push(name);
         self.given.extend(given.map(|skill| *skill));
         self
     }
@@ -95,8 +79,8 @@ impl Run {
     /// Gives the root one more delegate, or sets how one that its skills declare runs.
     pub fn delegate(mut self, mut delegate: Delegate) -> Self {
         self.given.extend(delegate.given.take().map(|skill| *skill));
-        self.brief.delegates.retain(|earlier| earlier.name != delegate.name);
-        self.brief.delegates.push(delegate);
+        self.spec.delegates.retain(|earlier| earlier.name != delegate.name);
+        self.spec.delegates.push(delegate);
         self
     }
 
@@ -108,13 +92,29 @@ impl Run {
 
     /// Adds a picture to the prompt.
     pub fn image(mut self, image: Image) -> Self {
-        self.brief.images.push(image);
+        self.spec.images.push(image);
         self
     }
 
     /// Continues from earlier messages, such as [`RunResult::messages`].
     pub fn history(mut self, messages: impl IntoIterator<Item = Message>) -> Self {
-        self.brief.history.extend(messages);
+        self.spec.history.extend(messages);
+        self
+    }
+
+    /// Makes the run the next turn of the stored conversation with this id, or the first turn of a new one.
+    ///
+    /// A conversation belongs to the caller of its first turn, and one turn works on it at a time. Otherwise the run
+    /// fails to start, as [`Forbidden`](crate::ErrorKind::Forbidden) or [`Busy`](crate::ErrorKind::Busy).
+    pub fn conversation(mut self, id: impl Into<String>) -> Self {
+        self.spec.conversation = Some(id.into());
+        self.earlier = None;
+        self
+    }
+
+    /// Stores a text by which [`RunQuery::label`](crate::journal::RunQuery::label) finds the run.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.spec.label = Some(label.into());
         self
     }
 
@@ -125,19 +125,19 @@ impl Run {
 
     /// Narrows the runtime's policy for this run. It never widens it.
     pub fn policy(mut self, policy: Policy) -> Self {
-        self.brief.policies.push(Arc::new(policy));
+        self.spec.policies.push(Arc::new(policy));
         self
     }
 
     /// Replaces the runtime's limits, or a resumed run's.
     pub fn limits(mut self, limits: Limits) -> Self {
-        self.brief.limits = Some(limits);
+        self.spec.limits = Some(limits);
         self
     }
 
     /// Requires the answer to meet this JSON Schema, in place of any that the skills declare.
     pub fn output_schema(mut self, schema: Value) -> Self {
-        self.brief.output_schema = Some(schema);
+        self.spec.output_schema = Some(schema);
         self
     }
 
@@ -159,13 +159,13 @@ impl Run {
 
     /// Stores the application's own data with the run in the journal.
     pub fn note(mut self, note: Value) -> Self {
-        self.brief.note = note;
+        self.spec.note = note;
         self
     }
 
     /// Ends the run as waiting when the policy asks, so that a later [`Runtime::resume`] can answer.
     pub fn wait_for_approval(mut self, wait: bool) -> Self {
-        self.brief.waits = Some(wait);
+        self.spec.waits = Some(wait);
         self
     }
 
@@ -188,7 +188,7 @@ impl Run {
     pub async fn stream(self) -> Result<Events, Faults> {
         let launched = self.launch().await?;
         Ok(Events::new(|observer| {
-            launched.observe(observer);
+            launched.root.run.observe([observer]);
             Box::pin(async { drop(launched.drive().await) })
         }))
     }

@@ -2,11 +2,45 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::builder::Shared;
+use super::history::RecentTurns;
 use super::options::Origin;
-use super::{Caller, Run, RuntimeBuilder, Session};
-use crate::skill::Entry;
-use crate::{Faults, Model, Skill, Tool, lock};
+use super::{Run, RuntimeBuilder, Session};
+use crate::effect::{Effects, Live, Services};
+use crate::error::Faults;
+use crate::helpers::lock;
+use crate::journal::Journal;
+use crate::model::Model;
+use crate::permission::Caller;
+use crate::plan::{CatalogEntry, Registry, faults_of};
+use crate::report::Limits;
+use crate::skill::Skill;
+use crate::tool::Tool;
+
+/// What all runs of a runtime share.
+pub(crate) struct Shared {
+    pub registry: Arc<Registry>,
+    pub services: Arc<Services>,
+    /// The innermost layer of the effects.
+    pub executor: Arc<dyn Effects>,
+    pub limits: Limits,
+    pub journal: Option<Arc<dyn Journal>>,
+    pub note: Value,
+    pub recent_turns: RecentTurns,
+}
+
+impl Shared {
+    pub fn new(registry: Registry, services: Services) -> Self {
+        Self {
+            registry: Arc::new(registry),
+            services: Arc::new(services),
+            executor: Arc::new(Live),
+            limits: Limits::default(),
+            journal: None,
+            note: Value::Null,
+            recent_turns: RecentTurns::default(),
+        }
+    }
+}
 
 /// Activates skills. One runtime serves any number of runs and callers at once, and clones are cheap.
 #[derive(Clone)]
@@ -26,7 +60,7 @@ impl Runtime {
     /// Prepares a run that is one tool call, `Skill` included, under the same permission check as a model's.
     pub fn call(&self, tool: impl Into<String>, arguments: Value) -> Run {
         let mut run = self.run("");
-        run.brief.call = Some((tool.into(), arguments));
+        run.spec.call = Some((tool.into(), arguments));
         run
     }
 
@@ -49,26 +83,32 @@ impl Runtime {
 
     /// The skills that a caller can see, by name.
     pub fn skills(&self, caller: &Caller) -> Vec<Arc<Skill>> {
-        let mut skills: Vec<_> = lock(&self.0.catalog).visible(caller.id()).map(|entry| entry.skill.clone()).collect();
+        let catalog = lock(&self.0.services.catalog);
+        let mut skills: Vec<_> = catalog.visible(caller.id()).map(|entry| entry.skill.clone()).collect();
         skills.sort_by(|a, b| a.name.cmp(&b.name));
         skills
     }
 
     /// The skill that a caller means by this name.
     pub fn skill(&self, name: &str, caller: &Caller) -> Option<Arc<Skill>> {
-        lock(&self.0.catalog).get(name, caller.id()).map(|entry| entry.skill.clone())
+        lock(&self.0.services.catalog).get(name, caller.id()).map(|entry| entry.skill.clone())
     }
 
     /// Registers a skill for the runs that start from now on.
     pub fn add_skill(&self, skill: impl Into<Skill>) -> Result<(), Faults> {
-        let skill = skill.into();
-        Faults::unless_empty(Faults::of_definition(&skill).collect())?;
-        Arc::make_mut(&mut lock(&self.0.catalog)).insert(Arc::new(Entry::new(skill)));
+        let entry = CatalogEntry::new(skill.into());
+        Faults::unless_empty(faults_of(&entry.skill))?;
+        self.0.services.add_skill(entry);
         Ok(())
     }
 
     /// The registered tools, and the runtime's own such as `Skill`.
     pub fn tools(&self) -> impl Iterator<Item = &Tool> {
-        self.0.tools.iter()
+        self.0.registry.tools.iter()
+    }
+
+    /// The journal that runs are recorded in, if there is one.
+    pub fn journal(&self) -> Option<&Arc<dyn Journal>> {
+        self.0.journal.as_ref()
     }
 }

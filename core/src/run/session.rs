@@ -1,6 +1,13 @@
-use super::{Caller, Faults, Run, RunResult, Runtime};
-use crate::Message;
-use crate::journal::Recording;
+use std::sync::Arc;
+
+use super::{Run, Runtime};
+use crate::error::Faults;
+use crate::helpers::random_id;
+use crate::journal::Journal;
+use crate::model::Message;
+use crate::permission::Caller;
+use crate::report::{RunResult, Transcript};
+use crate::tool::ToolState;
 
 /// A conversation: each turn is a run that continues the last. With a journal, a later process can pick it up.
 ///
@@ -20,13 +27,25 @@ use crate::journal::Recording;
 pub struct Session {
     runtime: Runtime,
     caller: Caller,
-    last_run: Option<String>,
+    id: String,
+    /// Set if each turn comes after the latest stored one, whichever process made that.
+    follows_journal: bool,
+    transcript: Arc<Transcript>,
     messages: Vec<Message>,
+    tool_state: Arc<ToolState>,
 }
 
 impl Session {
     pub(super) fn new(runtime: Runtime) -> Self {
-        Self { runtime, caller: Caller::default(), last_run: None, messages: Vec::new() }
+        Self {
+            runtime,
+            caller: Caller::default(),
+            id: random_id(),
+            follows_journal: false,
+            transcript: Arc::default(),
+            messages: Vec::new(),
+            tool_state: Arc::default(),
+        }
     }
 
     /// Says who the conversation is with.
@@ -35,22 +54,59 @@ impl Session {
         Self { caller, ..self }
     }
 
+    /// Opens the stored conversation with this id, or starts one under it. See [`Run::conversation`].
+    ///
+    /// Every turn then becomes part of it, unless it fails before the model has replied.
+    pub async fn open(mut self, id: impl Into<String>) -> Result<Self, Faults> {
+        self.id = id.into();
+        self.follows_journal = true;
+        let transcript = self.runtime.latest_turn(self.journal()?, &self.id, &self.caller).await?;
+        Ok(self.holding(transcript))
+    }
+
     /// Picks up the conversation that led to, and includes, a journaled run.
-    pub async fn after(self, run_id: &str) -> Result<Self, Faults> {
-        let messages = self.runtime.conversation(run_id, &self.caller).await?;
-        Ok(Self { last_run: Some(run_id.into()), messages, ..self })
+    ///
+    /// If that conversation has gone on since, the next turn branches off under a new id.
+    pub async fn after(mut self, run_id: &str) -> Result<Self, Faults> {
+        let transcript = self.runtime.transcript(self.journal()?, run_id, &self.caller).await?;
+        self.id = transcript.conversation.clone().unwrap_or_else(random_id);
+        self.follows_journal = false;
+        Ok(self.holding(transcript))
+    }
+
+    fn journal(&self) -> Result<&dyn Journal, Faults> {
+        Ok(self.runtime.0.journal.as_deref().ok_or("a stored conversation needs a journal on the runtime")?)
+    }
+
+    fn holding(self, transcript: Transcript) -> Self {
+        Self { messages: transcript.to_vec(), transcript: Arc::new(transcript), ..self }
     }
 
     /// Prepares the next turn. Each turn may use other skills.
     pub fn turn(&self, prompt: impl Into<String>) -> Run {
-        let mut run = self.runtime.run(prompt).caller(self.caller.clone()).history(self.messages.clone());
-        run.brief.after = self.last_run.clone();
+        let mut run = self.runtime.run(prompt).caller(self.caller.clone()).conversation(&self.id);
+        run.session_state = Some(self.tool_state.clone());
+        if !self.follows_journal {
+            run.earlier = Some(self.transcript.clone());
+        }
         run
     }
 
     /// Makes a turn part of the conversation.
     pub fn keep(&mut self, result: &RunResult) {
-        (self.last_run, self.messages) = (Some(result.run_id.clone()), result.messages.clone());
+        self.messages.clone_from(&result.messages);
+        // The application may have edited the messages, and then they count and not the stored ones.
+        let attached = result.transcript.0.clone().filter(|transcript| transcript.holds(&result.messages));
+        self.transcript =
+            attached.unwrap_or_else(|| Arc::new(Transcript::unstored(&result.run_id, result.messages.clone())));
+        if let Some(id) = self.transcript.conversation.as_ref().filter(|_| !self.follows_journal) {
+            self.id.clone_from(id);
+        }
+    }
+
+    /// The conversation's id, which [`Session::open`] takes.
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
     /// The conversation so far.
@@ -60,26 +116,6 @@ impl Session {
 
     /// The id of the last turn, which [`Session::after`] takes.
     pub fn last_run(&self) -> Option<&str> {
-        self.last_run.as_deref()
-    }
-}
-
-impl Runtime {
-    /// The messages at the end of a run. Each turn stores only its own, so the chain is replayed from its start.
-    pub(super) async fn conversation(&self, run_id: &str, caller: &Caller) -> Result<Vec<Message>, Faults> {
-        let journal = self.0.journal.as_ref().ok_or("a kept conversation needs a journal on the runtime")?;
-        let mut chain = indexmap::IndexSet::from([run_id.to_owned()]);
-        while let Some(earlier) = Recording::new(journal.read(&chain[chain.len() - 1]).await?, false)?.brief.after {
-            if !chain.insert(earlier) {
-                return Err(format!("the journal is damaged: run {run_id} continues itself").into());
-            }
-        }
-        let mut messages = Vec::new();
-        for id in chain.into_iter().rev() {
-            let mut run = self.replay(id).caller(caller.clone()).history(messages);
-            run.unobserved = true;
-            messages = run.finish().await?.messages;
-        }
-        Ok(messages)
+        self.transcript.run_id.as_deref()
     }
 }

@@ -136,6 +136,7 @@ pub struct ToolExample {
 /// How a skill joins a frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Kind {
     /// Added to the prompt.
     #[default]

@@ -1,6 +1,5 @@
 //! Skills: the definition, which is pure data, and where one belongs.
 
-mod catalog;
 mod compose;
 mod definition;
 mod lift;
@@ -11,12 +10,12 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use catalog::{Catalog, Entry};
 pub use definition::{Example, Isolation, Kind, SkillDefinition, Swarm, ToolExample};
 
 /// Where a skill is registered. Of two skills with one name, the one in the later scope wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Scope {
     /// Ships with Rolecast.
     Builtin,
@@ -89,23 +88,4 @@ impl Deref for Skill {
     fn deref(&self) -> &SkillDefinition {
         &self.definition
     }
-}
-
-/// Splits a list of rules on the commas outside parentheses or, if there are none, on the white space outside them.
-pub fn split_rules(list: &str) -> Vec<&str> {
-    fn split(list: &str, is_separator: fn(char) -> bool) -> Vec<&str> {
-        let mut depth = 0usize;
-        let outside = |c| {
-            match c {
-                '(' => depth += 1,
-                ')' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            depth == 0 && is_separator(c)
-        };
-        list.split(outside).collect()
-    }
-    let by_comma = split(list, |c| c == ',');
-    let parts = if by_comma.len() > 1 { by_comma } else { split(list, char::is_whitespace) };
-    parts.into_iter().map(str::trim).filter(|rule| !rule.is_empty()).collect()
 }

@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use serde::Serialize;
@@ -9,14 +10,14 @@ use crate::model::Image;
 use crate::permission::{Access, Need};
 
 type Run = dyn FnOnce(ToolContext) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
-type Preview = dyn Fn() -> String + Send + Sync;
+pub(crate) type Preview = Arc<dyn Fn() -> String + Send + Sync>;
 
 /// A call that is ready to run, and what it would touch.
 pub struct Action {
     pub(crate) needs: Vec<Need>,
-    pub(crate) preview: Option<Box<Preview>>,
-    /// What the preview gives away, and the preview for a frame that may not read that.
-    pub(crate) discreet: Option<Box<(Access, String)>>,
+    pub(crate) preview: Option<Preview>,
+    /// The file that the preview shows, and what a frame that may not read that file is shown instead.
+    pub(crate) redacted_preview: Option<Box<(Access, String)>>,
     pub(crate) run: Box<Run>,
 }
 
@@ -27,24 +28,24 @@ impl Action {
         R: Into<Output>,
         F: Future<Output = Result<R, ToolError>> + Send + 'static,
     {
-        // A call that names nothing to permit must still pass every layer as its tool.
+        // A call that touches nothing in particular still needs permission to use the tool.
         if !needs.iter().any(Need::stands_for_call) {
             needs.push(Need::required(Access::Call));
         }
         let run: Box<Run> = Box::new(|context| Box::pin(async { run(context).await.map(Into::into) }));
-        Self { needs, preview: None, discreet: None, run }
+        Self { needs, preview: None, redacted_preview: None, run }
     }
 
     /// Adds what a person should see before approving, such as a diff. It is made only when somebody is asked.
     #[must_use]
     pub fn preview(self, preview: impl Fn() -> String + Send + Sync + 'static) -> Self {
-        Self { preview: Some(Box::new(preview)), ..self }
+        Self { preview: Some(Arc::new(preview)), ..self }
     }
 
-    /// Says that the preview gives away what `reading` reads. Where the rules close that, `instead` is shown.
+    /// Says that the preview shows the file of `reading`. If the frame may not read that file, `instead` is shown.
     #[must_use]
     pub fn preview_needs(self, reading: Access, instead: String) -> Self {
-        Self { discreet: Some(Box::new((reading, instead))), ..self }
+        Self { redacted_preview: Some(Box::new((reading, instead))), ..self }
     }
 }
 

@@ -1,114 +1,169 @@
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
 
 use super::{Tool, ToolError};
-use crate::effects::{Call, CallResult};
-use crate::permission::{Access, Decision, Need, Objection, refusal};
-use crate::run::{Caller, Frame};
-use crate::{Skill, SkillDefinition, lock};
+use crate::helpers::lock;
+use crate::permission::{Access, Caller, Decision, Guard, Need, Objection, Place, Rule, refusal};
+use crate::skill::{Skill, SkillDefinition};
+
+/// What a running call may ask of the run that it is part of.
+pub(crate) trait CallScope: Send + Sync {
+    fn caller(&self) -> &Caller;
+    fn guard(&self) -> &Guard;
+    fn frame(&self) -> &str;
+    fn conversation(&self) -> Option<&str>;
+    fn run_state(&self) -> &ToolState;
+    fn conversation_state(&self) -> &ToolState;
+    fn require(&self, access: Access) -> BoxFuture<'_, Result<(), ToolError>>;
+    fn skills(&self) -> Vec<Arc<Skill>>;
+    fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError>;
+    fn add_skill(&self, skill: Skill);
+}
+
+/// Values that calls share, one of each type.
+#[derive(Default)]
+pub(crate) struct ToolState(Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
+
+impl ToolState {
+    fn get<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut values = lock(&self.0);
+        if let Some(value) = values.iter().find_map(|value| value.clone().downcast().ok()) {
+            return value;
+        }
+        let value = Arc::<T>::default();
+        values.push(value.clone());
+        value
+    }
+}
+
+/// What somebody approved for one call.
+#[derive(Clone, Default)]
+pub(crate) struct Approved {
+    pub objections: Vec<Objection>,
+    pub protected_places: Vec<Place>,
+}
+
+/// The error with which a tool refuses its own call.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Refusal(pub String);
 
 /// A running call's view of its frame.
 #[derive(Clone)]
 pub struct ToolContext {
-    pub(crate) frame: Arc<Frame>,
-    pub(crate) call: Arc<Call>,
+    pub(crate) scope: Arc<dyn CallScope>,
     pub(crate) tool: Tool,
-    /// What somebody approved for this call.
-    pub(crate) approved: Vec<Objection>,
+    pub(crate) approved: Approved,
 }
 
 impl ToolContext {
     /// Who started the run.
     pub fn caller(&self) -> &Caller {
-        &self.frame.tree.caller
+        self.scope.caller()
     }
 
     /// Whether the call may also touch something that it came across, such as a file that a search found.
     pub fn may_touch(&self, access: Access) -> bool {
-        fn path(objection: &Objection) -> Option<&Path> {
-            Some(Path::new(objection.subject.split_once('(')?.1.strip_suffix(')')?))
-        }
-        let waived = |objection: &Objection| {
-            let for_whole_tool = objection.rule.as_ref().is_some_and(|rule| !rule.contains('('));
-            // A protected path is opened along with the protected folder above it, or the files below it.
-            let on_one_branch = |(a, b): (&Path, &Path)| a.starts_with(b) || b.starts_with(a);
-            let same = |approved: &Objection| match objection.rule {
-                Some(_) => for_whole_tool || approved.rule == objection.rule,
-                None => {
-                    approved.reason == objection.reason
-                        && path(approved).zip(path(objection)).is_some_and(on_one_branch)
-                }
-            };
-            objection.decision == Decision::Ask && self.approved.iter().any(same)
+        let need = Need::incidental(access);
+        let is_approved = |objection: &Objection| match &objection.rule {
+            Some(rule) => self.approves_rule(rule),
+            None => need.place().is_some_and(|place| self.approves_protected(place)),
         };
-        self.frame.guard.restrictions(self.tool.name(), &Need::incidental(access)).iter().all(waived)
+        let objections = self.scope.guard().restrictions(self.tool.traits(), &need);
+        objections.iter().all(|objection| objection.decision == Decision::Ask && is_approved(objection))
+    }
+
+    /// An `ask` rule for a whole tool was answered by approving the call, whichever rule asked.
+    fn approves_rule(&self, rule: &str) -> bool {
+        let is_for_whole_tool = || rule.parse::<Rule>().is_ok_and(|rule| rule.pattern().is_none());
+        self.was_asked_by(rule) || (!self.approved.objections.is_empty() && is_for_whole_tool())
+    }
+
+    fn was_asked_by(&self, rule: &str) -> bool {
+        self.approved.objections.iter().any(|approved| approved.rule.as_deref() == Some(rule))
+    }
+
+    /// Approving a protected path also opens the protected folder above it, and the files below it.
+    fn approves_protected(&self, place: &Place) -> bool {
+        self.approved.protected_places.iter().any(|approved| {
+            let on_one_branch = approved.real.starts_with(&place.real) || place.real.starts_with(&approved.real);
+            approved.protected == place.protected && on_one_branch
+        })
     }
 
     /// Checks one more access, such as the host of a redirect, and asks if the policy says so.
     pub async fn require(&self, access: Access) -> Result<(), ToolError> {
-        self.frame.permit(&self.call, &self.tool, &[Need::required(access)], None).await?;
-        Ok(())
+        self.scope.require(access).await
     }
 
     /// An error that ends the call as refused, for a check that only the tool can make.
     pub fn refusal(&self, reason: &str) -> ToolError {
-        Box::new(CallResult::denied(refusal(self.tool.name(), [reason])))
+        Box::new(Refusal(refusal(self.tool.name(), [reason])))
     }
 
     /// Whether an `allow` rule of the operator names this host literally.
     pub fn is_named_host(&self, host: &str, port: u16) -> bool {
-        self.frame.guard.opens(self.tool.name(), &Need::required(Access::Host(host.into(), port)), host)
+        let need = Need::required(Access::Host(host.into(), port));
+        self.scope.guard().opens(self.tool.traits(), &need, host)
     }
 
     /// The path patterns of the rules in force, so that a sandbox knows which paths to ask [`Self::may_touch`] about.
     pub fn path_patterns(&self) -> Vec<&str> {
-        self.frame.guard.closing_patterns().chain(self.frame.guard.opening_patterns()).collect()
+        let guard = self.scope.guard();
+        guard.closing_patterns().chain(guard.opening_patterns()).collect()
     }
 
     /// Whether a rule in force closes paths by a pattern, which may then match anywhere.
     pub fn closes_paths(&self) -> bool {
-        self.frame.guard.closing_patterns().next().is_some()
+        self.scope.guard().closing_patterns().next().is_some()
     }
 
     /// The rule that keeps the call from touching something, unless that is open or only a protected path.
     pub fn rule_against(&self, access: Access) -> Option<String> {
-        let objections = self.frame.guard.restrictions(self.tool.name(), &Need::incidental(access));
-        let approved = |rule: &String| self.approved.iter().any(|approved| approved.rule.as_ref() == Some(rule));
-        objections.into_iter().filter_map(|objection| objection.rule).find(|rule| !approved(rule))
+        let objections = self.scope.guard().restrictions(self.tool.traits(), &Need::incidental(access));
+        objections.into_iter().filter_map(|objection| objection.rule).find(|rule| !self.was_asked_by(rule))
     }
 
-    /// The path of the call's frame, such as `0/2`, for state that frames must not share.
+    /// The address of the call's frame, such as `0/2`, for state that frames must not share.
     pub fn frame(&self) -> &str {
-        &self.frame.path
+        self.scope.frame()
+    }
+
+    /// The id of the conversation, if the run is a turn of one.
+    pub fn conversation(&self) -> Option<&str> {
+        self.scope.conversation()
     }
 
     /// The folders of the frame's active and loaded skills.
     pub fn skill_folders(&self) -> Vec<PathBuf> {
-        lock(&self.frame.guard.folders).clone()
+        lock(&self.scope.guard().folders).clone()
     }
 
     /// A value that all calls of this run share, and that is dropped with the run.
     pub fn run_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        let mut states = lock(&self.frame.tree.tool_states);
-        states.iter().find_map(|state| state.clone().downcast().ok()).unwrap_or_else(|| {
-            let state = Arc::<T>::default();
-            states.push(state.clone());
-            state
-        })
+        self.scope.run_state().get()
+    }
+
+    /// Like [`Self::run_state`], but all turns of one `Session` share it.
+    pub fn conversation_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.scope.conversation_state().get()
     }
 
     /// The skills that the frame may call or load.
     pub fn skills(&self) -> Vec<Arc<Skill>> {
-        self.frame.callable_skills().into_iter().map(|entry| entry.skill.clone()).collect()
+        self.scope.skills()
     }
 
     /// Cuts a new skill's grant down to what the frame holds, and checks that it could run.
     pub fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError> {
-        Ok(self.frame.confine(definition)?)
+        self.scope.confine(definition)
     }
 
     /// Makes a skill available at once: to this run, and to later ones unless its scope is the run.
     pub async fn add_skill(&self, skill: Skill) {
-        self.frame.add_skill(skill).await;
+        self.scope.add_skill(skill);
     }
 }

@@ -2,6 +2,7 @@
 
 mod action;
 mod context;
+mod control;
 mod schema;
 
 use std::fmt;
@@ -14,18 +15,20 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use action::Preview;
 pub use action::{Action, Output};
 pub use context::ToolContext;
+pub(crate) use context::{Approved, CallScope, Refusal, ToolState};
+pub(crate) use control::Control;
 pub(crate) use schema::{Schema, schema_of};
 
-use crate::control::Control;
 use crate::model::{Cached, ToolSpec};
-use crate::permission::{Access, Need};
+use crate::permission::{Access, Need, PatternKind, ToolTraits};
 
 /// Why a call failed. Any error converts to it, and the model reads its message.
 pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
 
-type Prepare = dyn Fn(&Value) -> Result<Action, ToolError> + Send + Sync;
+pub(crate) type Prepare = dyn Fn(&Value) -> Result<Action, ToolError> + Send + Sync;
 type Relocate = dyn Fn(&Path) -> Result<Tool, ToolError> + Send + Sync;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -50,7 +53,9 @@ struct Parts {
     spec: Cached<ToolSpec>,
     schema: Arc<Schema>,
     body: Body,
-    asks: bool,
+    patterns: Option<PatternKind>,
+    prepares_slowly: bool,
+    needs_confirmation: bool,
     ordered: bool,
     idempotent: bool,
     timeout: Duration,
@@ -90,14 +95,33 @@ impl Tool {
     {
         let call = Arc::new(call);
         let prepare = move |arguments: &Value| {
-            let (arguments, call) = (A::deserialize(arguments)?, call.clone());
+            let arguments = A::deserialize(arguments)?;
+            let call = call.clone();
             let run = async move |_| Output::of(call(arguments).await?);
             Ok(Action::new(vec![Need::required(Access::Call)], run))
         };
         Self::from_body(name, description, parameters, Body::Effect(Arc::new(prepare)))
     }
 
-    /// A tool that patterns can speak of: `prepare` says what a call would touch, and its [`Action`] runs if permitted.
+    /// A tool to which rules with patterns apply. `prepare` says what a call would touch, and its [`Action`] runs if
+    /// that is permitted.
+    ///
+    /// ```
+    /// # use rolecast_core::{Action, Policy, Tool};
+    /// use rolecast_core::permission::{Access, Need, PatternKind};
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Ping {
+    ///     host: String,
+    /// }
+    ///
+    /// let ping = Tool::guarded("ping", "Checks that a host is up.", |Ping { host }| {
+    ///     let needs = vec![Need::required(Access::Host(host.clone(), 443))];
+    ///     Ok(Action::new(needs, async move |_| Ok(format!("{host} is up"))))
+    /// });
+    /// let ping = ping.patterns(PatternKind::Host);
+    /// let policy = Policy::default().deny("ping(domain:example.com)");
+    /// ```
     pub fn guarded<A>(
         name: &str,
         description: &str,
@@ -122,23 +146,39 @@ impl Tool {
 
     pub(crate) fn from_body(name: &str, description: &str, parameters: Value, body: Body) -> Self {
         let spec = Cached::new(ToolSpec { name: name.into(), description: description.into(), parameters });
-        let (schema, timeout) = (Arc::default(), DEFAULT_TIMEOUT);
         Self(Arc::new(Parts {
             spec,
-            schema,
+            schema: Arc::default(),
             body,
-            asks: false,
+            patterns: None,
+            prepares_slowly: false,
+            needs_confirmation: false,
             ordered: false,
             idempotent: false,
-            timeout,
+            timeout: DEFAULT_TIMEOUT,
             workspace: None,
         }))
+    }
+
+    /// Declares what the patterns in this tool's rules stand for. A rule with another kind of pattern is then refused
+    /// when the runtime is built.
+    ///
+    /// Without this, a pattern is read to suit each thing that a call touches.
+    #[must_use]
+    pub fn patterns(self, kind: PatternKind) -> Self {
+        self.with(|parts| parts.patterns = Some(kind))
+    }
+
+    /// Says that the `prepare` function of [`Tool::guarded`] may block, so that it runs on a thread of its own.
+    #[must_use]
+    pub fn prepares_slowly(self) -> Self {
+        self.with(|parts| parts.prepares_slowly = true)
     }
 
     /// Makes calls ask for approval, unless the policy allows them.
     #[must_use]
     pub fn needs_confirmation(self) -> Self {
-        self.with(|parts| parts.asks = true)
+        self.with(|parts| parts.needs_confirmation = true)
     }
 
     /// Marks the tool as changing state: its calls wait for the earlier ones of their reply, and later ones for them.
@@ -174,6 +214,11 @@ impl Tool {
         &self.0.spec.name
     }
 
+    /// The kind of pattern that it declared with [`Tool::patterns`].
+    pub fn pattern_kind(&self) -> Option<PatternKind> {
+        self.0.patterns
+    }
+
     /// The tool as the model sees it.
     pub fn spec(&self) -> &Cached<ToolSpec> {
         &self.0.spec
@@ -188,8 +233,21 @@ impl Tool {
         &self.0.body
     }
 
-    pub(crate) fn asks(&self) -> bool {
-        self.0.asks
+    pub(crate) fn control(&self) -> Option<&Control> {
+        if let Body::Control(control) = &self.0.body { Some(control) } else { None }
+    }
+
+    pub(crate) fn traits(&self) -> ToolTraits<'_> {
+        ToolTraits {
+            name: self.name(),
+            patterns: self.0.patterns,
+            needs_confirmation: self.0.needs_confirmation,
+            is_in_workspace: self.0.workspace.is_some(),
+        }
+    }
+
+    pub(crate) fn is_slow_to_prepare(&self) -> bool {
+        self.0.prepares_slowly
     }
 
     pub(crate) fn is_ordered(&self) -> bool {
@@ -212,7 +270,10 @@ impl Tool {
     pub(crate) fn moved_to(&self, folder: &Path) -> Result<Self, ToolError> {
         let Some((_, relocate)) = &self.0.workspace else { return Ok(self.clone()) };
         let moved = relocate(folder)?;
-        Ok(self.clone().with(|parts| (parts.body, parts.workspace) = (moved.0.body.clone(), moved.0.workspace.clone())))
+        Ok(self.clone().with(|parts| {
+            parts.body = moved.0.body.clone();
+            parts.workspace = moved.0.workspace.clone();
+        }))
     }
 
     pub(crate) fn validate(&self, arguments: &Value) -> Result<(), String> {

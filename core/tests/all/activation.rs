@@ -40,7 +40,7 @@ fn all_faults_are_reported_together_with_the_nearest_name() {
     for wanted in
         ["mean 'read'", "mean 'scout'", "scout → loop → scout", "'bash(git'", "outputSchema", "no hook", "persona"]
     {
-        assert!(faults.iter().any(|fault| fault.message.contains(wanted)), "{wanted} in {faults}");
+        assert!(faults.iter().any(|fault| fault.to_string().contains(wanted)), "{wanted} in {faults}");
     }
     let invalid = Runtime::builder(script([]).0).skill(SkillDefinition::new("a b", "", " ").temperature(3.0)).build();
     assert_eq!(invalid.err().unwrap().iter().count(), 4);

@@ -11,7 +11,7 @@ use rolecast_core::model::{BoxFuture, ModelError};
 use crate::kit::*;
 
 #[derive(Clone, Default)]
-struct Memory {
+pub struct Memory {
     runs: Arc<Mutex<HashMap<String, Vec<String>>>>,
     /// How many more writes succeed.
     fuse: Option<Arc<AtomicUsize>>,
@@ -234,7 +234,7 @@ async fn a_deny_added_since_holds_and_only_the_caller_resumes() {
 }
 
 #[tokio::test]
-async fn a_conversation_is_stored_once_and_picked_up_later() {
+async fn a_turn_stores_only_its_own_messages() {
     let (journal, (model, seen)) = (Memory::default(), script([]));
     let runtime = Runtime::builder(model).journal(journal.clone()).build().unwrap();
     let mut session = runtime.session();
@@ -244,7 +244,8 @@ async fn a_conversation_is_stored_once_and_picked_up_later() {
     }
     let later = runtime.session().after(session.last_run().unwrap()).await.unwrap();
     assert_eq!((later.messages(), seen.all().len()), (session.messages(), 3));
-    assert_eq!(journal.lines().concat().matches("first words").count(), 1);
+    // It is in the first record of its own turn and in the last, and in no later turn.
+    assert_eq!(journal.lines().concat().matches("first words").count(), 2);
 }
 
 /// The file is what format 1 stores. It must open whole in every later release, so it is never edited.

@@ -286,3 +286,23 @@ async fn a_secret_is_blanked_inside_json_too() {
     let runtime = Runtime::builder(script([]).0).tool(leak).conceal(key).build().unwrap();
     assert_eq!(runtime.call("leak", json!({})).await.unwrap().content, r#"{"key":"[redacted]"}"#);
 }
+
+#[tokio::test]
+async fn a_host_pattern_holds_for_an_applications_own_tool() {
+    use permission::{Access, Need, PatternKind};
+    let my_fetch = Tool::guarded("my_fetch", "", |arguments: Value| {
+        let host = arguments["host"].as_str().unwrap_or_default().into();
+        Ok(Action::new(vec![Need::required(Access::Host(host, 443))], async |_| Ok(String::new())))
+    });
+    let build = |tool: &Tool, rule: &str| {
+        let replies = ["example.com", "www.example.com", "docs.rs"].map(|host| json!({ "host": host }));
+        let (model, _) = script([("root", replies.map(|arguments| Reply::call("my_fetch", arguments)).into())]);
+        Runtime::builder(model).tool(tool.clone()).policy(Policy::default().deny(rule).unwrap()).build()
+    };
+    let declared = my_fetch.clone().patterns(PatternKind::Host);
+    for tool in [&my_fetch, &declared] {
+        let result = build(tool, "my_fetch(domain:example.com)").unwrap().run("go").await.unwrap();
+        assert_eq!(statuses(&result), [CallStatus::Denied, CallStatus::Denied, CallStatus::Ok]);
+    }
+    assert!(build(&declared, "my_fetch(https://example.com/a)").is_err());
+}

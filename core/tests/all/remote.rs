@@ -1,14 +1,14 @@
-//! Runs whose effects are done by performers.
+//! Runs whose effects are done by workers.
 
 mod bounds;
-mod engine;
+pub mod engine;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
 use engine::{Engine, text};
-use rolecast_core::remote::{Driver, Progress, Ruling};
+use rolecast_core::remote::{Driver, Progress};
 
 use crate::kit::*;
 
@@ -136,9 +136,9 @@ async fn a_call_that_asks_waits_for_its_own_answer() {
         let result = engine.finish().await;
         let Ending::Waiting { approval: request } = result.ending else { panic!("{result:?}") };
         assert_eq!((ran.all().len(), result.steps, result.usage.total()), (paid_before, 1, 24));
-        assert!(asked.iter().all(|earlier: &Ruling| earlier.on(&request).is_none()));
-        asked.push(Ruling::new(&request, approval));
-        engine.driver.answer(approval);
+        assert!(!asked.contains(&request.call));
+        asked.push(request.call);
+        engine.answer(approval);
     }
     let result = engine.finish().await.done().unwrap();
     assert_eq!(statuses(&result).iter().filter(|status| **status == CallStatus::Denied).count(), 1);
@@ -163,7 +163,7 @@ async fn a_tool_that_asks_midway_is_not_run_again() {
     let run = submitter().build().unwrap().run("go").wait_for_approval(true);
     let mut engine = Engine::new(run, &[&worker.build().unwrap()]);
     assert_eq!(engine.finish().await.ending.status(), "waiting");
-    engine.driver.answer(Approval::Once);
+    engine.answer(Approval::Once);
     engine.finish().await.done().unwrap();
     assert_eq!(ran.all(), ["sent"]);
     assert!(seen.last("root").results[0].contains("unknown"));
@@ -226,6 +226,6 @@ async fn an_approval_for_the_run_reaches_every_worker() {
     let worker = Runtime::builder(model).tool(tool("pay", &ran).needs_confirmation()).build().unwrap();
     let mut engine = Engine::new(submitter().build().unwrap().run("go").wait_for_approval(true), &[&worker; 3]);
     assert!(matches!(engine.finish().await.ending, Ending::Waiting { .. }));
-    engine.driver.answer(Approval::ForRun);
+    engine.answer(Approval::ForRun);
     assert_eq!((engine.finish().await.ending, ran.all().len()), (Ending::Done, 4));
 }

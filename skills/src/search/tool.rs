@@ -1,6 +1,7 @@
 //! The `search_skills` tool.
 
 use futures::channel::oneshot;
+use rolecast_core::permission::PatternKind;
 use rolecast_core::{Action, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -39,7 +40,9 @@ impl Search {
                 Ok(if lines.is_empty() { "No skill matches.".into() } else { lines.join("\n") })
             }))
         };
-        Tool::guarded("search_skills", "Finds skills by what they are for.", prepare).idempotent()
+        Tool::guarded("search_skills", "Finds skills by what they are for.", prepare)
+            .patterns(PatternKind::Skill)
+            .idempotent()
     }
 }
 

@@ -51,7 +51,7 @@ async fn a_worker_does_nothing_for_a_skill_that_it_denies() {
     let run = submitter().skill(skill("coder")).build().unwrap().run("go");
     Engine::new(run, &[&lax, &lax, &lax, &strict]).finish().await;
     assert!(seen.of("coder").is_empty());
-    assert!(seen.last("root").results[0].contains("a worker's policy denies Skill(coder)"));
+    assert!(seen.last("root").results[0].contains("the policy now denies Skill(coder)"));
 }
 
 #[tokio::test]
@@ -79,9 +79,9 @@ async fn no_credential_is_sent_or_stored() {
 async fn what_cannot_run_is_refused_before_any_model_call() {
     let (client, (model, seen)) = (submitter().build().unwrap(), script([]));
     let refusal = |run: Run| run.submit().err().unwrap().to_string();
-    assert!(refusal(client.run("go").tools([tool("a", &Log::default())])).contains("register them on the workers"));
+    assert!(refusal(client.run("go").tools([tool("a", &Log::default())])).contains("register them on workers"));
     assert!(refusal(client.run("go").delegate(Delegate::to("a").model(model.clone()))).contains("cannot be sent"));
-    assert!(refusal(client.resume("r").policy(Policy::default())).contains("keeps its rules"));
+    assert!(refusal(client.run("go").conversation("c")).contains("do not store conversations"));
 
     let worker = Runtime::builder(model).skill(skill("theirs")).build().unwrap();
     let mut needy = skill("needy");
@@ -93,7 +93,7 @@ async fn what_cannot_run_is_refused_before_any_model_call() {
         assert!(faults.to_string().contains(fault), "{faults}");
     }
     let mut engine = Engine::new(client.run("go"), &[&worker]);
-    engine.driver = remote::Driver::new(serde_json::from_str(&engine.order.replacen("[1,", "[2,", 1)).unwrap());
-    assert!(engine.try_finish().await.unwrap_err().to_string().contains("format 2"));
+    engine.driver = remote::Driver::new(serde_json::from_str(&engine.order.replacen("[2,", "[3,", 1)).unwrap());
+    assert!(engine.try_finish().await.unwrap_err().to_string().contains("format 3"));
     assert!(seen.all().is_empty());
 }

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use rolecast_core::remote::{Driver, Job, Order, Outcome, Performer, Progress, RemoteError, Request, Store};
+use rolecast_core::remote::{Driver, Job, JobResult, Order, Progress, RemoteError, Request, Store, Wait, Worker};
 
-use crate::kit::{Faults, Run, RunResult, Runtime};
+use crate::kit::{Approval, Ending, Faults, Run, RunResult, Runtime, ScriptedModel};
 
 #[derive(Default)]
 pub struct Memory(pub Mutex<HashMap<String, String>>);
@@ -29,14 +29,15 @@ pub struct Engine {
     pub driver: Driver,
     pub store: Arc<Memory>,
     /// Jobs go to these in turn.
-    pub performers: Vec<Performer>,
+    pub workers: Vec<Worker>,
     pub out: Vec<(u64, String)>,
     pub order: String,
     /// Each ticket with its job and its outcome, in the order of the outcomes.
     pub history: Vec<(u64, String, String)>,
     pub rng: fastrand::Rng,
-    /// Does every job twice, as if its first performer had died before it could report.
+    /// Does every job twice, as if its first worker had died before it could report.
     pub twice: bool,
+    wait: Option<Wait>,
 }
 
 pub fn text(value: &impl serde::Serialize) -> String {
@@ -47,26 +48,27 @@ impl Engine {
     pub fn new(run: Run, workers: &[&Runtime]) -> Self {
         let Request::Start(order) = run.submit().unwrap().request else { panic!("the run is not new") };
         let (order, store) = (text(&order), Arc::new(Memory::default()));
-        let performers = workers.iter().map(|&runtime| Performer::new(runtime.clone(), store.clone())).collect();
+        let workers = workers.iter().map(|&runtime| Worker::new(runtime.clone(), store.clone())).collect();
         let driver = Driver::new(serde_json::from_str::<Order>(&order).unwrap());
         let (out, history, rng) = (Vec::new(), Vec::new(), fastrand::Rng::with_seed(0));
-        Self { driver, store, performers, out, order, history, rng, twice: false }
+        Self { driver, store, workers, out, order, history, rng, twice: false, wait: None }
     }
 
     /// Does one of the jobs that are out, at random, unless the run has ended or waits.
     pub async fn step(&mut self) -> Option<Result<RunResult, Faults>> {
         match self.driver.advance(Duration::ZERO) {
             Progress::Working(jobs) => self.out.extend(jobs.iter().map(|(ticket, job)| (*ticket, text(job)))),
-            Progress::Waiting(_, report) | Progress::Ended(report) => return Some(report.result()),
+            Progress::Waiting(wait) => return Some(self.wait.insert(wait).report.result()),
+            Progress::Ended(report) => return Some(report.result()),
         }
         let (ticket, sent) = self.out.remove(self.rng.usize(..self.out.len()));
         let job: Job = serde_json::from_str(&sent).unwrap();
-        let mut turns = self.performers.iter().cycle().skip(self.history.len());
+        let mut turns = self.workers.iter().cycle().skip(self.history.len());
         if self.twice {
             turns.next().unwrap().perform(&job, false).await.unwrap();
         }
         let outcome = text(&turns.next().unwrap().perform(&job, self.twice).await.unwrap());
-        self.driver.settle(ticket, Ok(serde_json::from_str::<Outcome>(&outcome).unwrap()));
+        self.driver.settle(ticket, Ok(serde_json::from_str::<JobResult>(&outcome).unwrap()));
         self.history.push((ticket, sent, outcome));
         None
     }
@@ -81,6 +83,21 @@ impl Engine {
 
     pub async fn finish(&mut self) -> RunResult {
         self.try_finish().await.unwrap()
+    }
+
+    /// Gives the waiting run what a client's `resume` has.
+    pub fn resume(&mut self, run: Run) -> Result<(), Faults> {
+        let Request::Resume(resumption) = run.submit()?.request else { return Ok(()) };
+        let wait = self.wait.as_ref().expect("the run does not wait");
+        let Ending::Waiting { approval } = wait.report.result()?.ending else { unreachable!() };
+        let resumption = serde_json::from_str(&text(&resumption.answering(&approval))).unwrap();
+        wait.check(&resumption)?;
+        self.driver.resume(resumption);
+        Ok(())
+    }
+
+    pub fn answer(&mut self, approval: Approval) {
+        self.resume(Runtime::builder(ScriptedModel::new([])).build().unwrap().resume("").answer(approval)).unwrap();
     }
 
     /// All that an engine would keep.

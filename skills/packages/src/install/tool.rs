@@ -1,6 +1,6 @@
 //! The `install_skill` tool.
 
-use rolecast_core::permission::{Access, Need};
+use rolecast_core::permission::{Access, Need, PatternKind};
 use rolecast_core::{Action, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,7 +23,8 @@ pub fn install_skill<E: Into<ToolError>>(installer: impl Fn() -> Result<Installe
             format!("{problem}. This tool installs from configured registries only. The user can run `rolecast add`.")
         })?;
         let plan = installer().map_err(Into::into)?.add(&[named], |_| Ok(Vec::new()))?;
-        let (mut needs, mut shown) = (Vec::new(), Vec::new());
+        let mut needs = Vec::new();
+        let mut shown = Vec::new();
         for change in plan.changes() {
             let is_new = change.old_version.is_none() && !change.hides;
             let Some(package) = change.package.as_ref().filter(|_| is_new) else {
@@ -41,7 +42,7 @@ pub fn install_skill<E: Into<ToolError>>(installer: impl Fn() -> Result<Installe
             return Err(format!("'{source}' is installed already").into());
         }
         let action = Action::new(needs, move |context| async move {
-            let skills = plan.apply()?;
+            let skills = tokio::task::spawn_blocking(move || plan.apply()).await??;
             let lines: String = skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.summary())).collect();
             for skill in skills {
                 context.add_skill(skill).await;
@@ -51,6 +52,8 @@ pub fn install_skill<E: Into<ToolError>>(installer: impl Fn() -> Result<Installe
         Ok(action.preview(move || shown.join("\n")))
     };
     Tool::guarded("install_skill", "Installs a skill from a configured registry.", prepare)
+        .patterns(PatternKind::Text)
+        .prepares_slowly()
         .needs_confirmation()
         .ordered()
 }

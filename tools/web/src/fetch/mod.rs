@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use reqwest::Response;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LOCATION};
 use rolecast_core::permission::Need;
+use rolecast_core::permission::PatternKind;
 use rolecast_core::{Action, Output, Tool, ToolContext, ToolError, lock, root_cause};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -45,7 +46,10 @@ pub fn web_fetch() -> Tool {
         let needs = vec![Need::required(target.access())];
         Ok(Action::new(needs, async move |context| fetch(&clients, &context, target, offset.unwrap_or(0)).await))
     };
-    Tool::guarded("web_fetch", "Reads a web page as Markdown.", prepare).needs_confirmation().idempotent()
+    Tool::guarded("web_fetch", "Reads a web page as Markdown.", prepare)
+        .patterns(PatternKind::Host)
+        .needs_confirmation()
+        .idempotent()
 }
 
 async fn fetch(clients: &Clients, context: &ToolContext, first: Target, offset: usize) -> Result<Output, ToolError> {

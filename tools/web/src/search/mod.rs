@@ -6,7 +6,7 @@ mod wire;
 
 use std::sync::Arc;
 
-use rolecast_core::permission::{Access, Need};
+use rolecast_core::permission::{Access, Need, PatternKind};
 use rolecast_core::{Action, Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -62,7 +62,10 @@ fn tool(engine: SearchEngine, base_url: Option<String>) -> Tool {
             searcher.search(&query, limit).await.map_err(failed)
         }))
     };
-    Tool::guarded("web_search", "Searches the web.", prepare).needs_confirmation().idempotent()
+    Tool::guarded("web_search", "Searches the web.", prepare)
+        .patterns(PatternKind::Text)
+        .needs_confirmation()
+        .idempotent()
 }
 
 impl Searcher {

@@ -1,0 +1,182 @@
+//! Stored conversations.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use rolecast_core::journal::{Journal, JournalFuture, Record, RunLog, RunQuery};
+use rolecast_core::model::{BoxFuture, ModelError, Progress, Reply, Request};
+use rolecast_core::*;
+use rolecast_sqlite::SqliteJournal;
+use serde_json::json;
+
+use crate::place;
+
+/// Says what it has been told. It hangs or fails when told to, and each reply counts 100 tokens a message.
+#[derive(Clone, Default)]
+struct Echo {
+    window: Option<u64>,
+    last_request: Arc<Mutex<Vec<String>>>,
+}
+
+impl Model for Echo {
+    fn name(&self) -> &str {
+        "echo"
+    }
+
+    fn context_window(&self) -> Option<u64> {
+        self.window
+    }
+
+    fn complete<'a>(&'a self, request: Request<'a>, _: Progress<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        let texts: Vec<_> = request.messages.iter().map(|message| message.content.clone()).collect();
+        self.last_request.lock().unwrap().clone_from(&texts);
+        Box::pin(async move {
+            let reply = match texts.last().unwrap().as_str() {
+                _ if request.system.contains("condense") => Reply::say("a summary"),
+                "hang" => std::future::pending().await,
+                "fail" => return Err(ModelError::new("refused")),
+                "load" => Reply::call("load_skill", json!({ "name": "style" })),
+                _ => Reply::say("ok"),
+            };
+            Ok(Reply { usage: Usage::new(100 * texts.len() as u64, 0), ..reply })
+        })
+    }
+}
+
+impl Echo {
+    fn on(&self, journal: impl Journal) -> Runtime {
+        let style = SkillDefinition::new("style", "How to write.", "WRITE PLAINLY");
+        Runtime::builder(self.clone()).skill(style).journal(journal).build().unwrap()
+    }
+
+    fn heard(&self) -> Vec<String> {
+        self.last_request.lock().unwrap().clone()
+    }
+}
+
+/// Counts the records that are read.
+#[derive(Clone)]
+struct Counted(SqliteJournal, Arc<AtomicUsize>);
+
+impl Journal for Counted {
+    fn create<'a>(&'a self, id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>> {
+        self.0.create(id)
+    }
+
+    fn reopen<'a>(&'a self, id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>> {
+        self.0.reopen(id)
+    }
+
+    fn read<'a>(&'a self, id: &'a str) -> JournalFuture<'a, Vec<Record>> {
+        Box::pin(async { self.0.read(id).await.inspect(|records| _ = self.1.fetch_add(records.len(), SeqCst)) })
+    }
+
+    fn read_last<'a>(&'a self, id: &'a str) -> JournalFuture<'a, Option<Record>> {
+        self.1.fetch_add(1, SeqCst);
+        self.0.read_last(id)
+    }
+
+    fn list(&self, query: RunQuery) -> JournalFuture<'_, Vec<journal::RunSummary>> {
+        self.0.list(query)
+    }
+}
+
+#[tokio::test]
+async fn a_late_turn_reads_and_stores_no_more_than_an_early_one() {
+    let (_folder, path) = place();
+    let journal = Counted(SqliteJournal::open(&path).unwrap(), Arc::default());
+    let runtime = Echo::default().on(journal.clone());
+    let mut costs = Vec::new();
+    for _ in 0..100 {
+        let result = runtime.run("hello").conversation("c").await.unwrap();
+        let stored = serde_json::to_string(&journal.0.read(&result.run_id).await.unwrap()).unwrap();
+        costs.push((journal.1.swap(0, SeqCst), stored.len()));
+    }
+    assert_eq!(costs[99].0, costs[3].0);
+    assert!(costs[99].1 < costs[3].1 + 20, "{costs:?}");
+
+    // Another process reads one record for each turn, and replays none.
+    let session = Echo::default().on(journal.clone()).session().open("c").await.unwrap();
+    assert_eq!((session.messages().len(), journal.1.load(SeqCst)), (200, 100));
+}
+
+#[tokio::test]
+async fn it_has_one_owner_and_one_turn_at_work() {
+    let (_folder, path) = place();
+    let model = Echo::default();
+    let [here, there] = [(); 2].map(|()| model.on(SqliteJournal::open(&path).unwrap()));
+    let turn =
+        |runtime: &Runtime, prompt: &str, who: &str| runtime.run(prompt).conversation("c").caller(Caller::new(who));
+    let first = turn(&here, "one", "a").await.unwrap();
+    assert_eq!(turn(&there, "two", "b").await.unwrap_err().kind(), ErrorKind::Forbidden);
+    assert_eq!(there.session().open("c").await.err().unwrap().kind(), ErrorKind::Forbidden);
+    assert_eq!(there.session().after(&first.run_id).await.err().unwrap().kind(), ErrorKind::Forbidden);
+
+    let at_work = turn(&here, "hang", "a").stream().await.unwrap();
+    assert_eq!(turn(&there, "two", "a").await.unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(there.resume(&first.run_id).caller(Caller::new("a")).await.unwrap_err().kind(), ErrorKind::Busy);
+    drop(at_work);
+    turn(&there, "two", "a").await.unwrap();
+    turn(&here, "three", "a").await.unwrap();
+    assert_eq!(model.heard(), ["one", "ok", "hang", "two", "ok", "three"]);
+    assert_eq!(here.run("x").conversation(" ").await.unwrap_err().kind(), ErrorKind::Invalid);
+}
+
+#[tokio::test]
+async fn a_cancelled_message_stays_and_a_refused_one_goes() {
+    let (_folder, path) = place();
+    let model = Echo::default();
+    let runtime = model.on(SqliteJournal::open(&path).unwrap());
+    let cancel = CancellationToken::new();
+    cancel.cancel();
+    runtime.run("first").conversation("c").cancel_on(cancel).await.unwrap_err();
+    runtime.run("fail").conversation("c").await.unwrap_err();
+    let last = runtime.run("last").conversation("c").await.unwrap();
+    assert_eq!(model.heard(), ["first", "last"]);
+    assert_eq!(runtime.replay(&last.run_id).await.unwrap().messages, last.messages);
+}
+
+#[tokio::test]
+async fn its_size_and_loaded_skills_outlive_the_process() {
+    let (_folder, path) = place();
+    let model = Echo { window: Some(1000), ..Echo::default() };
+    let mut compactions = 0;
+    for prompt in ["load"].into_iter().chain(["hello"; 12]) {
+        let runtime = model.on(SqliteJournal::open(&path).unwrap());
+        compactions += runtime.run(prompt).conversation("c").await.unwrap().steps - 1;
+        assert!(model.heard().len() <= 11);
+        assert_eq!(model.heard().concat().matches("WRITE PLAINLY").count(), 1);
+    }
+    assert!(compactions > 2);
+}
+
+#[tokio::test]
+async fn going_on_from_an_earlier_turn_branches() {
+    let (_folder, path) = place();
+    let model = Echo::default();
+    let runtime = model.on(SqliteJournal::open(&path).unwrap());
+    let first = runtime.run("one").conversation("c").await.unwrap();
+    let mut main = runtime.session().after(&first.run_id).await.unwrap();
+    let mut branch = main.clone();
+    main.keep(&main.turn("two").await.unwrap());
+    branch.keep(&branch.turn("other").await.unwrap());
+    assert_eq!(main.id(), "c");
+
+    runtime.run("three").conversation("c").await.unwrap();
+    assert_eq!(model.heard(), ["one", "ok", "two", "ok", "three"]);
+    runtime.run("more").conversation(branch.id()).await.unwrap();
+    assert_eq!(model.heard(), ["one", "ok", "other", "ok", "more"]);
+}
+
+#[tokio::test]
+async fn resuming_an_earlier_turn_does_not_change_the_later_ones() {
+    let (_folder, path) = place();
+    let model = Echo::default();
+    let runtime = model.on(SqliteJournal::open(&path).unwrap());
+    let no_calls = Limits { max_calls: 0, ..Limits::default() };
+    runtime.run("one").id("one").conversation("c").limits(no_calls).await.unwrap_err();
+    runtime.run("two").conversation("c").await.unwrap();
+    runtime.resume("one").limits(Limits::default()).await.unwrap();
+    model.on(SqliteJournal::open(&path).unwrap()).run("three").conversation("c").await.unwrap();
+    assert_eq!(model.heard(), ["one", "two", "ok", "three"]);
+}

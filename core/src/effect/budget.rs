@@ -1,0 +1,117 @@
+use std::future::pending;
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Attempt, Effect, Effects, ModelCall, Outcome};
+use crate::helpers::lock;
+use crate::model::Usage;
+use crate::report::{Ending, Limit, Limits};
+
+/// What a run has used of its limits.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spent {
+    pub calls: u32,
+    pub spawns: u32,
+    pub usage: Usage,
+}
+
+/// Holds a run to its limits, and stops its effects on cancel.
+pub(crate) struct Budget {
+    inner: Arc<dyn Effects>,
+    limits: Limits,
+    spent: Mutex<Spent>,
+    deadline: Option<Instant>,
+    cancel: Option<CancellationToken>,
+}
+
+impl Effects for Budget {
+    fn perform<'a>(&'a self, attempt: Attempt<'a>) -> BoxFuture<'a, Outcome> {
+        Box::pin(async move {
+            tokio::select! {
+                biased;
+                () = self.cancelled() => Ending::Cancelled.into(),
+                () = self.expired() => Ending::from(Limit::Timeout).into(),
+                outcome = self.within_limits(&attempt) => outcome.unwrap_or_else(Outcome::from),
+            }
+        })
+    }
+}
+
+impl Budget {
+    pub fn new(inner: Arc<dyn Effects>, limits: Limits, spent: Spent, cancel: Option<CancellationToken>) -> Self {
+        let deadline = limits.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        Self { inner, limits, spent: Mutex::new(spent), deadline, cancel }
+    }
+
+    async fn cancelled(&self) {
+        match &self.cancel {
+            Some(token) => token.cancelled().await,
+            None => pending().await,
+        }
+    }
+
+    async fn expired(&self) {
+        match self.deadline {
+            // The clock is read directly, since a timer never fires in a run that never has to wait.
+            Some(deadline) if deadline <= Instant::now() => {}
+            Some(deadline) => Box::pin(tokio::time::sleep_until(deadline)).await,
+            None => pending().await,
+        }
+    }
+
+    async fn within_limits<'a>(&'a self, attempt: &Attempt<'a>) -> Result<Outcome, Ending> {
+        attempt.frame.check_may_work()?;
+        if let Effect::CallModel(call) = attempt.effect {
+            return self.call_model(attempt, call).await;
+        }
+        let outcome = self.inner.perform(*attempt).await;
+        if let Outcome::Admitted { spawn: true } = outcome {
+            self.spend_spawn(attempt.frame.plan.depth)?;
+        }
+        Ok(outcome)
+    }
+
+    async fn call_model<'a>(&'a self, attempt: &Attempt<'a>, call: &ModelCall) -> Result<Outcome, Ending> {
+        if call.steps_taken >= attempt.frame.plan.max_steps {
+            return Err(Limit::Steps.into());
+        }
+        let _slot = attempt.frame.run.take_slot().await?;
+        self.spend_call()?;
+        let outcome = self.inner.perform(*attempt).await;
+        if let Outcome::Replied { reply, .. } = &outcome {
+            lock(&self.spent).usage += reply.usage;
+        }
+        Ok(outcome)
+    }
+
+    fn spend_call(&self) -> Result<(), Limit> {
+        let limits = &self.limits;
+        let mut spent = lock(&self.spent);
+        if spent.calls >= limits.max_calls {
+            return Err(Limit::Calls);
+        }
+        if limits.max_tokens.is_some_and(|max| spent.usage.total() >= max) {
+            return Err(Limit::Tokens);
+        }
+        if limits.max_cost.zip(spent.usage.cost).is_some_and(|(max, cost)| cost >= max) {
+            return Err(Limit::Cost);
+        }
+        spent.calls += 1;
+        Ok(())
+    }
+
+    fn spend_spawn(&self, parent_depth: u32) -> Result<(), Limit> {
+        let mut spent = lock(&self.spent);
+        if parent_depth >= self.limits.max_depth {
+            return Err(Limit::Depth);
+        }
+        if spent.spawns >= self.limits.max_spawns {
+            return Err(Limit::Spawns);
+        }
+        spent.spawns += 1;
+        Ok(())
+    }
+}

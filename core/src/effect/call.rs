@@ -1,0 +1,113 @@
+//! A tool call and its result.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::{Image, LoadedSkill};
+use crate::plan::Rejection;
+use crate::report::{Address, CallStatus, Ending};
+use crate::tool::Tool;
+
+const IN_DOUBT: &str = "The outcome of this call is unknown: the run was interrupted while it was under way, and it \
+was not repeated. Check whether it took effect before you call it again.";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Call {
+    pub address: Address,
+    pub name: String,
+    pub arguments: Value,
+    /// Written in the skill's own text, and so part of its grant.
+    pub declared: bool,
+}
+
+impl Call {
+    pub fn new(address: Address, name: impl Into<String>, arguments: Value) -> Self {
+        Self { address, name: name.into(), arguments, declared: false }
+    }
+
+    /// The same call, for one of the several children that it starts.
+    pub fn part(&self, number: usize) -> Self {
+        Self { address: self.address.part(number), ..self.clone() }
+    }
+
+    /// The call as middleware changed it. The skill did not declare that one, so its grant must permit it.
+    pub fn with_arguments(&self, arguments: Value) -> Self {
+        Self::new(self.address.clone(), &self.name, arguments)
+    }
+
+    /// The arguments, if they meet the tool's schema.
+    pub fn checked(&self, tool: &Tool) -> Result<&Value, CallResult> {
+        let invalid = |problem| CallResult::error(format!("Invalid arguments for '{}': {problem}", self.name));
+        if let Some(Err(error)) = self.arguments.as_str().map(serde_json::from_str::<Value>) {
+            return Err(invalid(format!("they are not JSON ({error})")));
+        }
+        tool.validate(&self.arguments).map_err(invalid)?;
+        Ok(&self.arguments)
+    }
+}
+
+/// Its JSON form is part of the journal's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CallResult {
+    pub status: CallStatus,
+    pub content: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    /// Set if the call has no real result because the run stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<Box<Ending>>,
+    /// The arguments that the call was made with, if middleware changed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Box<Value>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loaded: Vec<LoadedSkill>,
+}
+
+impl CallResult {
+    fn new(status: CallStatus, content: String) -> Self {
+        Self { status, content, images: Vec::new(), stopped: None, arguments: None, loaded: Vec::new() }
+    }
+
+    pub fn ok(content: String) -> Self {
+        Self::new(CallStatus::Ok, content)
+    }
+
+    pub fn error(content: impl fmt::Display) -> Self {
+        Self::new(CallStatus::Error, content.to_string())
+    }
+
+    pub fn denied(content: String) -> Self {
+        Self::new(CallStatus::Denied, content)
+    }
+
+    /// For a call that may or may not have had its effect.
+    pub fn in_doubt() -> Self {
+        Self::error(IN_DOUBT)
+    }
+}
+
+impl From<Ending> for CallResult {
+    fn from(ending: Ending) -> Self {
+        let result = Self::error(format!("The call did not finish: it {ending}."));
+        Self { stopped: Some(Box::new(ending)), ..result }
+    }
+}
+
+impl From<Rejection> for CallResult {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::Denied(refusal) => Self::denied(refusal),
+            other => Self::error(other),
+        }
+    }
+}
+
+impl fmt::Display for CallResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.content)
+    }
+}
+
+impl std::error::Error for CallResult {}

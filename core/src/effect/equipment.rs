@@ -1,0 +1,122 @@
+//! The tools that hooks and servers bring to one frame.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::{Activation, Call, Frame, ToolServers};
+use crate::error::{ErrorKind, Faults};
+use crate::helpers::catch_panic;
+use crate::model::{Cached, ToolSpec};
+use crate::permission::{Access, Need, Rule, ToolTraits};
+use crate::report::{CallStatus, Ending, EventKind};
+use crate::skill::Skill;
+use crate::tool::{Preview, Tool};
+
+/// The name by which rules allow or deny starting a skill's own MCP server.
+const START_SERVER: &str = "mcp_server";
+
+pub(crate) struct Equipment {
+    pub tools: Vec<Tool>,
+    /// All that the model is offered, these tools included.
+    pub offered: Vec<Cached<ToolSpec>>,
+}
+
+impl Frame {
+    /// Runs the hooks and starts the servers, once, before the frame's first live effect.
+    pub async fn equipped(&self) -> Result<&Equipment, Ending> {
+        let equip = || Box::pin(async { self.equip().await.map_err(|error| self.run.redacted(error)) });
+        match self.equipment.get_or_init(equip).await {
+            Ok(equipment) => Ok(equipment),
+            Err(error) => {
+                // Starting a server may be the very call that the run now waits for.
+                self.run.check_not_halted()?;
+                Err(Ending::failed(ErrorKind::Other, error))
+            }
+        }
+    }
+
+    async fn equip(&self) -> Result<Equipment, String> {
+        let mut tools = Vec::new();
+        let mut granted = Vec::new();
+        for part in &self.plan.skills.parts {
+            tools.extend(self.hook_tools(&part.skill).await?);
+            for (name, config) in &part.skill.mcp_servers {
+                let rule = format!("mcp__{name}").parse();
+                granted.push(rule.map_err(|_| format!("'{name}' cannot name an MCP server"))?);
+                if !config.is_null() {
+                    tools.extend(self.private_server(&part.skill, name, config).await?);
+                }
+            }
+        }
+        granted.extend(tools.iter().map(|tool| Rule::for_tool(tool.name())));
+        self.plan.guard.grant.equipment.get_or_init(|| granted);
+
+        tools.extend(self.shared_servers().await);
+        let mut names = HashSet::new();
+        tools.retain(|tool| names.insert(tool.name().to_owned()));
+        self.check_required_tools(&tools).map_err(|faults| faults.to_string())?;
+        Ok(Equipment { offered: self.plan.offered(&tools), tools })
+    }
+
+    /// Planning could not check the skills that may name the tools of a hook or a server.
+    fn check_required_tools(&self, brought: &[Tool]) -> Result<(), Faults> {
+        let planner = &self.plan.planner;
+        let parts = &self.plan.skills.parts;
+        let known = brought.iter().chain(self.plan.env.tools.iter()).map(Tool::name);
+        let unchecked = parts.iter().filter(|part| planner.awaits_tools(part, parts));
+        Faults::unless_empty(unchecked.flat_map(|part| planner.missing_tools(part, known.clone())).collect())
+    }
+
+    async fn hook_tools(&self, skill: &Arc<Skill>) -> Result<Vec<Tool>, String> {
+        let Some(name) = &skill.on_activate else { return Ok(Vec::new()) };
+        let Some(hook) = self.run.services.hooks.get(name) else { return Ok(Vec::new()) };
+        let activation = Activation { run: self.run.clone(), skill: skill.clone() };
+        let tools = catch_panic(async { hook(activation).await }).await;
+        tools.map_err(|error| format!("the hook '{name}' of skill '{}' failed: {error}", skill.name))
+    }
+
+    /// A skill's own server is a program of the skill's choosing, so starting it is a call that the policy judges.
+    async fn private_server(&self, skill: &Skill, name: &str, config: &Value) -> Result<Vec<Tool>, String> {
+        let failed = |problem: &dyn Display| {
+            format!("skill '{}' could not start its MCP server '{name}': {problem}", skill.name)
+        };
+        let servers = self.run.services.servers.as_ref().ok_or_else(|| failed(&"the runtime was built without MCP"))?;
+        let tool = ToolTraits { needs_confirmation: true, ..ToolTraits::named(START_SERVER) };
+        let call = Call { declared: true, ..Call::new(self.address.start_up(), START_SERVER, config.clone()) };
+        let needs = [Need::required(Access::Text(format!("{}/{name}", skill.name)))];
+        let shown = format!("{config:#}");
+        let preview: Preview = Arc::new(move || shown.clone());
+        match self.permit(&call, tool, &needs, Some(preview)).await {
+            Ok(_) => servers.private(name, config).await.map_err(|error| failed(&error)),
+            Err(refusal) if refusal.status == CallStatus::Denied => {
+                self.emit(|| EventKind::Notice { message: failed(&refusal) });
+                Ok(Vec::new())
+            }
+            Err(stopped) => Err(failed(&stopped)),
+        }
+    }
+
+    async fn shared_servers(&self) -> Vec<Tool> {
+        let Some(servers) = &self.run.services.servers else { return Vec::new() };
+        let mut starts = Vec::new();
+        for name in &self.plan.planner.registry.servers {
+            if self.plan.guard.reaches(name) {
+                starts.push(self.shared_server(&**servers, name));
+            }
+        }
+        join_all(starts).await.concat()
+    }
+
+    /// If a configured server does not start, the frame goes on without its tools.
+    async fn shared_server(&self, servers: &dyn ToolServers, name: &str) -> Vec<Tool> {
+        servers.shared(name).await.unwrap_or_else(|error| {
+            let message = self.run.redacted(format!("the MCP server '{name}' is left out: {error}"));
+            self.emit(|| EventKind::Notice { message });
+            Vec::new()
+        })
+    }
+}

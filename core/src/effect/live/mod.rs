@@ -1,0 +1,55 @@
+//! The layer that really does things: it calls the model, the permission check, the middleware and the tools.
+
+mod model;
+mod scope;
+mod tool;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::{Attempt, CallResult, ControlCall, ControlKind, Effect, Effects, Frame, Outcome};
+use crate::permission::{Access, Need};
+
+pub(crate) struct Live;
+
+impl Effects for Live {
+    fn perform<'a>(&'a self, attempt: Attempt<'a>) -> BoxFuture<'a, Outcome> {
+        let frame = attempt.frame;
+        let middleware = &frame.run.services.middleware;
+        // Each kind has a future of its own, so that a run which waits for its model holds only that much memory.
+        match attempt.effect {
+            Effect::CallModel(call) => model::call(frame, call).map(or_outcome).boxed(),
+            Effect::CallTool(call) => tool::call(attempt, call).map(Outcome::from).boxed(),
+            Effect::Admit(control) => admit(frame, control).map(or_outcome).boxed(),
+            Effect::BeforeControl(call) => {
+                middleware.before_tool(frame, call).map(|done| or_outcome(done.map(Outcome::Prepared))).boxed()
+            }
+            Effect::AfterControl(call, result) => {
+                middleware.after_tool(frame, call, CallResult::clone(result)).map(Outcome::from).boxed()
+            }
+        }
+    }
+}
+
+fn or_outcome(result: Result<Outcome, impl Into<Outcome>>) -> Outcome {
+    result.unwrap_or_else(Into::into)
+}
+
+/// The permission check comes first, so that a refusal does not tell which skills exist.
+async fn admit(frame: &Frame, ControlCall { call, kind, .. }: &ControlCall) -> Result<Outcome, CallResult> {
+    let tool = frame.control_tool(&call.name)?;
+    let needs = match kind {
+        ControlKind::Use => vec![Need::required(Access::Call)],
+        ControlKind::Load(skill) => frame.plan.needs_of_skill(skill),
+        ControlKind::Spawn(child) => frame.plan.needs_of_skill(&child.skill),
+    };
+    frame.permit(call, tool.traits(), &needs, None).await?;
+    match kind {
+        ControlKind::Use => {}
+        ControlKind::Load(skill) => drop(frame.plan.resolve_load(tool, skill)?),
+        ControlKind::Spawn(child) => {
+            drop(frame.plan.resolve_child(tool, &child.skill, child.output_schema.as_ref())?)
+        }
+    }
+    Ok(Outcome::Admitted { spawn: matches!(kind, ControlKind::Spawn(_)) })
+}

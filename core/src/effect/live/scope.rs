@@ -1,0 +1,68 @@
+//! Answers what a running tool asks through its `ToolContext`.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use crate::effect::{Call, Frame};
+use crate::permission::{Access, Caller, Guard, Need};
+use crate::plan::CatalogEntry;
+use crate::report::EventKind;
+use crate::skill::{Scope, Skill, SkillDefinition};
+use crate::tool::{CallScope, Tool, ToolError, ToolState};
+
+pub(super) struct LiveCall {
+    pub frame: Arc<Frame>,
+    pub call: Arc<Call>,
+    pub tool: Tool,
+}
+
+impl CallScope for LiveCall {
+    fn caller(&self) -> &Caller {
+        &self.frame.run.caller
+    }
+
+    fn guard(&self) -> &Guard {
+        &self.frame.plan.guard
+    }
+
+    fn frame(&self) -> &str {
+        &self.frame.address
+    }
+
+    fn conversation(&self) -> Option<&str> {
+        self.frame.run.conversation.get().map(String::as_str)
+    }
+
+    fn run_state(&self) -> &ToolState {
+        &self.frame.run.tool_state
+    }
+
+    fn conversation_state(&self) -> &ToolState {
+        self.frame.run.session_state.as_deref().unwrap_or(self.run_state())
+    }
+
+    fn require(&self, access: Access) -> BoxFuture<'_, Result<(), ToolError>> {
+        Box::pin(async {
+            self.frame.permit(&self.call, self.tool.traits(), &[Need::required(access)], None).await?;
+            Ok(())
+        })
+    }
+
+    fn skills(&self) -> Vec<Arc<Skill>> {
+        self.frame.plan.callable_skills().iter().map(|entry| entry.skill.clone()).collect()
+    }
+
+    fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError> {
+        Ok(self.frame.plan.confine(definition)?)
+    }
+
+    fn add_skill(&self, skill: Skill) {
+        let entry = CatalogEntry::new(skill);
+        self.frame.plan.planner.add(entry.clone());
+        if entry.skill.scope != Scope::Run {
+            self.frame.run.services.add_skill(entry.clone());
+        }
+        self.frame.emit(|| EventKind::SkillCreated { name: entry.skill.name.clone(), scope: entry.skill.scope });
+    }
+}

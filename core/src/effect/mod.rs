@@ -1,0 +1,200 @@
+//! How the loop reaches the outside.
+//!
+//! Whatever timing, a person or the file system decides is the [`Outcome`] of an [`Effect`] at an [`Address`]. Both
+//! are plain data, so the journal stores them and a workflow sends them as they are. The loop is otherwise
+//! deterministic.
+//!
+//! An effect passes through layers that each implement [`Effects`]: the journal's recorder, then [`Budget`], and last
+//! [`Live`], or whatever sends it to a worker.
+
+mod approvals;
+mod budget;
+mod call;
+mod equipment;
+mod frame;
+mod live;
+pub mod middleware;
+mod permit;
+mod secrets;
+mod services;
+mod state;
+
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::sync::Arc;
+
+pub(crate) use approvals::{Answer, ApprovalKey, Approvals};
+pub(crate) use budget::{Budget, Spent};
+pub(crate) use call::{Call, CallResult};
+#[cfg(feature = "remote")]
+pub(crate) use equipment::Equipment;
+pub(crate) use frame::{ChildSpec, Frame};
+pub(crate) use live::Live;
+pub(crate) use secrets::Secrets;
+pub(crate) use services::Services;
+pub use services::{Activation, ToolServers};
+pub(crate) use state::RunState;
+
+use crate::error::ErrorKind;
+use crate::model::{Cached, Messages, Reply};
+use crate::report::{Address, Ending};
+
+/// One thing that the loop wants done.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Effect {
+    /// One request to the frame's model. It gives [`Outcome::Replied`].
+    CallModel(ModelCall),
+    /// Checks a call of an ordinary tool, and runs it. It gives [`Outcome::Settled`].
+    CallTool(Arc<Call>),
+    /// Checks a call that the loop carries out itself. It gives [`Outcome::Admitted`], or a refusal as `Settled`.
+    Admit(Box<ControlCall>),
+    /// Shows such a call to the middleware. It gives [`Outcome::Prepared`], or a refusal as `Settled`.
+    BeforeControl(Arc<Call>),
+    /// Shows such a call's result to the middleware. It gives [`Outcome::Settled`].
+    AfterControl(Arc<Call>, Box<CallResult>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ModelCall {
+    /// Counts the frame's requests from 1.
+    pub number: u32,
+    pub steps_taken: u32,
+    pub system: Cached<String>,
+    pub messages: Messages,
+    /// How often the messages have been compacted. While this stays the same, each request extends the last.
+    pub compactions: u32,
+    /// About how many tokens the request holds, or 0 if compacting would not help.
+    pub size: u64,
+    /// A request for a summary has no tools and is not shown.
+    pub is_summary: bool,
+}
+
+/// A call that steers the run, on its way to the permission check.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ControlCall {
+    pub call: Call,
+    pub kind: ControlKind,
+    /// More skills that the call depends on from now on, which the journal must keep as they are.
+    pub later_skills: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum ControlKind {
+    /// Only the use of the tool is checked now. The calls that it makes are checked one by one.
+    Use,
+    Load(String),
+    Spawn(ChildSpec),
+}
+
+/// What came of an [`Effect`]. Its JSON form is part of the journal's format.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub(crate) enum Outcome {
+    Replied {
+        reply: Reply,
+        /// What middleware added to the request, as a message from the user.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context: Option<String>,
+    },
+    Settled {
+        result: CallResult,
+    },
+    Admitted {
+        spawn: bool,
+    },
+    Prepared(Preparation),
+    /// Any effect can be stopped by a limit, a cancel, an outage or a wait for approval.
+    Stopped {
+        ending: Ending,
+    },
+}
+
+/// What middleware did before a call.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Preparation {
+    /// Set if it changed them.
+    pub arguments: Option<Value>,
+    /// What it added for the model to read after the result.
+    pub context: Option<String>,
+}
+
+impl Effect {
+    /// For an effect that only shows something to the middleware, the outcome that changes nothing.
+    pub fn without_middleware(&self) -> Option<Outcome> {
+        match self {
+            Self::BeforeControl(_) => Some(Outcome::Prepared(Preparation::default())),
+            Self::AfterControl(_, result) => Some(CallResult::clone(result).into()),
+            _ => None,
+        }
+    }
+}
+
+impl Outcome {
+    /// Why the effect did not finish, if it did not. A resume tries it again, unless a model has replied to it.
+    pub fn stop(&self) -> Option<&Ending> {
+        match self {
+            Self::Stopped { ending } => Some(ending),
+            Self::Settled { result } => result.stopped.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// For an outcome that is not the one that its effect should give.
+    pub fn into_ending(self) -> Ending {
+        let mismatch = "the journal does not match this run: resume it with the tools that it started with";
+        self.stop().cloned().unwrap_or_else(|| Ending::failed(ErrorKind::Conflict, mismatch))
+    }
+
+    pub fn into_result(self) -> CallResult {
+        match self {
+            Self::Settled { result } => result,
+            other => other.into_ending().into(),
+        }
+    }
+}
+
+impl From<Ending> for Outcome {
+    fn from(ending: Ending) -> Self {
+        Self::Stopped { ending }
+    }
+}
+
+impl From<CallResult> for Outcome {
+    fn from(result: CallResult) -> Self {
+        Self::Settled { result }
+    }
+}
+
+/// A layer that effects pass through.
+pub(crate) trait Effects: Send + Sync {
+    fn perform<'a>(&'a self, attempt: Attempt<'a>) -> BoxFuture<'a, Outcome>;
+}
+
+/// One try at an effect.
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt<'a> {
+    pub frame: &'a Arc<Frame>,
+    pub address: &'a Address,
+    pub effect: &'a Effect,
+    /// Set if an earlier try may have started the tool.
+    pub is_repeat: bool,
+    /// Awaited when a permitted tool is about to run. If it fails, the tool does not run.
+    pub on_start: Option<&'a OnStart<'a>>,
+}
+
+/// Its argument says whether the tool is safe to repeat.
+pub(crate) type OnStart<'a> = dyn Fn(bool) -> BoxFuture<'a, Result<(), Ending>> + Sync + 'a;
+
+impl<'a> Attempt<'a> {
+    pub fn new(frame: &'a Arc<Frame>, address: &'a Address, effect: &'a Effect) -> Self {
+        Self { frame, address, effect, is_repeat: false, on_start: None }
+    }
+
+    pub async fn report_start(&self, is_idempotent: bool) -> Result<(), Ending> {
+        match self.on_start {
+            Some(on_start) => on_start(is_idempotent).await,
+            None => Ok(()),
+        }
+    }
+}

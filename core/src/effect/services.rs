@@ -1,0 +1,88 @@
+//! The application's code that a live run calls, apart from its tools.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+
+use super::middleware::Chain;
+use super::{RunState, Secrets};
+use crate::helpers::lock;
+use crate::model::Model;
+use crate::permission::Caller;
+use crate::plan::{Catalog, CatalogEntry};
+use crate::report::{Approval, ApprovalRequest, Observer};
+use crate::skill::Skill;
+use crate::tool::{Tool, ToolError};
+
+type Approver = dyn Fn(ApprovalRequest) -> BoxFuture<'static, Approval> + Send + Sync;
+type Hook = dyn Fn(Activation) -> BoxFuture<'static, Result<Vec<Tool>, ToolError>> + Send + Sync;
+
+/// It is empty where the effects are performed on other machines.
+#[derive(Clone, Default)]
+pub(crate) struct Services {
+    pub model: Option<Arc<dyn Model>>,
+    /// The models that skills name by a tier or an alias.
+    pub tiers: HashMap<String, Arc<dyn Model>>,
+    pub hooks: HashMap<String, Arc<Hook>>,
+    pub servers: Option<Arc<dyn ToolServers>>,
+    pub approver: Option<Arc<Approver>>,
+    pub middleware: Chain,
+    pub observers: Vec<Observer>,
+    pub secrets: Secrets,
+    /// The runtime's skills. Each run works with them as they were when it began.
+    pub catalog: Arc<Mutex<Arc<Catalog>>>,
+}
+
+impl Services {
+    pub fn add_skill(&self, entry: Arc<CatalogEntry>) {
+        Arc::make_mut(&mut lock(&self.catalog)).insert(entry);
+    }
+}
+
+/// What an `onActivate` hook is told.
+pub struct Activation {
+    pub(super) run: Arc<RunState>,
+    pub(super) skill: Arc<Skill>,
+}
+
+impl Activation {
+    /// Who the run is for.
+    pub fn caller(&self) -> &Caller {
+        &self.run.caller
+    }
+
+    /// The run's id.
+    pub fn run_id(&self) -> &str {
+        &self.run.id
+    }
+
+    /// The skill that is starting.
+    pub fn skill(&self) -> &Skill {
+        &self.skill
+    }
+
+    /// A credential that the caller came with.
+    pub fn credential(&self, name: &str) -> Result<String, ToolError> {
+        let found = self.run.caller.credentials.get(name).cloned();
+        found.ok_or_else(|| format!("the caller has no '{name}' credential").into())
+    }
+
+    /// Blanks a secret that the hook fetched itself out of all that tools return in this run.
+    pub fn conceal(&self, secret: impl Into<String>) {
+        lock(&self.run.secrets).add(&secret.into());
+    }
+}
+
+/// MCP servers. A server's tools are named `mcp__<server>__<tool>`.
+pub trait ToolServers: Send + Sync + 'static {
+    /// The servers that the operator configured.
+    fn names(&self) -> Vec<String>;
+
+    /// The tools of a configured server, which is started if it is not running.
+    fn shared<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Vec<Tool>, ToolError>>;
+
+    /// Starts a server that a skill describes. It stops when its tools are dropped.
+    fn private<'a>(&'a self, name: &'a str, config: &'a Value) -> BoxFuture<'a, Result<Vec<Tool>, ToolError>>;
+}

@@ -1,0 +1,67 @@
+use serde::Serialize;
+
+use crate::model::Usage;
+
+/// Which runs to list. The default is all of them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunQuery {
+    /// No more than this many.
+    pub limit: Option<usize>,
+    /// Only the runs of this caller. `Some(None)` is the anonymous one.
+    pub caller: Option<Option<String>>,
+    /// Only the turns of this conversation.
+    pub conversation: Option<String>,
+    /// Only the runs with this label.
+    pub label: Option<String>,
+}
+
+impl RunQuery {
+    /// The latest runs.
+    pub fn latest(count: usize) -> Self {
+        Self { limit: Some(count), ..Self::default() }
+    }
+
+    /// Only the runs of the caller with this id, or of the anonymous one.
+    #[must_use]
+    pub fn caller(self, id: Option<&str>) -> Self {
+        Self { caller: Some(id.map(Into::into)), ..self }
+    }
+
+    /// Only the turns of this conversation.
+    #[must_use]
+    pub fn conversation(self, id: impl Into<String>) -> Self {
+        Self { conversation: Some(id.into()), ..self }
+    }
+
+    /// Only the runs that were given this label.
+    #[must_use]
+    pub fn label(self, label: impl Into<String>) -> Self {
+        Self { label: Some(label.into()), ..self }
+    }
+}
+
+/// A line of the list of runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// The run.
+    pub run_id: String,
+    /// An ending's status, or else `running` or `interrupted`.
+    pub status: String,
+    /// When it began, in milliseconds since 1970.
+    pub began_ms: i64,
+    /// The start of its prompt.
+    pub prompt: String,
+    /// The root's skills.
+    pub skills: Vec<String>,
+    /// The id of who it was for.
+    pub caller: Option<String>,
+    /// The run whose conversation it continues.
+    pub after: Option<String>,
+    /// The id of the conversation that it is a turn of.
+    pub conversation: Option<String>,
+    /// Its tokens, once it has ended.
+    pub usage: Option<Usage>,
+}

@@ -1,0 +1,102 @@
+//! What a run was asked to do, and what each resume changed about that. Both are part of the journal's format.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::{Image, Message};
+use crate::permission::Policy;
+use crate::plan::Delegate;
+use crate::report::{Limits, Transcript};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct RunSpec {
+    pub prompt: String,
+    pub images: Vec<Image>,
+    /// The tool and its arguments, when the run is one tool call.
+    pub call: Option<(String, Value)>,
+    pub skills: Vec<String>,
+    pub delegates: Vec<Delegate>,
+    /// The messages before the prompt, apart from those that come from `after`.
+    pub history: Vec<Message>,
+    /// The run whose conversation this one continues.
+    pub after: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history_source: Option<HistorySource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    pub caller: Option<String>,
+    pub role: Option<String>,
+    pub policies: Vec<Arc<Policy>>,
+    pub limits: Option<Limits>,
+    pub output_schema: Option<Value>,
+    pub waits: Option<bool>,
+    /// Middleware may be what restricts the run, so it cannot go on without any.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_middleware: bool,
+    pub aliases: HashMap<String, String>,
+    pub note: Value,
+}
+
+/// Where the messages of the run named by `after` are. Format 1 has neither: that run is replayed to get them.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum HistorySource {
+    /// They are the first `count` messages that the run stored with this ending.
+    Stored { ending: String, count: usize },
+    /// That run stored none, so `history` has them.
+    Spec,
+}
+
+/// What a resume gives. It holds at every later resume too.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct RunChanges {
+    pub limits: Option<Limits>,
+    pub policies: Vec<Arc<Policy>>,
+    pub role: Option<String>,
+    pub delegates: Vec<Delegate>,
+    pub waits: Option<bool>,
+    pub has_middleware: bool,
+}
+
+impl RunSpec {
+    /// Points to the messages of the earlier turn if the journal has them, and holds them if it does not.
+    pub fn following(mut self, earlier: &Transcript) -> Self {
+        self.after.clone_from(&earlier.run_id);
+        if let Some(turn) = &earlier.stored_as {
+            let count = earlier.messages.len();
+            self.history_source = Some(HistorySource::Stored { ending: turn.ending.clone(), count });
+        } else if self.after.is_some() {
+            self.history_source = Some(HistorySource::Spec);
+            self.history.splice(..0, earlier.to_vec());
+        }
+        self
+    }
+
+    /// Rules are only ever added. Other values replace the stored ones.
+    pub fn apply(&mut self, changes: RunChanges) {
+        for policy in changes.policies {
+            if !self.policies.contains(&policy) {
+                self.policies.push(policy);
+            }
+        }
+        for given in changes.delegates {
+            let Some(stored) = self.delegates.iter_mut().find(|stored| stored.name == given.name) else { continue };
+            *stored = Delegate {
+                policy: given.policy.or(stored.policy.take()),
+                max_steps: given.max_steps.or(stored.max_steps),
+                ..given
+            };
+        }
+        self.limits = changes.limits.or(self.limits);
+        self.role = changes.role.or(self.role.take());
+        self.waits = changes.waits.or(self.waits);
+        self.has_middleware |= changes.has_middleware;
+    }
+}

@@ -1,0 +1,80 @@
+//! The standard tool names, which skill files share with other products.
+//!
+//! They are part of the rule language: a skill that says `Read(docs/**)` must load, and be checked, with no tool
+//! registered. How a call is matched is still up to its tool.
+
+use super::PatternKind::{self, Command, Host, Path, Skill, Text};
+
+const STANDARD: [(&str, PatternKind); 20] = [
+    ("read", Path),
+    ("ls", Path),
+    ("glob", Path),
+    ("write", Path),
+    ("edit", Path),
+    ("patch", Path),
+    ("Skill", Skill),
+    ("load_skill", Skill),
+    ("search_skills", Skill),
+    ("task", Skill),
+    ("parallel_task", Skill),
+    ("run_team", Skill),
+    ("grep", Text),
+    ("bash", Command),
+    ("web_fetch", Host),
+    ("web_search", Text),
+    ("git_worktree", Text),
+    ("batch", Text),
+    ("install_skill", Text),
+    ("create_skill", Text),
+];
+
+const OTHER_SPELLINGS: [(&str, &str); 9] = [
+    ("multiedit", "edit"),
+    ("notebookedit", "edit"),
+    ("notebookread", "read"),
+    ("readfile", "read"),
+    ("writefile", "write"),
+    ("applypatch", "patch"),
+    ("shell", "bash"),
+    ("agent", "task"),
+    ("slashcommand", "Skill"),
+];
+
+/// A restriction on one of these holds for every call that writes.
+pub(super) const WRITERS: [&str; 3] = ["write", "edit", "patch"];
+
+/// The built-in tool that `name` means, in any letter case or in another product's spelling; else `name` itself.
+pub fn canonical_tool_name(name: &str) -> &str {
+    let own = STANDARD.into_iter().map(|(name, _)| (name, name));
+    let mut spellings = own.chain(OTHER_SPELLINGS);
+    spellings.find(|(spelling, _)| letters(spelling).eq(letters(name))).map_or(name, |(_, tool)| tool)
+}
+
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().filter(|byte| !matches!(byte, b'_' | b'-')).map(|byte| byte.to_ascii_lowercase())
+}
+
+/// The kind of pattern that a standard tool takes.
+pub(crate) fn standard_kind(tool: &str) -> Option<PatternKind> {
+    STANDARD.into_iter().find(|(name, _)| *name == tool).map(|(_, kind)| kind)
+}
+
+/// Whether the tool goes through the files of a folder.
+pub(super) fn searches_files(tool: &str) -> bool {
+    matches!(tool, "grep" | "glob" | "ls")
+}
+
+/// Whether the tool is useless without the right to read.
+pub(super) fn reads_files(tool: &str) -> bool {
+    searches_files(tool) || matches!(tool, "read" | "edit" | "patch")
+}
+
+/// Whether a `Skill(…)` rule brings this tool along, to find, load or call the skills that it names.
+pub(super) fn comes_with_skill(tool: &str) -> bool {
+    matches!(tool, "load_skill" | "search_skills") || tool.starts_with("delegate_")
+}
+
+/// Whether a refusal names this tool, and not `Skill`, as the rule that would let it start a skill.
+pub(super) fn has_own_skill_rules(tool: &str) -> bool {
+    matches!(tool, "task" | "parallel_task" | "run_team")
+}

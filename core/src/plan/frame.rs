@@ -1,0 +1,138 @@
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use serde_json::Value;
+
+use super::{ActiveSkills, CatalogEntry, Planner, Toolbox, control};
+use crate::error::Faults;
+use crate::permission::{Grant, Guard, Layer, Policy, Rule};
+
+/// What a frame hands down to its children.
+#[derive(Clone)]
+pub(crate) struct FrameEnv {
+    pub tools: Arc<Toolbox>,
+    pub policies: Vec<(Layer, Arc<Policy>)>,
+    /// The workspace that path patterns start from.
+    pub anchor: Option<Arc<Path>>,
+    pub max_steps: Option<u32>,
+    /// What a frame without a skill is called.
+    pub unnamed: &'static str,
+}
+
+impl FrameEnv {
+    pub fn root(tools: Arc<Toolbox>, policies: Vec<(Layer, Arc<Policy>)>) -> Self {
+        Self { anchor: tools.workspace(), tools, policies, max_steps: None, unnamed: "root" }
+    }
+
+    /// The environment of a child, with what the run says about that delegate.
+    pub(super) fn for_child(&self, planner: &Planner, skill: &str) -> Self {
+        let mut env = Self { max_steps: None, unnamed: control::GENERAL, ..self.clone() };
+        let Some(delegate) = planner.delegate(skill) else { return env };
+        if let Some(tools) = &delegate.tools {
+            env.anchor = env.anchor.or_else(|| tools.workspace());
+            env.tools = tools.clone();
+        }
+        if let Some(policy) = &delegate.policy {
+            env.policies.push((Layer::Delegate, policy.clone()));
+        }
+        env.max_steps = delegate.max_steps;
+        env
+    }
+}
+
+/// All that follows from a frame's skills and its place in the tree.
+pub(crate) struct FramePlan {
+    pub planner: Arc<Planner>,
+    pub depth: u32,
+    pub skills: ActiveSkills,
+    pub env: FrameEnv,
+    pub guard: Guard,
+    pub max_steps: u32,
+    /// Skills of the kind `tool` that the frame may call.
+    pub(super) tool_skills: OnceLock<Vec<Arc<CatalogEntry>>>,
+}
+
+impl FramePlan {
+    /// Plans the root frame of these skills, and checks all that they delegate to.
+    pub fn root(
+        planner: Arc<Planner>,
+        names: &[String],
+        output_schema: Option<Value>,
+        env: FrameEnv,
+    ) -> Result<Self, Faults> {
+        let delegates: Vec<_> = planner.delegates.iter().map(|delegate| delegate.name.clone()).collect();
+        let skills = planner.resolve(names, &delegates, output_schema, &env)?;
+        let root = Self::new(planner, skills, env, None);
+        if !root.planner.is_replay {
+            root.check_prerequisites(names)?;
+        }
+        Ok(root)
+    }
+
+    /// The operator chose the root's skills, but not their prerequisites, so `deny` rules hold for those.
+    fn check_prerequisites(&self, chosen: &[String]) -> Result<(), Faults> {
+        let root = &self.guard.skill;
+        let mut faults = Vec::new();
+        for name in self.skills.parts.iter().map(|part| &part.skill.name).filter(|name| !chosen.contains(name)) {
+            if let Some(rule) = self.guard.denial_by_name(name) {
+                faults.push(format!("'{root}' requires '{name}', which the deny rule {rule} refuses. Remove either."));
+            }
+        }
+        Faults::unless_empty(faults)
+    }
+
+    pub fn new(planner: Arc<Planner>, skills: ActiveSkills, env: FrameEnv, parent: Option<&Self>) -> Self {
+        let skill = &skills.whole.skill;
+        let grant = grant(&planner, &skills, parent);
+        let guard = Guard {
+            skill: skill.name.as_str().into(),
+            folders: Mutex::new(grant.folders.clone()),
+            grant: Arc::new(grant),
+            policies: env.policies.clone(),
+            anchor: env.anchor.clone(),
+            has_files: skills.parts.iter().any(|part| part.skill.has_files),
+        };
+        let max_steps = [skill.max_steps, env.max_steps].into_iter().flatten().fold(planner.max_steps, u32::min);
+        let depth = parent.map_or(0, |parent| parent.depth + 1);
+        Self { planner, depth, skills, env, guard, max_steps, tool_skills: OnceLock::new() }
+    }
+}
+
+fn grant(planner: &Planner, skills: &ActiveSkills, parent: Option<&FramePlan>) -> Grant {
+    let whole = &skills.whole.skill;
+    let added_by_operator = |name: &str| planner.registry.grants.get(name).into_iter().flatten().cloned();
+    let mut grant = Grant::default();
+    for part in &skills.parts {
+        let rules = planner.rules_of(part);
+        grant.declared.extend_from_slice(&rules.declared);
+        grant.declared.extend(added_by_operator(&part.skill.name));
+        grant.disallowed.extend_from_slice(&rules.disallowed);
+        grant.folders.extend(part.skill.folder.clone());
+    }
+    // A refusal suggests a grant for the frame's name, such as `a+b` or `root`, so that name must work too.
+    if skills.parts.len() != 1 {
+        grant.declared.extend(added_by_operator(&whole.name));
+    }
+    for delegate in &skills.delegates {
+        grant.delegates.push(Rule::for_tool(control::delegate_tool(delegate).name()));
+    }
+
+    let declares_nothing = whole.tools.is_none() && whole.allowed_tools.is_none();
+    match parent {
+        None => {
+            grant.direct = planner.registry.direct.clone();
+            if declares_nothing {
+                grant.declared.push(Rule::for_tool("*"));
+            }
+        }
+        Some(parent) if declares_nothing => {
+            grant.inherited = Some(parent.guard.grant.clone());
+            if let Some(given) = planner.delegate(&whole.name).and_then(|delegate| delegate.tools.as_ref()) {
+                let ordinary = given.iter().filter(|tool| tool.control().is_none());
+                grant.declared.extend(ordinary.map(|tool| Rule::for_tool(tool.name())));
+            }
+        }
+        Some(_) => {}
+    }
+    grant
+}

@@ -1,0 +1,107 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use indexmap::IndexMap;
+
+use super::catalog::SkillRules;
+use super::{Catalog, CatalogEntry, Delegate, Registry};
+use crate::helpers::lock;
+use crate::permission::{PatternKind, Rule, escaped};
+use crate::skill::Skill;
+
+/// The data that the frames of one run are planned from.
+pub(crate) struct Planner {
+    pub registry: Arc<Registry>,
+    pub catalog: Arc<Catalog>,
+    /// The skills that were given to the run, made during it or read from its journal. They hide the catalog's.
+    pub own_skills: Mutex<IndexMap<String, Arc<CatalogEntry>>>,
+    pub caller: Option<String>,
+    pub delegates: Vec<Delegate>,
+    /// The aliases that a resumed or replayed run began with.
+    pub stored_aliases: HashMap<String, String>,
+    pub max_depth: u32,
+    pub max_steps: u32,
+    /// A replay runs no tool or hook, so their names need not resolve.
+    pub is_replay: bool,
+}
+
+impl Planner {
+    /// Adds a skill to this run, unless it belongs to another caller.
+    pub fn add(&self, entry: Arc<CatalogEntry>) {
+        if entry.skill.owner.is_none() || entry.skill.owner == self.caller {
+            lock(&self.own_skills).insert(entry.skill.name.clone(), entry);
+        }
+    }
+
+    pub fn skill(&self, name: &str) -> Option<Arc<CatalogEntry>> {
+        lock(&self.own_skills).get(name).or_else(|| self.catalog.get(name, self.caller.as_deref())).cloned()
+    }
+
+    pub fn skills(&self) -> Vec<Arc<CatalogEntry>> {
+        let own = lock(&self.own_skills);
+        let registered = self.catalog.visible(self.caller.as_deref());
+        let not_hidden = registered.filter(|entry| !own.contains_key(&entry.skill.name));
+        own.values().chain(not_hidden).cloned().collect()
+    }
+
+    pub fn own_skills(&self) -> Vec<Arc<CatalogEntry>> {
+        lock(&self.own_skills).values().cloned().collect()
+    }
+
+    /// The run's own skills, less those that are also in its catalog.
+    #[cfg(feature = "remote")]
+    pub fn made_skills(&self) -> Vec<Arc<Skill>> {
+        let is_registered = |skill: &Arc<Skill>| {
+            self.catalog.get(&skill.name, self.caller.as_deref()).is_some_and(|held| Arc::ptr_eq(&held.skill, skill))
+        };
+        lock(&self.own_skills).values().map(|entry| entry.skill.clone()).filter(|skill| !is_registered(skill)).collect()
+    }
+
+    /// What the run says about one of its delegates.
+    pub fn delegate(&self, skill: &str) -> Option<&Delegate> {
+        self.delegates.iter().find(|delegate| delegate.name == skill)
+    }
+
+    /// A skill's rules. An allowed rule that cannot be read grants nothing.
+    pub fn rules_of<'a>(&self, entry: &'a CatalogEntry) -> &'a SkillRules {
+        entry.rules.get_or_init(|| {
+            let skill = &entry.skill;
+            let read = |text: &String| self.read_rule(&self.with_folders(text, skill)).ok();
+            let declared = skill.tools.iter().chain(&skill.allowed_tools).flatten();
+            SkillRules {
+                declared: declared.filter_map(read).collect(),
+                disallowed: skill.disallowed_tools.iter().filter_map(read).collect(),
+            }
+        })
+    }
+
+    pub(super) fn read_rule(&self, text: &str) -> Result<Rule, String> {
+        text.parse().and_then(|rule| self.registry.bind(&rule)).map_err(|error| error.to_string())
+    }
+
+    /// Replaces the placeholders for a skill's folders in one of its rules.
+    fn with_folders(&self, rule: &str, skill: &Skill) -> String {
+        let mut rule = rule.to_owned();
+        for (name, folder) in [("${CLAUDE_SKILL_DIR}", &skill.folder), ("${CLAUDE_PLUGIN_ROOT}", &skill.plugin_root)] {
+            let folder = folder.as_ref().and_then(|folder| folder.to_str());
+            let Some(folder) = folder.filter(|_| rule.contains(name)) else { continue };
+            let tool = rule.split('(').next().unwrap_or_default().trim();
+            if self.registry.pattern_kind(tool) == Some(PatternKind::Path) {
+                // An absolute pattern starts with two slashes.
+                rule = rule.replace(name, &format!("/{}", escaped(folder)));
+            } else if !folder.contains('*') {
+                rule = rule.replace(name, folder);
+            }
+        }
+        rule
+    }
+
+    /// A skill as the journal stores it: marked if it only shares its name with one that a hook serves.
+    pub fn for_journal(&self, entry: &CatalogEntry) -> Arc<Skill> {
+        let mut skill = entry.skill.clone();
+        if self.registry.hooks.values().any(|hook| hook.has_name(&skill.name) && !hook.serves(entry)) {
+            Arc::make_mut(&mut skill).is_namesake = true;
+        }
+        skill
+    }
+}

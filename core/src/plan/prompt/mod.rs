@@ -1,0 +1,83 @@
+//! Renders skills into a system prompt.
+
+mod listing;
+mod template;
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use template::{Piece, inline_commands};
+use template::{Values, pieces};
+
+use super::{CatalogEntry, FramePlan};
+use crate::skill::{Skill, SkillDefinition};
+
+impl FramePlan {
+    /// The text of these skills, with the inline commands that are still to be run.
+    pub fn instructions(&self, parts: &[Arc<CatalogEntry>], task: &str, run_id: &str) -> Vec<Piece> {
+        let mut all = Vec::new();
+        for part in SkillDefinition::persona_first(parts, |part| &part.skill) {
+            if !all.is_empty() {
+                all.push(Piece::Text("\n\n".into()));
+            }
+            all.extend(pieces(&Values { skill: &part.skill, task, workspace: self.env.anchor.as_deref(), run_id }));
+            all.push(Piece::Text(appendix(&part.skill)));
+        }
+        all
+    }
+
+    /// The skills' instructions, followed by the sections that belong to the frame as a whole.
+    pub fn system_prompt(&self, instructions: String) -> String {
+        let mut prompt = instructions;
+        if let Some(schema) = &self.skills.whole.skill.output_schema {
+            let rule = format!("Your final answer is JSON alone, and meets this JSON Schema:\n{schema}");
+            section(&mut prompt, "Answer format", [rule]);
+        }
+        section(&mut prompt, "Available Skills", listing::lines(self));
+        // A frame without a skill has no text for its first section to follow.
+        if self.skills.parts.is_empty() { prompt.trim_start().into() } else { prompt }
+    }
+
+    /// The system prompt with inline commands left as they are written.
+    pub fn preview_prompt(&self, task: &str, run_id: &str) -> String {
+        let show = |piece| match piece {
+            Piece::Text(text) => text,
+            Piece::Command(command) => format!("!`{command}`"),
+        };
+        self.system_prompt(self.instructions(&self.skills.parts, task, run_id).into_iter().map(show).collect())
+    }
+}
+
+/// The fields that follow a skill's prompt.
+fn appendix(skill: &Skill) -> String {
+    let mut text = String::new();
+    if let Some(folder) = skill.folder.as_ref().filter(|_| skill.has_files) {
+        let _ = write!(text, "\n\nThis skill's own files are in {}. Paths in its text start there.", folder.display());
+    }
+    let variables = skill.variables.iter().map(|(name, value)| format!("- {name}: {}", plain(value)));
+    section(&mut text, "Context", variables);
+    let calls = skill
+        .tool_examples
+        .iter()
+        .map(|call| format!("- {}: {}\n  {}", call.tool, call.description, plain(&call.example)));
+    section(&mut text, "Tool examples", calls);
+    let examples = skill
+        .examples
+        .iter()
+        .map(|pair| format!("<example>\nRequest: {}\nAnswer: {}\n</example>", pair.input, pair.output));
+    section(&mut text, "Examples", examples);
+    text
+}
+
+fn section(text: &mut String, title: &str, lines: impl IntoIterator<Item = String>) {
+    let lines: Vec<_> = lines.into_iter().collect();
+    if !lines.is_empty() {
+        let _ = write!(text, "\n\n# {title}\n\n{}", lines.join("\n"));
+    }
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

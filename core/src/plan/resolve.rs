@@ -1,0 +1,246 @@
+//! Follows `requires` and `delegates` and checks every name, before any model call.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::slice;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{CatalogEntry, FrameEnv, Planner};
+use crate::error::{Fault, Faults};
+use crate::helpers::did_you_mean;
+use crate::permission::Rule;
+use crate::skill::{Kind, Skill, SkillDefinition};
+use crate::tool::Tool;
+
+/// How deep prerequisites may nest.
+const MAX_REQUIRES_DEPTH: usize = 64;
+
+/// The skills of one frame.
+pub(crate) struct ActiveSkills {
+    /// The active skills, each after its prerequisites.
+    pub parts: Vec<Arc<CatalogEntry>>,
+    /// All of them composed into one.
+    pub whole: Arc<CatalogEntry>,
+    pub delegates: Vec<Arc<CatalogEntry>>,
+}
+
+impl Planner {
+    /// Resolves the skills of a frame, and checks all that it can reach through delegates.
+    pub fn resolve(
+        &self,
+        names: &[String],
+        more_delegates: &[String],
+        output_schema: Option<Value>,
+        env: &FrameEnv,
+    ) -> Result<ActiveSkills, Faults> {
+        let mut resolver = Resolver { planner: self, faults: Vec::new() };
+        let skills = resolver.frame(names, more_delegates, output_schema, env);
+        let mut seen = HashSet::new();
+        let mut waiting: Vec<_> = skills.delegates.iter().map(|entry| (entry.clone(), env.clone())).collect();
+        while let Some((entry, parent_env)) = waiting.pop() {
+            let env = parent_env.for_child(self, &entry.skill.name);
+            if seen.insert((Arc::as_ptr(&entry), Arc::as_ptr(&env.tools))) {
+                let child = resolver.frame(slice::from_ref(&entry.skill.name), &[], None, &env);
+                waiting.extend(child.delegates.into_iter().map(|entry| (entry, env.clone())));
+            }
+        }
+        Faults::unless_empty(resolver.faults)?;
+        Ok(skills)
+    }
+
+    /// A skill after its prerequisites.
+    pub fn with_prerequisites(&self, name: &str) -> Result<Vec<Arc<CatalogEntry>>, Faults> {
+        let mut resolver = Resolver { planner: self, faults: Vec::new() };
+        let mut parts = Vec::new();
+        resolver.gather(name, None, &mut Vec::new(), &mut parts);
+        Faults::unless_empty(resolver.faults)?;
+        Ok(parts)
+    }
+
+    /// Whether a skill's `tools` may name some that a hook or a server brings when the frame starts.
+    pub fn awaits_tools(&self, entry: &CatalogEntry, parts: &[Arc<CatalogEntry>]) -> bool {
+        let brings_tools = |skill: &Skill| skill.on_activate.is_some() || !skill.mcp_servers.is_empty();
+        let is_named = |server: &String| self.rules_of(entry).declared.iter().any(|rule| rule.reaches(server));
+        parts.iter().any(|part| brings_tools(&part.skill)) || self.registry.servers.iter().any(is_named)
+    }
+
+    /// A fault for each name in a skill's `tools` that none of the `known` tools has.
+    pub fn missing_tools<'a>(&self, entry: &CatalogEntry, known: impl Iterator<Item = &'a str> + Clone) -> Vec<Fault> {
+        let skill = &entry.skill;
+        let names = skill.tools.as_deref().unwrap_or_default();
+        let exists = |rule: &Rule| known.clone().any(|tool| rule.names(tool));
+        // This runs for every frame, so the usual case uses the rules that are parsed already.
+        let rules = &self.rules_of(entry).declared;
+        if skill.allowed_tools.is_none() && rules.len() >= names.len() && rules.iter().all(exists) {
+            return Vec::new();
+        }
+        let mut faults = Vec::new();
+        for name in names {
+            let fault = match self.read_rule(name) {
+                Ok(rule) if exists(&rule) => continue,
+                Ok(_) => {
+                    let remedy = format!("{} Correct it, or register the tool.", did_you_mean(name, known.clone()));
+                    fault_in(skill, "tools", format!("no tool is named '{name}'")).with_remedy(&remedy)
+                }
+                Err(problem) => fault_in(skill, "tools", problem),
+            };
+            faults.push(fault.about(name));
+        }
+        faults
+    }
+}
+
+/// What is wrong with a skill on its own.
+pub(crate) fn faults_of(skill: &Skill) -> Vec<Fault> {
+    skill.faults().into_iter().map(|(field, message)| fault_in(skill, field, message)).collect()
+}
+
+fn fault_in(skill: &Skill, field: &'static str, message: impl Display) -> Fault {
+    let fault = Fault::new(format!("skill '{}', {field}: {message}", skill.name));
+    Fault { source: skill.source.clone(), field: Some(field), ..fault }
+}
+
+struct Resolver<'a> {
+    planner: &'a Planner,
+    faults: Vec<Fault>,
+}
+
+impl Resolver<'_> {
+    fn frame(
+        &mut self,
+        names: &[String],
+        more_delegates: &[String],
+        output_schema: Option<Value>,
+        env: &FrameEnv,
+    ) -> ActiveSkills {
+        let mut parts = Vec::new();
+        for name in names {
+            let first = parts.len();
+            self.gather(name, None, &mut Vec::new(), &mut parts);
+            self.check_hooks(&parts[first..]);
+        }
+        self.check_personas(&parts);
+        let delegates = self.delegates(&parts, more_delegates);
+        for part in &parts {
+            self.check_skill(part, &parts, env);
+        }
+        let whole = match &parts[..] {
+            [only] if output_schema.is_none() => only.clone(),
+            _ => {
+                let name = if names.is_empty() { env.unnamed.into() } else { names.join("+") };
+                let mut whole = SkillDefinition::compose(name, parts.iter().map(|part| &part.skill.definition));
+                whole.output_schema = output_schema.or(whole.output_schema);
+                CatalogEntry::new(whole.into())
+            }
+        };
+        if let Some(schema) = &whole.skill.output_schema
+            && let Err(problem) = whole.output_schema.compile(schema)
+        {
+            self.faults.push(fault_in(&whole.skill, "outputSchema", problem));
+        }
+        ActiveSkills { parts, whole, delegates }
+    }
+
+    fn delegates(&mut self, parts: &[Arc<CatalogEntry>], more: &[String]) -> Vec<Arc<CatalogEntry>> {
+        let mut found = Vec::new();
+        for skill in parts.iter().map(|part| &*part.skill) {
+            found.extend(skill.delegates.iter().filter_map(|name| self.find(name, Some((skill, "delegates")))));
+        }
+        found.extend(more.iter().filter_map(|name| self.find(name, None)));
+        let mut seen = HashSet::new();
+        found.retain(|entry| seen.insert(Arc::as_ptr(entry)));
+        found
+    }
+
+    /// `named_by` is the skill, and the field of it, that has this name.
+    fn find(&mut self, name: &str, named_by: Option<(&Skill, &'static str)>) -> Option<Arc<CatalogEntry>> {
+        let found = self.planner.skill(name);
+        if found.is_some() || (self.planner.is_replay && named_by.is_some()) {
+            return found;
+        }
+        let message = format!("no skill is named '{name}'");
+        let fault = match named_by {
+            Some((skill, field)) => fault_in(skill, field, message).about(name),
+            None => Fault::new(message),
+        };
+        let known = self.planner.skills();
+        let hint = did_you_mean(name, known.iter().map(|entry| entry.skill.name.as_str()));
+        self.faults.push(fault.with_remedy(&format!("{hint} Correct the name, or add the skill.")));
+        None
+    }
+
+    /// Adds a skill to `parts`, after its prerequisites. `trail` holds the skills that led to it.
+    fn gather(
+        &mut self,
+        name: &str,
+        needed_by: Option<&Skill>,
+        trail: &mut Vec<String>,
+        parts: &mut Vec<Arc<CatalogEntry>>,
+    ) {
+        if let Some(skill) = needed_by {
+            let is_optional = skill.preloads.iter().any(|preload| preload == name);
+            let is_circular = trail.iter().any(|earlier| earlier == name);
+            if is_optional && (is_circular || self.planner.skill(name).is_none()) {
+                return;
+            }
+            if is_circular || trail.len() > MAX_REQUIRES_DEPTH {
+                let problem =
+                    if is_circular { "form a cycle".into() } else { format!("nest over {MAX_REQUIRES_DEPTH} deep") };
+                let message = format!("prerequisites {problem}: {} → {name}", trail.join(" → "));
+                self.faults.push(fault_in(skill, "requires", message).with_remedy("Remove one of them."));
+                return;
+            }
+        }
+        if parts.iter().any(|part| part.skill.name == name) {
+            return;
+        }
+        let Some(entry) = self.find(name, needed_by.map(|skill| (skill, "requires"))) else { return };
+        trail.push(name.into());
+        for prerequisite in &entry.skill.requires {
+            self.gather(prerequisite, Some(&entry.skill), trail, parts);
+        }
+        trail.pop();
+        parts.push(entry);
+    }
+
+    fn check_personas(&mut self, parts: &[Arc<CatalogEntry>]) {
+        let personas: Vec<_> = parts.iter().filter(|part| part.skill.kind == Kind::Persona).collect();
+        if let [first, second, ..] = personas[..] {
+            let first = &first.skill.name;
+            let message = format!("'{first}' is a persona too, and a frame has one: make either an instruction");
+            self.faults.push(fault_in(&second.skill, "kind", message));
+        }
+    }
+
+    fn check_skill(&mut self, entry: &CatalogEntry, parts: &[Arc<CatalogEntry>], env: &FrameEnv) {
+        let skill = &entry.skill;
+        self.faults.extend(faults_of(skill));
+        if self.planner.rules_of(entry).disallowed.len() < skill.disallowed_tools.len() {
+            let problems = skill.disallowed_tools.iter().filter_map(|rule| self.planner.read_rule(rule).err());
+            self.faults.extend(problems.map(|problem| fault_in(skill, "disallowedTools", problem)));
+        }
+        // Tools that a hook or a server brings are checked when the frame starts.
+        if !self.planner.is_replay && !self.planner.awaits_tools(entry, parts) {
+            self.faults.extend(self.planner.missing_tools(entry, env.tools.iter().map(Tool::name)));
+        }
+    }
+
+    /// The last of `parts` requires the others, and would get their hooks' tools. So each hook must serve it too.
+    fn check_hooks(&mut self, parts: &[Arc<CatalogEntry>]) {
+        let Some(active) = parts.last().filter(|_| !self.planner.is_replay) else { return };
+        for part in parts {
+            let Some(name) = &part.skill.on_activate else { continue };
+            let Some(hook) = self.planner.registry.hooks.get(name) else {
+                let fault = fault_in(&part.skill, "onActivate", format!("no hook is named '{name}'"));
+                self.faults.push(fault.with_remedy("Register it, or remove the field."));
+                continue;
+            };
+            if let Some(other) = [part, active].into_iter().find(|entry| !hook.serves(entry)) {
+                let message = format!("the hook '{name}' is not registered for this '{}' skill.", other.skill.name);
+                self.faults.push(fault_in(&part.skill, "onActivate", message));
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! One run's frames on one worker. They are kept between jobs, so that hooks run and servers start once.
+
+use std::collections::HashMap;
+use std::future::ready;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use super::outline::ToolOutline;
+use super::wire::{EffectJob, Performed, pack, unpack};
+use super::{RemoteError, Store};
+use crate::effect::{Attempt, CallResult, ChildSpec, Effect, Effects, Frame, Live, ModelCall, Outcome};
+use crate::error::ErrorKind;
+use crate::helpers::lock;
+use crate::model::{Cached, Messages};
+use crate::plan::CatalogEntry;
+use crate::report::{Address, Ending};
+
+pub(super) struct WorkerRun {
+    root: Arc<Frame>,
+    frames: Mutex<HashMap<Address, Arc<Frame>>>,
+    has_answered: AtomicBool,
+}
+
+impl WorkerRun {
+    pub fn new(root: Arc<Frame>) -> Self {
+        Self { root, frames: Mutex::default(), has_answered: AtomicBool::new(false) }
+    }
+
+    /// A run that has asked for approval stays halted, so a later job needs a new one.
+    pub fn is_over(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed) || self.root.run.check_not_halted().is_err()
+    }
+
+    pub async fn perform(&self, mut job: EffectJob, store: &dyn Store) -> Result<Performed, RemoteError> {
+        let planner = &self.root.plan.planner;
+        for skill in &job.made {
+            if planner.skill(&skill.name).is_none_or(|held| held.skill != *skill) {
+                planner.add(CatalogEntry::of(skill.clone(), false));
+            }
+        }
+        lock(&self.root.run.approvals).merge(std::mem::take(&mut job.approvals));
+        let page = match &mut job.effect {
+            Effect::CallModel(call) if !call.is_summary => Some(complete_request(call, job.page.take(), store).await?),
+            _ => None,
+        };
+
+        let is_tool_call = matches!(job.effect, Effect::CallTool(_));
+        let started = AtomicBool::new(is_tool_call && job.is_repeat);
+        let mut tools = None;
+        let outcome = match self.frame(&job.lineage, &job.folders).await {
+            Ok(frame) => {
+                let outcome = self.perform_in(&frame, &job, &started).await;
+                let equipment = frame.equipment.get().and_then(|equipment| equipment.as_ref().ok());
+                tools =
+                    equipment.filter(|_| job.wants_tools).map(|own| own.tools.iter().map(ToolOutline::of).collect());
+                outcome
+            }
+            Err(_) if is_tool_call && job.is_repeat => CallResult::in_doubt().into(),
+            Err(ending) => ending.into(),
+        };
+        let mut made = planner.made_skills();
+        made.retain(|skill| !job.made.contains(skill));
+        let approvals = lock(&self.root.run.approvals).needed_at(&job.address);
+        Ok(Performed { outcome, started: started.into_inner(), made, approvals, page, tools })
+    }
+
+    async fn perform_in(&self, frame: &Arc<Frame>, job: &EffectJob, started: &AtomicBool) -> Outcome {
+        let on_start = |is_idempotent: bool| -> BoxFuture<'_, _> {
+            started.fetch_or(!is_idempotent, Ordering::Relaxed);
+            Box::pin(ready(Ok(())))
+        };
+        let attempt = Attempt::new(frame, &job.address, &job.effect);
+        let outcome = Live.perform(Attempt { is_repeat: job.is_repeat, on_start: Some(&on_start), ..attempt }).await;
+        if let (Effect::CallModel(call), Outcome::Replied { reply, .. }) = (&job.effect, &outcome)
+            && reply.message.calls.is_empty()
+            && !call.is_summary
+        {
+            // The frame has answered. If it must repair the answer, it is rebuilt.
+            lock(&self.frames).remove(&frame.address);
+            self.has_answered.fetch_or(frame.address.is_root(), Ordering::Relaxed);
+        }
+        outcome
+    }
+
+    async fn frame(&self, lineage: &[(Address, ChildSpec)], folders: &[PathBuf]) -> Result<Arc<Frame>, Ending> {
+        let mut frame = self.root.clone();
+        for (address, spec) in lineage {
+            // A parent's hook may conceal a secret that the child's tools come across.
+            if frame.plan.skills.parts.iter().any(|part| part.skill.on_activate.is_some()) {
+                frame.equipped().await?;
+            }
+            frame = self.child(&frame, address, spec)?;
+        }
+        // Another worker may have admitted the child, but what this one's policy denies does not work here.
+        frame.check_may_work()?;
+        open_skill_folders(&frame, folders);
+        Ok(frame)
+    }
+
+    fn child(&self, parent: &Arc<Frame>, address: &Address, spec: &ChildSpec) -> Result<Arc<Frame>, Ending> {
+        let mut frames = lock(&self.frames);
+        if let Some(frame) = frames.get(address) {
+            return Ok(frame.clone());
+        }
+        let built = parent.child(address.clone(), spec.clone());
+        let frame = built.map_err(|error| Ending::failed(ErrorKind::Invalid, error))?;
+        frames.insert(address.clone(), frame.clone());
+        Ok(frame)
+    }
+}
+
+/// Opens those of the folders that belong to a skill which this worker knows.
+fn open_skill_folders(frame: &Frame, folders: &[PathBuf]) {
+    let is_known = |folder| frame.plan.planner.skills().iter().any(|entry| entry.skill.folder.as_ref() == Some(folder));
+    let mut open = lock(&frame.plan.guard.folders);
+    for folder in folders {
+        if !open.contains(folder) && is_known(folder) {
+            open.push(folder.clone());
+        }
+    }
+}
+
+/// What a request adds to the one before it. Only the first page has the system prompt.
+#[derive(Serialize, Deserialize)]
+struct Page {
+    earlier: Option<String>,
+    system: Cached<String>,
+    messages: Messages,
+}
+
+/// Stores what is new in a request, and fills in what came before. It gives the key of the new page.
+async fn complete_request(
+    call: &mut ModelCall,
+    earlier: Option<String>,
+    store: &dyn Store,
+) -> Result<String, RemoteError> {
+    let mut page = Page { earlier, system: call.system.clone(), messages: call.messages.clone() };
+    let key = store.put(pack(&page).get().into()).await?;
+    let mut backwards = Vec::new();
+    loop {
+        backwards.extend(page.messages.iter().rev().cloned());
+        let Some(earlier) = &page.earlier else { break };
+        page = unpack(&store.get(earlier).await?)?;
+    }
+    backwards.reverse();
+    call.system = page.system;
+    call.messages = backwards.into();
+    Ok(key)
+}

@@ -1,0 +1,54 @@
+use indexmap::IndexSet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Address;
+use crate::permission::Objection;
+
+/// A call that the policy wants somebody to approve.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ApprovalRequest {
+    /// The run.
+    pub run_id: String,
+    /// The id of who the run is for.
+    pub caller: Option<String>,
+    /// The call's address.
+    pub call: Address,
+    /// The skill that makes it.
+    pub skill: String,
+    /// The tool.
+    pub name: String,
+    /// Its arguments.
+    pub arguments: Value,
+    /// The command or the diff, where the tool has one to show.
+    pub preview: Option<String>,
+    /// Why it needs approval.
+    pub objections: Vec<Objection>,
+    /// Set if an approval for the run would cover only later calls with these very arguments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
+}
+
+impl ApprovalRequest {
+    /// What [`Approval::ForRun`] would approve, as rules.
+    pub fn subjects(&self) -> Vec<String> {
+        let unique: IndexSet<_> = self.objections.iter().map(|objection| objection.subject.clone()).collect();
+        unique.into_iter().collect()
+    }
+}
+
+/// The answer to an [`ApprovalRequest`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Approval {
+    /// This call may run.
+    Once,
+    /// This call may run, and so may later ones of this run that touch the same things.
+    ForRun,
+    /// It may not.
+    No,
+}

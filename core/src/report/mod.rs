@@ -1,0 +1,21 @@
+//! What a run tells the application: its events, the approvals that it asks for, how it ended and its result.
+
+mod address;
+mod approval;
+mod ending;
+mod event;
+mod limits;
+mod result;
+mod stream;
+mod transcript;
+
+pub use address::Address;
+pub use approval::{Approval, ApprovalRequest};
+pub use ending::Ending;
+pub(crate) use event::Observer;
+pub use event::{Event, EventKind};
+pub use limits::{Limit, Limits};
+pub(crate) use result::AttachedTranscript;
+pub use result::{CallRecord, CallStatus, RunError, RunResult};
+pub use stream::Events;
+pub(crate) use transcript::{Transcript, TurnId};

@@ -1,0 +1,83 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::effect::{Attempt, Effect, Effects, Frame, Outcome};
+use crate::helpers::lock;
+use crate::journal::Recorder;
+use crate::model::Usage;
+use crate::report::{Address, CallRecord};
+
+/// What the loops of one run share.
+pub(super) struct Tree {
+    effects: Arc<dyn Effects>,
+    /// Set if the run has a journal. It is then the outermost layer of `effects`.
+    pub recorder: Option<Arc<Recorder>>,
+    pub has_middleware: bool,
+    pub usage: Mutex<Usage>,
+    pub calls: Mutex<Vec<(Address, CallRecord)>>,
+    /// For each skill that limits how many of its frames work at once.
+    seats: Mutex<HashMap<Arc<str>, Arc<Semaphore>>>,
+}
+
+impl Tree {
+    pub fn new(effects: Arc<dyn Effects>, has_middleware: bool) -> Self {
+        Self {
+            effects,
+            recorder: None,
+            has_middleware,
+            usage: Mutex::default(),
+            calls: Mutex::default(),
+            seats: Mutex::default(),
+        }
+    }
+
+    pub fn recorded(recorder: Arc<Recorder>, has_middleware: bool) -> Self {
+        Self { recorder: Some(recorder.clone()), ..Self::new(recorder, has_middleware) }
+    }
+
+    /// The run's calls in the order of their addresses, which does not depend on timing.
+    pub fn take_calls(&self) -> Vec<CallRecord> {
+        let mut calls = std::mem::take(&mut *lock(&self.calls));
+        calls.sort_by(|a, b| a.0.cmp(&b.0));
+        calls.into_iter().map(|(_, call)| call).collect()
+    }
+}
+
+/// A frame, while the loop works in it.
+pub(super) struct Agent<'t> {
+    pub tree: &'t Tree,
+    pub frame: Arc<Frame>,
+    seat: Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+impl<'t> Agent<'t> {
+    pub fn new(tree: &'t Tree, frame: Arc<Frame>) -> Self {
+        Self { tree, frame, seat: Mutex::default() }
+    }
+
+    /// The loop's only way to the outside.
+    pub fn perform<'a>(&'a self, address: &'a Address, effect: &'a Effect) -> BoxFuture<'a, Outcome> {
+        self.tree.effects.perform(Attempt::new(&self.frame, address, effect))
+    }
+
+    /// Waits until fewer frames of this skill are at work than its `swarm.max`.
+    pub async fn take_seat(&self) {
+        let plan = &self.frame.plan;
+        let Some(max) = plan.skills.whole.skill.swarm.and_then(|swarm| swarm.max) else { return };
+        if lock(&self.seat).is_some() {
+            return;
+        }
+        let new_seats = || Arc::new(Semaphore::new(max as usize));
+        let seats = lock(&self.tree.seats).entry(plan.guard.skill.clone()).or_insert_with(new_seats).clone();
+        let seat = seats.acquire_owned().await;
+        *lock(&self.seat) = seat.ok();
+    }
+
+    /// A frame that waits for children is not at work, so a cycle of skills cannot deadlock on seats.
+    pub fn leave_seat(&self) {
+        lock(&self.seat).take();
+    }
+}

@@ -1,0 +1,121 @@
+//! Carries out the calls that steer a run: they call or load skills, or make other calls.
+
+mod spawn;
+mod team;
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde::de::DeserializeOwned;
+
+use super::agent::Agent;
+use crate::effect::{Call, CallResult, ControlCall, ControlKind, Effect, Outcome};
+use crate::model::LoadedSkill;
+use crate::plan::control::{BatchArgs, DelegateArgs, GENERAL, LoadArgs, ParallelArgs, SkillArgs, TaskArgs};
+use crate::report::{CallStatus, EventKind};
+use crate::tool::{Control, Tool};
+use spawn::Spawn;
+
+impl Agent<'_> {
+    /// The loop does the work of such a call itself, so the middleware around it needs effects of its own.
+    pub async fn call_control(&self, call: &Arc<Call>) -> CallResult {
+        if !self.tree.has_middleware {
+            return self.run_control(call).await.unwrap_or_else(|result| result);
+        }
+        let preparation = match self.perform(&call.address.before(), &Effect::BeforeControl(call.clone())).await {
+            Outcome::Prepared(preparation) => preparation,
+            refusal => return refusal.into_result(),
+        };
+        let call = preparation.apply_to_call(call);
+        let result = self.run_control(&call).await.unwrap_or_else(|result| result);
+        let after = Effect::AfterControl(call.clone(), Box::new(result));
+        let outcome = self.perform(&call.address.after(), &after).await;
+        preparation.apply_to_result(outcome.into_result())
+    }
+
+    async fn run_control(&self, call: &Call) -> Result<CallResult, CallResult> {
+        let tool = self.frame.control_tool(&call.name)?;
+        match tool.control() {
+            Some(Control::Delegate(skill)) => {
+                let DelegateArgs { task } = arguments(call, tool)?;
+                Spawn::new(call, skill, task).answer(self).await
+            }
+            Some(Control::Skill) => {
+                let SkillArgs { skill_name, prompt } = arguments(call, tool)?;
+                Spawn::new(call, &skill_name, prompt.unwrap_or_default()).answer(self).await
+            }
+            Some(Control::Task) => task(call, arguments(call, tool)?).answer(self).await,
+            Some(Control::ParallelTask) => Ok(self.parallel_tasks(call, arguments(call, tool)?).await),
+            Some(Control::Team) => Box::pin(team::run(self, call, tool, arguments(call, tool)?)).await,
+            Some(Control::Load) => self.load(call, tool, arguments(call, tool)?).await,
+            Some(Control::Batch) => self.batch(call, arguments(call, tool)?).await,
+            None => Err(CallResult::error(format!("'{}' does not steer the run.", call.name))),
+        }
+    }
+
+    /// Puts the call to the permission check and the limits.
+    async fn admit(&self, call: &Call, kind: ControlKind, later_skills: Vec<String>) -> Result<(), CallResult> {
+        let effect = Effect::Admit(Box::new(ControlCall { call: call.clone(), kind, later_skills }));
+        match self.perform(&call.address, &effect).await {
+            Outcome::Admitted { .. } => Ok(()),
+            refusal => Err(refusal.into_result()),
+        }
+    }
+
+    async fn parallel_tasks(&self, call: &Call, ParallelArgs { tasks }: ParallelArgs) -> CallResult {
+        let numbered = tasks.into_iter().zip(1..);
+        let children: Vec<_> = numbered.map(|(args, n)| task(&call.part(n), args).answer(self)).collect();
+        let results = join_all(children).await.into_iter().map(|result| result.unwrap_or_else(|result| result));
+        combined((1..).map(|n| format!("Task {n}")).zip(results))
+    }
+
+    async fn load(&self, call: &Call, tool: &Tool, LoadArgs { name }: LoadArgs) -> Result<CallResult, CallResult> {
+        self.admit(call, ControlKind::Load(name.clone()), Vec::new()).await?;
+        let parts = self.frame.plan.resolve_load(tool, &name)?;
+        self.open_skill_folders(&parts);
+        let instructions = self.instructions(&parts, "", &call.address).await;
+        self.frame.emit(|| EventKind::SkillLoaded { name: name.clone() });
+        let loaded = vec![LoadedSkill { name, instructions: instructions.clone() }];
+        Ok(CallResult { loaded, ..CallResult::ok(instructions) })
+    }
+
+    async fn batch(&self, call: &Call, BatchArgs { invocations }: BatchArgs) -> Result<CallResult, CallResult> {
+        self.admit(call, ControlKind::Use, Vec::new()).await?;
+        let mut titles = Vec::new();
+        let mut calls = Vec::new();
+        for (invocation, n) in invocations.into_iter().zip(1..) {
+            titles.push(format!("{n}. {}", invocation.tool));
+            calls.push(Call::new(call.address.part(n), invocation.tool, invocation.args.into()));
+        }
+        Ok(combined(titles.into_iter().zip(self.call_all(calls).await)))
+    }
+}
+
+fn task(call: &Call, TaskArgs { prompt, agent, worktree }: TaskArgs) -> Spawn {
+    Spawn::new(call, agent.as_deref().unwrap_or(GENERAL), prompt).in_new_worktree(worktree == Some(true))
+}
+
+fn arguments<A: DeserializeOwned>(call: &Call, tool: &Tool) -> Result<A, CallResult> {
+    A::deserialize(call.checked(tool)?).map_err(CallResult::error)
+}
+
+/// Several results as one, which is `ok` only if they all are.
+fn combined(parts: impl IntoIterator<Item = (String, CallResult)>) -> CallResult {
+    let mut all = CallResult::ok(String::new());
+    let mut sections = Vec::new();
+    for (title, part) in parts {
+        let mark = match part.status {
+            CallStatus::Ok => "",
+            CallStatus::Error => " (failed)",
+            CallStatus::Denied => " (refused)",
+        };
+        sections.push(format!("## {title}{mark}\n\n{}", part.content));
+        if part.status != CallStatus::Ok {
+            all.status = CallStatus::Error;
+        }
+        all.images.extend(part.images);
+        all.loaded.extend(part.loaded);
+        all.stopped = all.stopped.or(part.stopped);
+    }
+    CallResult { content: sections.join("\n\n"), ..all }
+}

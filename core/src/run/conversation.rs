@@ -1,0 +1,64 @@
+use std::collections::HashSet;
+
+use crate::model::{Cached, Image, Message, Messages, Role, ToolCall};
+use crate::report::Transcript;
+
+/// Providers refuse an empty message, and a skill such as a slash command needs no prompt.
+const NO_TASK: &str = "Follow your instructions.";
+/// A cautious guess, for text that no reply has counted yet.
+const BYTES_PER_TOKEN: u64 = 3;
+
+/// A frame's messages, and the counters that give its effects their addresses. It outlives one task.
+#[derive(Default)]
+pub(super) struct Conversation {
+    pub messages: Messages,
+    /// About how many tokens the next request holds, once a reply has told.
+    pub size: u64,
+    /// What stands for the messages that compaction has removed.
+    pub summary: String,
+    pub compactions: u32,
+    pub requests: u32,
+    pub replies: u32,
+    calls: usize,
+    call_ids: HashSet<String>,
+}
+
+impl Conversation {
+    /// Goes on from an earlier turn, and from the `history` that the application gave.
+    pub fn after(earlier: &Transcript, history: Vec<Message>) -> Self {
+        let mut messages = earlier.messages.clone();
+        Messages::make_mut(&mut messages).extend(history.into_iter().map(Cached::new));
+        let call_ids = messages.iter().flat_map(|message| &message.calls).map(|call| call.id.clone()).collect();
+        Self { messages, size: earlier.size, call_ids, ..Self::default() }
+    }
+
+    pub fn push_task(&mut self, prompt: String, images: Vec<Image>) -> Cached<Message> {
+        let prompt = if prompt.trim().is_empty() { NO_TASK.into() } else { prompt };
+        self.push(Message { images, ..Message::user(prompt) })
+    }
+
+    /// Adds a message. The size of a reply is not guessed, since its usage tells.
+    pub fn push(&mut self, message: Message) -> Cached<Message> {
+        if message.role != Role::Assistant {
+            self.size += message.content.len() as u64 / BYTES_PER_TOKEN;
+        }
+        let message = Cached::new(message);
+        Messages::make_mut(&mut self.messages).push(message.clone());
+        message
+    }
+
+    /// Makes the ids of these calls unique, even when the provider's are not. It gives the number of the first call.
+    pub fn number_calls(&mut self, calls: &mut [ToolCall]) -> usize {
+        for call in calls.iter_mut() {
+            let mut spare = self.call_ids.len();
+            while call.id.is_empty() || !self.call_ids.insert(call.id.clone()) {
+                // Nine letters and digits suit the strictest provider.
+                call.id = format!("c{spare:08}");
+                spare += 1;
+            }
+        }
+        let first = self.calls + 1;
+        self.calls += calls.len();
+        first
+    }
+}

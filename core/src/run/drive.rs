@@ -1,0 +1,119 @@
+//! From a root frame to the run's result.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::agent::{Agent, Tree};
+use super::agent_loop::FrameResult;
+use super::conversation::Conversation;
+use super::{Run, Runtime};
+use crate::effect::{Call, Frame};
+use crate::error::ErrorKind;
+use crate::helpers::{lock, random_id};
+use crate::journal::StoredTurn;
+use crate::model::{Cached, Image, Messages};
+use crate::report::{AttachedTranscript, CallStatus, Ending, EventKind, RunResult, Transcript, TurnId};
+
+/// A run whose root frame is ready.
+pub(super) struct Launched {
+    pub root: Arc<Frame>,
+    runtime: Runtime,
+    tree: Tree,
+    task: Task,
+    earlier: Arc<Transcript>,
+    conversation: Conversation,
+}
+
+enum Task {
+    Prompt(String, Vec<Image>),
+    Call(String, Value),
+}
+
+impl Launched {
+    pub fn new(run: Run, tree: Tree, root: Arc<Frame>, earlier: Arc<Transcript>) -> Self {
+        let Run { runtime, spec, .. } = run;
+        if let Some(id) = spec.conversation {
+            root.run.conversation.get_or_init(|| id);
+        }
+        let task = match spec.call {
+            Some((tool, arguments)) => Task::Call(tool, arguments),
+            None => Task::Prompt(spec.prompt, spec.images),
+        };
+        let conversation = Conversation::after(&earlier, spec.history);
+        Self { root, runtime, tree, task, earlier, conversation }
+    }
+
+    pub async fn drive(mut self) -> RunResult {
+        let started = Instant::now();
+        let agent = Agent::new(&self.tree, self.root.clone());
+        let FrameResult { ending, content, output } = match self.task {
+            Task::Prompt(prompt, images) => agent.work(&mut self.conversation, prompt, images).await,
+            Task::Call(tool, arguments) => call_alone(&agent, tool, arguments).await,
+        };
+        let mut result = RunResult {
+            content,
+            output,
+            steps: self.conversation.replies,
+            duration_ms: started.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
+            usage: *lock(&self.tree.usage),
+            tool_calls: self.tree.take_calls(),
+            ..RunResult::new(self.root.run.id.to_string(), ending)
+        };
+        if self.root.run.conversation.get().is_some() {
+            Box::pin(end_turn(&self.runtime, &agent, &self.earlier, self.conversation, &mut result)).await;
+        } else {
+            let messages = Messages::unwrap_or_clone(self.conversation.messages);
+            result.messages = messages.into_iter().map(Cached::into_inner).collect();
+            if let Some(recorder) = &self.tree.recorder {
+                Box::pin(recorder.end(&self.root, &mut result, None)).await;
+            }
+        }
+        self.root.emit(|| EventKind::RunEnded { result: Box::new(result.clone()) });
+        result
+    }
+}
+
+/// Stores the turn's new messages with its end, and attaches the whole conversation to the result.
+async fn end_turn(
+    runtime: &Runtime,
+    agent: &Agent<'_>,
+    earlier: &Transcript,
+    conversation: Conversation,
+    result: &mut RunResult,
+) {
+    let root = &agent.frame;
+    let has_failed = matches!(result.ending, Ending::Failed { .. }) && !root.plan.planner.is_replay;
+    let mut transcript = Transcript {
+        run_id: Some(result.run_id.clone()),
+        stored_as: None,
+        conversation: root.run.conversation.get().cloned(),
+        messages: conversation.messages,
+        size: conversation.size,
+        is_unanswered: has_failed && conversation.replies == 0,
+    };
+    if let Some(recorder) = &agent.tree.recorder {
+        let id = TurnId { run: result.run_id.clone(), ending: random_id() };
+        let turn = StoredTurn::between(earlier, &transcript, id.ending.clone(), root.run.caller.id.clone());
+        if recorder.end(root, result, Some(turn)).await {
+            runtime.0.recent_turns.replace(earlier.stored_as.as_ref(), id.clone(), transcript.messages.clone());
+            transcript.stored_as = Some(id);
+        }
+    }
+    result.messages = transcript.to_vec();
+    result.transcript = AttachedTranscript(Some(Arc::new(transcript)));
+}
+
+async fn call_alone(agent: &Agent<'_>, tool: String, arguments: Value) -> FrameResult {
+    let result = agent.call(Call::new(agent.frame.address.call(1), tool, arguments)).await;
+    let ending = match (result.status, result.stopped.map(|ending| *ending)) {
+        (CallStatus::Ok, _) => Ending::Done,
+        // The call's own text says which child failed, and holds the work of the others.
+        (_, Some(Ending::Failed { kind, .. })) => Ending::failed(kind, &result.content),
+        (_, Some(ending)) => ending,
+        (CallStatus::Denied, None) => Ending::failed(ErrorKind::Forbidden, &result.content),
+        (CallStatus::Error, None) => Ending::failed(ErrorKind::Other, &result.content),
+    };
+    FrameResult { ending, content: result.content, output: None }
+}

@@ -1,0 +1,105 @@
+//! What a run would do, worked out without starting it.
+
+use std::sync::Arc;
+
+use super::Run;
+use super::options::Origin;
+use crate::error::Faults;
+use crate::helpers::{lock, random_id};
+use crate::model::ToolSpec;
+use crate::permission::{Layer, Policy, Verdict};
+use crate::plan::audit::{Reach, audit, explain};
+use crate::plan::{CatalogEntry, FrameEnv, FramePlan, Planner};
+use crate::report::Limits;
+use crate::skill::Skill;
+
+impl Run {
+    /// The system prompt and tools that the root's model would get. No hook, server or inline command runs.
+    pub fn preview(mut self) -> Result<(String, Vec<ToolSpec>), Faults> {
+        let root = self.plan(Vec::new())?;
+        let tools = root.offered(&[]).iter().map(|spec| ToolSpec::clone(spec)).collect();
+        let task = self.runtime.0.services.secrets.redacted(self.spec.prompt);
+        Ok((root.preview_prompt(&task, &self.id.unwrap_or_else(random_id)), tools))
+    }
+
+    /// Resolves the run as starting it would, and reports every fault.
+    pub fn validate(mut self) -> Result<(), Faults> {
+        self.plan(Vec::new()).map(drop)
+    }
+
+    /// Whether the policy lets the root call or load this skill, perhaps after asking.
+    pub fn may_call(mut self, skill: &str) -> Result<bool, Faults> {
+        let root = self.plan(Vec::new())?;
+        Ok(root.tool("Skill").is_some_and(|tool| root.may_call(tool, skill)))
+    }
+
+    /// The skills that a model may choose for this caller, under the policy.
+    pub fn callable_skills(mut self) -> Result<Vec<Arc<Skill>>, Faults> {
+        Ok(self.plan(Vec::new())?.callable_skills().into_iter().map(|entry| entry.skill.clone()).collect())
+    }
+
+    /// All that the run could reach, through every skill that it could call.
+    pub fn audit(mut self) -> Result<Reach, Faults> {
+        self.plan(Vec::new()).map(audit)
+    }
+
+    /// The verdict on a call, written as a rule such as `bash(git push)`, in every frame that the run could start.
+    /// Each comes with the skills on the way to its frame.
+    pub fn explain(mut self, call: &str) -> Result<Vec<(Vec<String>, Verdict)>, Faults> {
+        explain(self.plan(Vec::new())?, call)
+    }
+
+    pub(crate) fn limits_in_force(&self) -> Limits {
+        self.spec.limits.unwrap_or(self.runtime.0.limits)
+    }
+
+    /// Plans the root frame. The `journaled` skills take the place of their namesakes.
+    pub(super) fn plan(&mut self, journaled: Vec<Arc<Skill>>) -> Result<FramePlan, Faults> {
+        let policies = if self.origin == Origin::Replay { Vec::new() } else { self.policies()? };
+        let env = FrameEnv::root(self.runtime.0.registry.tools.with(&self.tools), policies);
+        let planner = self.planner();
+        for skill in journaled {
+            planner.add(CatalogEntry::of(skill, true));
+        }
+        FramePlan::root(Arc::new(planner), &self.spec.skills, self.spec.output_schema.clone(), env)
+    }
+
+    pub(crate) fn planner(&mut self) -> Planner {
+        let shared = &self.runtime.0;
+        let limits = self.limits_in_force();
+        let planner = Planner {
+            registry: shared.registry.clone(),
+            catalog: lock(&shared.services.catalog).clone(),
+            own_skills: Default::default(),
+            caller: self.caller.id.clone(),
+            delegates: self.spec.delegates.clone(),
+            stored_aliases: self.spec.aliases.clone(),
+            max_depth: limits.max_depth,
+            max_steps: limits.max_steps,
+            is_replay: self.origin == Origin::Replay,
+        };
+        for skill in self.given.drain(..) {
+            planner.add(CatalogEntry::new(skill));
+        }
+        planner
+    }
+
+    /// The runtime's policies, the role's and the run's own.
+    pub(crate) fn policies(&mut self) -> Result<Vec<(Layer, Arc<Policy>)>, Faults> {
+        let registry = &self.runtime.0.registry;
+        let mut faults = Vec::new();
+        let of_delegates = self.spec.delegates.iter_mut().flat_map(|delegate| &mut delegate.policy);
+        for policy in self.spec.policies.iter_mut().chain(of_delegates) {
+            registry.bind_policy(policy, &mut faults);
+        }
+        Faults::unless_empty(faults)?;
+
+        let mut policies = vec![(Layer::Policy, registry.policy.clone())];
+        policies.extend(registry.also_ask.clone().map(|policy| (Layer::Policy, policy)));
+        if let Some(role) = self.caller.role() {
+            policies.push((Layer::Role, registry.role(role)?.clone()));
+        }
+        policies.extend(self.spec.policies.iter().map(|policy| (Layer::Delegate, policy.clone())));
+        Ok(policies)
+    }
+}

@@ -1,0 +1,129 @@
+//! Approvals and resumes. Each scenario runs on a journal and on workers.
+
+use crate::durable::Memory;
+use crate::kit::CallStatus::{Denied, Ok as Ran};
+use crate::kit::*;
+use crate::remote::engine::Engine;
+
+/// A run that writes these files, each after asking.
+struct Scenario {
+    runtime: Runtime,
+    engine: Option<Engine>,
+    ran: Log<String>,
+}
+
+impl Scenario {
+    async fn both(files: &[&str]) -> [Self; 2] {
+        [Self::start(files, false).await, Self::start(files, true).await]
+    }
+
+    async fn start(files: &[&str], on_workers: bool) -> Self {
+        let ran = Log::default();
+        let (model, _) = script([("root", files.iter().map(|name| file("write", name)).collect())]);
+        let write = file_tool("write", &ran).needs_confirmation();
+        let runtime = Runtime::builder(model).tool(write).journal(Memory::default()).build().unwrap();
+        let run = runtime.run("go").id("r").wait_for_approval(true);
+        let mut engine = None;
+        let result = if on_workers {
+            engine.insert(Engine::new(run, &[&runtime, &runtime])).finish().await
+        } else {
+            run.finish().await.unwrap()
+        };
+        assert_eq!(result.ending.status(), "waiting");
+        Self { runtime, engine, ran }
+    }
+
+    async fn resume(&mut self, with: impl FnOnce(Run) -> Run) -> Result<RunResult, Faults> {
+        let run = with(self.runtime.resume("r"));
+        let Some(engine) = &mut self.engine else { return run.finish().await };
+        engine.resume(run)?;
+        engine.try_finish().await
+    }
+
+    async fn answer(&mut self, approval: Approval) -> RunResult {
+        self.resume(|run| run.answer(approval)).await.unwrap()
+    }
+}
+
+fn deny(rules: &str) -> Policy {
+    Policy::default().deny(rules).unwrap()
+}
+
+#[tokio::test]
+async fn one_answer_covers_one_call() {
+    for mut scenario in Scenario::both(&["a", "a"]).await {
+        assert_eq!(scenario.answer(Approval::Once).await.ending.status(), "waiting");
+        assert_eq!(statuses(&scenario.answer(Approval::No).await), [Ran, Denied]);
+        assert_eq!(scenario.ran.all(), ["write(a)"]);
+    }
+}
+
+#[tokio::test]
+async fn an_approval_for_the_run_survives_later_resumes() {
+    for mut scenario in Scenario::both(&["a", "b", "a", "a"]).await {
+        assert_eq!(scenario.answer(Approval::ForRun).await.ending.status(), "waiting");
+        assert_eq!(statuses(&scenario.answer(Approval::Once).await), [Ran; 4]);
+    }
+}
+
+#[tokio::test]
+async fn a_rule_added_at_one_resume_holds_at_the_next() {
+    for mut scenario in Scenario::both(&["a", "b", "c"]).await {
+        scenario.resume(|run| run.answer(Approval::Once).policy(deny("write(c)"))).await.unwrap();
+        assert_eq!(statuses(&scenario.answer(Approval::Once).await), [Ran, Ran, Denied]);
+    }
+}
+
+#[tokio::test]
+async fn a_new_rule_beats_an_approval_and_needs_no_answer() {
+    for mut scenario in Scenario::both(&["a", "b"]).await {
+        scenario.resume(|run| run.answer(Approval::Once).policy(deny("write(a)"))).await.unwrap();
+        assert_eq!(statuses(&scenario.resume(|run| run.policy(deny("write(b)"))).await.unwrap()), [Denied, Denied]);
+    }
+}
+
+#[tokio::test]
+async fn limits_given_at_one_resume_hold_at_the_next() {
+    for mut scenario in Scenario::both(&["a", "b", "c"]).await {
+        let limits = Limits { max_steps: 2, ..Limits::default() };
+        scenario.resume(|run| run.answer(Approval::Once).limits(limits)).await.unwrap();
+        assert_eq!(scenario.answer(Approval::Once).await.ending, Limit::Steps.into());
+    }
+}
+
+#[tokio::test]
+async fn a_resume_that_is_refused_leaves_the_run_waiting() {
+    for mut scenario in Scenario::both(&["a"]).await {
+        let refusal = scenario.resume(|run| run.answer(Approval::Once).caller(Caller::default().with_role("x"))).await;
+        assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Invalid);
+        let refusal = scenario.resume(|run| run.answer(Approval::Once).caller(Caller::new("other"))).await;
+        assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Forbidden);
+        assert_eq!(statuses(&scenario.answer(Approval::Once).await), [Ran]);
+    }
+}
+
+#[tokio::test]
+async fn a_cancel_while_waiting_keeps_the_work_so_far() {
+    let mut scenario = Scenario::start(&["a", "b"], true).await;
+    scenario.answer(Approval::Once).await;
+    let engine = scenario.engine.as_mut().unwrap();
+    engine.driver.stop(Ending::Cancelled);
+    let result = engine.finish().await;
+    assert_eq!((result.ending, result.steps), (Ending::Cancelled, 2));
+}
+
+#[tokio::test]
+async fn an_approvers_answer_for_the_run_survives_a_resume() {
+    let asked = Log::default();
+    let log = asked.clone();
+    let (model, _) = script([("root", vec![call("pay"); 3])]);
+    let builder = Runtime::builder(model).tool(tool("pay", &Log::default()).needs_confirmation());
+    let builder = builder.journal(Memory::default()).approver(move |request| {
+        log.push(request.call);
+        std::future::ready(Approval::ForRun)
+    });
+    let runtime = builder.build().unwrap();
+    runtime.run("go").id("r").limits(Limits { max_steps: 1, ..Limits::default() }).await.unwrap_err();
+    let result = runtime.resume("r").limits(Limits::default()).await.unwrap();
+    assert_eq!((statuses(&result), asked.all().len()), (vec![Ran; 3], 1));
+}
