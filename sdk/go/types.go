@@ -44,6 +44,8 @@ type ApprovalRequest struct {
 	Call string `json:"call"`
 	// The id of who the run is for.
 	Caller string `json:"caller,omitzero"`
+	// Set if an approval for the run would cover only later calls with these very arguments.
+	Exact *bool `json:"exact,omitzero"`
 	// The tool.
 	Name string `json:"name"`
 	// Why it needs approval.
@@ -120,7 +122,7 @@ type Policy struct {
 
 // One tool call of a run.
 type CallRecord struct {
-	// The arguments, or their text if that was not JSON.
+	// The arguments, after any change by middleware, or their text if that was not JSON.
 	Arguments any `json:"arguments"`
 	// The path of the frame that made it: `0` is the root, and `0/2` the child of its second
 	// call.
@@ -148,6 +150,36 @@ type CreditParams struct {
 	ID     int64 `json:"id"`
 }
 
+// The model gave its answer.
+type DoneEnding struct {
+	Status DoneEndingStatus `json:"status"`
+}
+
+// The model, a hook or the journal failed.
+type FailedEnding struct {
+	// The cause and the remedy.
+	Error  string             `json:"error"`
+	Kind   *ErrorKind         `json:"kind,omitzero"`
+	Status FailedEndingStatus `json:"status"`
+}
+
+// A limit stopped it.
+type LimitEnding struct {
+	Limit  Limit             `json:"limit"`
+	Status LimitEndingStatus `json:"status"`
+}
+
+// A call needs an approval that a later resume can give.
+type WaitingEnding struct {
+	Approval ApprovalRequest     `json:"approval"`
+	Status   WaitingEndingStatus `json:"status"`
+}
+
+// It was cancelled.
+type CancelledEnding struct {
+	Status CancelledEndingStatus `json:"status"`
+}
+
 // Something that happened in a run.
 type Event struct {
 	// An Approval in a decided event, and an ApprovalRequest in a frameEnded one.
@@ -162,14 +194,15 @@ type Event struct {
 	Error string `json:"error,omitzero"`
 	// The frame's path: `0` is the root, and a child has the address of the call that started
 	// it, such as `0/2`.
-	Frame          string `json:"frame"`
-	Limit          *Limit `json:"limit,omitzero"`
-	Message        string `json:"message,omitzero"`
-	MessagesAfter  *int64 `json:"messagesAfter,omitzero"`
-	MessagesBefore *int64 `json:"messagesBefore,omitzero"`
-	Model          string `json:"model,omitzero"`
-	Name           string `json:"name,omitzero"`
-	Reason         string `json:"reason,omitzero"`
+	Frame          string     `json:"frame"`
+	Kind           *ErrorKind `json:"kind,omitzero"`
+	Limit          *Limit     `json:"limit,omitzero"`
+	Message        string     `json:"message,omitzero"`
+	MessagesAfter  *int64     `json:"messagesAfter,omitzero"`
+	MessagesBefore *int64     `json:"messagesBefore,omitzero"`
+	Model          string     `json:"model,omitzero"`
+	Name           string     `json:"name,omitzero"`
+	Reason         string     `json:"reason,omitzero"`
 	// Set when a request or call is not made now, but taken from the journal.
 	Recalled *bool      `json:"recalled,omitzero"`
 	Result   *RunResult `json:"result,omitzero"`
@@ -180,6 +213,7 @@ type Event struct {
 	Skill string `json:"skill"`
 	// One of ok, error, denied, done, failed, limit, waiting, cancelled.
 	Status  string    `json:"status,omitzero"`
+	Stopped *Ending   `json:"stopped"`
 	Task    string    `json:"task,omitzero"`
 	Text    string    `json:"text,omitzero"`
 	Type    EventType `json:"type"`
@@ -195,8 +229,9 @@ type RunResult struct {
 	// How long it took.
 	DurationMS int64 `json:"durationMs"`
 	// The cause and the remedy.
-	Error string `json:"error,omitzero"`
-	Limit *Limit `json:"limit,omitzero"`
+	Error string     `json:"error,omitzero"`
+	Kind  *ErrorKind `json:"kind,omitzero"`
+	Limit *Limit     `json:"limit,omitzero"`
 	// The parsed answer, under an output schema.
 	Output any `json:"output"`
 	// Names the run in the journal.
@@ -365,6 +400,12 @@ type SkillDefinition struct {
 	// Rules for what the skill may call. An empty list grants nothing, and an absent one
 	// inherits.
 	AllowedTools []string `json:"allowedTools,omitzero"`
+	// Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the
+	// prompt.
+	ArgumentHint string `json:"argumentHint,omitzero"`
+	// Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in
+	// the prompt.
+	Arguments []string `json:"arguments,omitzero"`
 	// A group for people and search.
 	Category string `json:"category,omitzero"`
 	// Skills that become `delegate_<name>` tools.
@@ -375,7 +416,12 @@ type SkillDefinition struct {
 	DisallowedTools []string `json:"disallowedTools,omitzero"`
 	// Demonstrations shown to the model.
 	Examples []Example `json:"examples,omitzero"`
-	Kind     *Kind     `json:"kind,omitzero"`
+	// Claude Code's hooks. They are never run, and a run that uses the skill says so.
+	Hooks any `json:"hooks"`
+	// Where the skill works when it runs as a child. If absent, it shares its parent's
+	// workspace.
+	Isolation *Isolation `json:"isolation,omitzero"`
+	Kind      *Kind      `json:"kind,omitzero"`
 	// A lower step limit for this skill's frames.
 	MaxSteps *int64 `json:"maxSteps,omitzero"`
 	// MCP servers by name, in the usual `mcpServers` form.
@@ -392,6 +438,8 @@ type SkillDefinition struct {
 	OnActivate string `json:"onActivate,omitzero"`
 	// The JSON Schema that the final answer must meet.
 	OutputSchema any `json:"outputSchema"`
+	// The prerequisites that are skipped when missing. Each must be in `requires` too.
+	Preloads []string `json:"preloads,omitzero"`
 	// Prerequisite skills, each composed in once.
 	Requires []string `json:"requires,omitzero"`
 	// How many frames of this skill a team starts, and how many may run at once.
@@ -413,6 +461,8 @@ type SkillDefinition struct {
 	Variables map[string]any `json:"variables,omitzero"`
 	// The skill's own version.
 	Version string `json:"version,omitzero"`
+	// Follows the description in the listing and in search.
+	WhenToUse string `json:"whenToUse,omitzero"`
 }
 
 // How many frames of this skill a team starts, and how many may run at once.
@@ -549,6 +599,34 @@ const (
 	DeniedCallStatus CallStatus = "denied"
 )
 
+type DoneEndingStatus string
+
+const (
+	DoneDoneEndingStatus DoneEndingStatus = "done"
+)
+
+// What sort of error something is. A server can choose its status code from this.
+type ErrorKind string
+
+const (
+	InvalidErrorKind     ErrorKind = "invalid"
+	NotFoundErrorKind    ErrorKind = "notFound"
+	ForbiddenErrorKind   ErrorKind = "forbidden"
+	BusyErrorKind        ErrorKind = "busy"
+	ConflictErrorKind    ErrorKind = "conflict"
+	AuthErrorKind        ErrorKind = "auth"
+	RateLimitErrorKind   ErrorKind = "rateLimit"
+	OverflowErrorKind    ErrorKind = "overflow"
+	UnavailableErrorKind ErrorKind = "unavailable"
+	OtherErrorKind       ErrorKind = "other"
+)
+
+type FailedEndingStatus string
+
+const (
+	FailedFailedEndingStatus FailedEndingStatus = "failed"
+)
+
 // The limit that ended a frame.
 type Limit string
 
@@ -562,6 +640,24 @@ const (
 	TimeoutLimit Limit = "timeout"
 	OutputLimit  Limit = "output"
 	ContextLimit Limit = "context"
+)
+
+type LimitEndingStatus string
+
+const (
+	LimitLimitEndingStatus LimitEndingStatus = "limit"
+)
+
+type WaitingEndingStatus string
+
+const (
+	WaitingWaitingEndingStatus WaitingEndingStatus = "waiting"
+)
+
+type CancelledEndingStatus string
+
+const (
+	CancelledCancelledEndingStatus CancelledEndingStatus = "cancelled"
 )
 
 type Status string
@@ -584,6 +680,16 @@ const (
 	RunScope       Scope = "run"
 )
 
+// How a child is kept apart from its parent's files.
+//
+// Where the skill works when it runs as a child. If absent, it shares its parent's
+// workspace.
+type Isolation string
+
+const (
+	WorktreeIsolation Isolation = "worktree"
+)
+
 // How a skill joins a frame.
 type Kind string
 
@@ -600,3 +706,22 @@ const (
 	RefuseOnAsk OnAsk = "refuse"
 	WaitOnAsk   OnAsk = "wait"
 )
+
+// How a frame or a run ended.
+//
+// The model gave its answer.
+//
+// The model, a hook or the journal failed.
+//
+// A limit stopped it.
+//
+// A call needs an approval that a later resume can give.
+//
+// It was cancelled.
+type Ending struct {
+	Cancelled *CancelledEnding
+	Done      *DoneEnding
+	Failed    *FailedEnding
+	Limit     *LimitEnding
+	Waiting   *WaitingEnding
+}

@@ -17,6 +17,50 @@ export type Decision = "allow" | "ask" | "deny";
  */
 export type CallStatus = "ok" | "error" | "denied";
 /**
+ * How a frame or a run ended.
+ */
+export type Ending =
+  | {
+      status: "done";
+    }
+  | {
+      status: "failed";
+      /**
+       * The cause and the remedy.
+       */
+      error: string;
+      kind?: ErrorKind;
+    }
+  | {
+      status: "limit";
+      limit: Limit;
+    }
+  | {
+      status: "waiting";
+      approval: ApprovalRequest;
+    }
+  | {
+      status: "cancelled";
+    };
+/**
+ * What sort of error something is. A server can choose its status code from this.
+ */
+export type ErrorKind =
+  | "invalid"
+  | "notFound"
+  | "forbidden"
+  | "busy"
+  | "conflict"
+  | "auth"
+  | "rateLimit"
+  | "overflow"
+  | "unavailable"
+  | "other";
+/**
+ * The limit that ended a frame.
+ */
+export type Limit = "steps" | "depth" | "spawns" | "calls" | "tokens" | "cost" | "timeout" | "output" | "context";
+/**
  * The `type` of an event.
  */
 export type EventType =
@@ -57,9 +101,9 @@ export type Event =
  */
 export type Scope = "builtin" | "user" | "workspace" | "run";
 /**
- * The limit that ended a frame.
+ * How a child is kept apart from its parent's files.
  */
-export type Limit = "steps" | "depth" | "spawns" | "calls" | "tokens" | "cost" | "timeout" | "output" | "context";
+export type Isolation = "worktree";
 /**
  * How a skill joins a frame.
  */
@@ -157,6 +201,10 @@ export interface ApprovalRequest {
    * Why it needs approval.
    */
   objections: Objection[];
+  /**
+   * Set if an approval for the run would cover only later calls with these very arguments.
+   */
+  exact?: boolean;
 }
 /**
  * One reason why a call cannot simply run.
@@ -182,7 +230,7 @@ export interface Objection {
   remedy?: string | null;
 }
 /**
- * The call has its result.
+ * The call has its result. `stopped` says what cut it short, such as a cancel or its child's failure.
  */
 export interface CallEndedEvent {
   type: "callEnded";
@@ -190,6 +238,7 @@ export interface CallEndedEvent {
   name: string;
   status: CallStatus;
   content: string;
+  stopped?: Ending | null;
   /**
    * The run.
    */
@@ -293,7 +342,7 @@ export interface CallRecord {
    */
   name: string;
   /**
-   * The arguments, or their text if that was not JSON.
+   * The arguments, after any change by middleware, or their text if that was not JSON.
    */
   arguments: unknown;
   status: CallStatus;
@@ -624,6 +673,7 @@ export interface FrameEndedEvent {
    * The cause and the remedy.
    */
   error?: string;
+  kind?: ErrorKind;
   limit?: Limit;
   approval?: ApprovalRequest;
   /**
@@ -700,6 +750,7 @@ export interface RunResult {
    * The cause and the remedy.
    */
   error?: string;
+  kind?: ErrorKind;
   limit?: Limit;
   approval?: ApprovalRequest;
 }
@@ -1048,6 +1099,30 @@ export interface SkillDefinition {
    * A group for people and search.
    */
   category?: string | null;
+  /**
+   * Follows the description in the listing and in search.
+   */
+  whenToUse?: string | null;
+  /**
+   * Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in the prompt.
+   */
+  arguments?: string[] | null;
+  /**
+   * Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the prompt.
+   */
+  argumentHint?: string | null;
+  /**
+   * The prerequisites that are skipped when missing. Each must be in `requires` too.
+   */
+  preloads?: string[];
+  /**
+   * Claude Code's hooks. They are never run, and a run that uses the skill says so.
+   */
+  hooks?: unknown;
+  /**
+   * Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
+   */
+  isolation?: Isolation | null;
 }
 /**
  * The size of a team of one skill.

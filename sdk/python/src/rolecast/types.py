@@ -130,6 +130,39 @@ What a policy says of a call.
 """
 
 
+class Ending1(TypedDict):
+    """
+    The model gave its answer.
+    """
+
+    status: Literal["done"]
+
+
+class Ending5(TypedDict):
+    """
+    It was cancelled.
+    """
+
+    status: Literal["cancelled"]
+
+
+ErrorKind: TypeAlias = Literal[
+    "invalid",
+    "notFound",
+    "forbidden",
+    "busy",
+    "conflict",
+    "auth",
+    "rateLimit",
+    "overflow",
+    "unavailable",
+    "other",
+]
+"""
+What sort of error something is. A server can choose its status code from this.
+"""
+
+
 EventType: TypeAlias = Literal[
     "frameStarted",
     "modelAsked",
@@ -254,6 +287,12 @@ class HostTool(TypedDict):
     """
     Seconds for one call. The default is 600.
     """
+
+
+Isolation: TypeAlias = Literal["worktree"]
+"""
+How a child is kept apart from its parent's files.
+"""
 
 
 Kind: TypeAlias = Literal["instruction", "persona", "tool"]
@@ -861,33 +900,9 @@ class ApprovalRequest(TypedDict):
     """
     Why it needs approval.
     """
-
-
-class CallEndedEvent(TypedDict):
+    exact: NotRequired[bool]
     """
-    The call has its result.
-    """
-
-    type: Literal["callEnded"]
-    call: str
-    name: str
-    status: CallStatus
-    content: str
-    runId: str
-    """
-    The run.
-    """
-    frame: str
-    """
-    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
-    """
-    skill: str
-    """
-    The frame's skill.
-    """
-    recalled: NotRequired[bool]
-    """
-    Set when a request or call is not made now, but taken from the journal.
+    Set if an approval for the run would cover only later calls with these very arguments.
     """
 
 
@@ -921,7 +936,7 @@ class CallRecord(TypedDict):
     """
     arguments: Any
     """
-    The arguments, or their text if that was not JSON.
+    The arguments, after any change by middleware, or their text if that was not JSON.
     """
     status: CallStatus
 
@@ -954,6 +969,43 @@ class DecidedEvent(TypedDict):
     """
 
 
+class Ending2(TypedDict):
+    """
+    The model, a hook or the journal failed.
+    """
+
+    status: Literal["failed"]
+    error: str
+    """
+    The cause and the remedy.
+    """
+    kind: NotRequired[ErrorKind]
+
+
+class Ending3(TypedDict):
+    """
+    A limit stopped it.
+    """
+
+    status: Literal["limit"]
+    limit: Limit
+
+
+class Ending4(TypedDict):
+    """
+    A call needs an approval that a later resume can give.
+    """
+
+    status: Literal["waiting"]
+    approval: ApprovalRequest
+
+
+Ending: TypeAlias = Ending1 | Ending2 | Ending3 | Ending4 | Ending5
+"""
+How a frame or a run ended.
+"""
+
+
 class FrameEndedEvent(TypedDict):
     """
     The frame ended.
@@ -966,6 +1018,7 @@ class FrameEndedEvent(TypedDict):
     """
     The cause and the remedy.
     """
+    kind: NotRequired[ErrorKind]
     limit: NotRequired[Limit]
     approval: NotRequired[ApprovalRequest]
     runId: str
@@ -1049,6 +1102,7 @@ class RunResult(TypedDict):
     """
     The cause and the remedy.
     """
+    kind: NotRequired[ErrorKind]
     limit: NotRequired[Limit]
     approval: NotRequired[ApprovalRequest]
 
@@ -1156,6 +1210,59 @@ class SkillDefinition(TypedDict):
     category: NotRequired[str | None]
     """
     A group for people and search.
+    """
+    whenToUse: NotRequired[str | None]
+    """
+    Follows the description in the listing and in search.
+    """
+    arguments: NotRequired[list[str] | None]
+    """
+    Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in the prompt.
+    """
+    argumentHint: NotRequired[str | None]
+    """
+    Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the prompt.
+    """
+    preloads: NotRequired[list[str]]
+    """
+    The prerequisites that are skipped when missing. Each must be in `requires` too.
+    """
+    hooks: NotRequired[Any]
+    """
+    Claude Code's hooks. They are never run, and a run that uses the skill says so.
+    """
+    isolation: NotRequired[Isolation | None]
+    """
+    Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
+    """
+
+
+class CallEndedEvent(TypedDict):
+    """
+    The call has its result. `stopped` says what cut it short, such as a cancel or its child's failure.
+    """
+
+    type: Literal["callEnded"]
+    call: str
+    name: str
+    status: CallStatus
+    content: str
+    stopped: NotRequired[Ending | None]
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 
