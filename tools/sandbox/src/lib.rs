@@ -40,3 +40,4 @@ pub use error::Error;
 pub use git::git_dir;
 pub use hint::{Hint, hint};
 pub use sandbox::Sandbox;
+pub use scratch::remove_tree;

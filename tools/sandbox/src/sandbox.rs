@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::process::Command;
 
 use crate::environment::Environment;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, private_folder};
 use crate::{Child, Error};
 
 /// What a command may reach.
@@ -24,6 +24,7 @@ pub struct Sandbox {
     pub(crate) unreadable: Vec<PathBuf>,
     pub(crate) network: bool,
     pub(crate) cache: PathBuf,
+    pub(crate) tmp: PathBuf,
     pub(crate) host: Environment,
     pub(crate) scratch: Arc<Scratch>,
     passed: Vec<OsString>,
@@ -42,10 +43,17 @@ impl Sandbox {
             unreadable: Vec::new(),
             network: false,
             cache: scratch.path().join("cache"),
+            tmp: scratch.tmp(),
             host: Environment(std::env::vars_os().collect()),
             scratch: Arc::new(scratch),
             passed: Vec::new(),
         })
+    }
+
+    /// Makes this folder the commands' temporary folder. It is made if it is missing, and is never removed.
+    pub fn tmp(self, folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let tmp = private_folder(folder.as_ref()).map_err(Error::at(folder.as_ref()))?;
+        Ok(Self { tmp, ..self })
     }
 
     /// Opens more existing paths for writing. The repository's `hooks`, `config` and `modules` open only if
@@ -121,7 +129,7 @@ impl Sandbox {
     ) -> Result<Child, Error> {
         let mut command = Command::new(program);
         command.args(args);
-        Ok(Child::start_plain(self, command, self.environment(&self.scratch.tmp()))?)
+        Ok(Child::start_plain(self, command, self.environment(&self.tmp))?)
     }
 
     /// The filtered environment of a command that finds its temporary folder at `tmp`.

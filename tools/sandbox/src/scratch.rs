@@ -33,8 +33,17 @@ impl Drop for Scratch {
     }
 }
 
+/// Makes a folder, and those above it, for the user alone. It gives the real path.
+pub(crate) fn private_folder(path: &Path) -> io::Result<PathBuf> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)?;
+    path.canonicalize()
+}
+
 /// Removes a folder even if folders in it are closed to their owner, as those of Go's module cache are.
-pub(crate) fn remove_tree(root: &Path) -> io::Result<()> {
+pub fn remove_tree(root: &Path) -> io::Result<()> {
     fs::remove_dir_all(root).or_else(|_| {
         let mut pending = vec![root.to_path_buf()];
         while let Some(folder) = pending.pop() {

@@ -26,8 +26,8 @@ pub(crate) fn spawn(sandbox: &crate::Sandbox, inner: tokio::process::Command) ->
     const PROGRAM: &str = "/usr/bin/sandbox-exec";
     std::fs::metadata(PROGRAM).map_err(|cause| crate::Error::unavailable("find sandbox-exec", cause))?;
     let mut layout = Layout::of(sandbox)?;
-    layout.writable.push(sandbox.scratch.tmp());
-    let mut environment = sandbox.confined_environment(&sandbox.scratch.tmp(), &layout.caches);
+    layout.writable.push(sandbox.tmp.clone());
+    let mut environment = sandbox.confined_environment(&sandbox.tmp, &layout.caches);
     if sandbox.network {
         // Downloads need a folder to write to, and macOS cannot lay one over the user's.
         environment.0.insert("CARGO_HOME".into(), layout.caches.join("cargo").into());

@@ -16,6 +16,7 @@ use rolecast_core::Tool;
 use rolecast_core::lock;
 
 pub use files::read::image;
+pub use shell::scratch::prune_scratch;
 pub use workspace::Workspace;
 
 /// The most text that one result holds, in bytes. A result that is cut says how to get the rest.

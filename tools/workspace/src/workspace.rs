@@ -92,6 +92,13 @@ impl Workspace {
         self
     }
 
+    /// Keeps each conversation's private `/tmp` below this folder, so that a later process finds it again. Without
+    /// this, it lasts as long as the `Session`. [`prune_scratch`](crate::prune_scratch) removes what is not needed.
+    pub fn scratch(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.shell.scratch = Some(folder.into());
+        self
+    }
+
     /// Whether commands run in the sandbox, as they do by default. Without it, they can do all that the user can.
     pub fn sandbox(mut self, confined: bool) -> Self {
         self.shell.unconfined = !confined;

@@ -1,6 +1,7 @@
 //! The store, through a runtime.
 
 mod conversations;
+mod format_1;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

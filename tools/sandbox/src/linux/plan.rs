@@ -21,9 +21,6 @@ use crate::{Error, Sandbox};
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
 
-/// Shared folders, and the folders in the scratch folder that take their place.
-const PRIVATE: [(&str, &str); 2] = [("/tmp", "tmp"), ("/dev/shm", "shm")];
-
 /// Lays out in `scratch` what commands see as `/dev`.
 pub(crate) fn furnish(scratch: &Path) -> io::Result<()> {
     let inside = |path: &std::ffi::CStr| scratch.join(OsStr::from_bytes(&path.to_bytes()[1..]));
@@ -107,14 +104,14 @@ fn system_grafts(sandbox: &Sandbox, layout: &Layout, environment: &Environment) 
     let mut entries: BTreeSet<_> = needed.flat_map(|path| Route::of(&path).entries).collect();
     entries.extend(layout.read_only.iter().chain(&layout.unreadable).flat_map(|route| route.entries.clone()));
 
-    for (shared, name) in PRIVATE.map(|(shared, name)| (Path::new(shared), name)) {
+    for (shared, private) in [(Path::new("/tmp"), &sandbox.tmp), (Path::new("/dev/shm"), &scratch.join("shm"))] {
         if layout.writable.iter().any(|path| path == shared) {
             continue;
         }
-        grafts.push(Graft::new(Source::Writable(c_path(scratch.join(name))), shared));
+        grafts.push(Graft::new(Source::Writable(c_path(private)), shared));
         for entry in entries.iter().filter(|entry| entry.parent() == Some(shared)) {
             let (Ok(metadata), Some(last)) = (entry.symlink_metadata(), entry.file_name()) else { continue };
-            make_mount_point(&scratch.join(name).join(last), metadata.is_dir()).map_err(Error::at(entry))?;
+            make_mount_point(&private.join(last), metadata.is_dir()).map_err(Error::at(entry))?;
             grafts.push(Graft::new(Source::ReadOnly(c_path(entry)), entry));
         }
     }

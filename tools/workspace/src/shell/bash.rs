@@ -11,7 +11,7 @@ use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
 use super::output::Captured;
-use super::{confine, parse};
+use super::{confine, parse, scratch};
 use crate::blocking::blocking;
 use crate::{Workspace, lock};
 
@@ -30,10 +30,13 @@ struct Args {
     page: Option<u64>,
 }
 
-/// What the commands of one run share: a private temporary folder for each workspace, and outputs that were cut.
+/// A conversation's sandbox for each workspace. The commands in one share its private temporary folder.
+#[derive(Default)]
+struct Sandboxes(Mutex<HashMap<PathBuf, Sandbox>>);
+
+/// The outputs of a run's commands that were cut.
 #[derive(Default)]
 struct RunState {
-    sandboxes: Mutex<HashMap<PathBuf, Sandbox>>,
     outputs: Mutex<VecDeque<(String, Captured)>>,
 }
 
@@ -82,7 +85,7 @@ pub(super) async fn run(
     let (state, name) = (context.run_state::<RunState>(), output_key(&context, args.last().map_or("", |line| line)));
     lock(&state.outputs).retain(|(earlier, _)| *earlier != name);
     let _redirect = GitRedirect::watch(&workspace);
-    let mut child = start(&workspace, context.clone(), &state, program, args).await?;
+    let mut child = start(&workspace, context.clone(), program, args).await?;
     let mut output = Captured::default();
     let finish = async {
         let mut buffer = vec![0; 1 << 16];
@@ -162,15 +165,18 @@ impl Drop for GitRedirect {
 async fn start(
     workspace: &Arc<Workspace>,
     context: ToolContext,
-    state: &RunState,
     program: &str,
     args: Vec<String>,
 ) -> Result<Child, ToolError> {
     let settings = &workspace.shell;
-    let mut sandbox = match lock(&state.sandboxes).entry(workspace.root().into()) {
+    let sandboxes = context.conversation_state::<Sandboxes>();
+    let mut sandbox = match lock(&sandboxes.0).entry(workspace.root().into()) {
         std::collections::hash_map::Entry::Occupied(known) => known.get().clone(),
         std::collections::hash_map::Entry::Vacant(new) => new.insert(Sandbox::new(workspace.root())?).clone(),
     };
+    if let Some(tmp) = settings.scratch.as_ref().and_then(|all| scratch::folder_for(all, &context, workspace.root())) {
+        sandbox = sandbox.tmp(tmp)?;
+    }
     sandbox = sandbox.network(settings.network).pass_env(&settings.passed_env);
     if settings.unconfined {
         return Ok(sandbox.spawn_unconfined(program, args)?);

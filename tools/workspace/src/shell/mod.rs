@@ -3,6 +3,7 @@ mod confine;
 mod output;
 mod parse;
 mod programs;
+pub(crate) mod scratch;
 mod words;
 pub(crate) mod worktree;
 
@@ -13,5 +14,6 @@ pub(crate) struct Settings {
     pub network: bool,
     pub passed_env: Vec<String>,
     pub cache: Option<PathBuf>,
+    pub scratch: Option<PathBuf>,
     pub unconfined: bool,
 }

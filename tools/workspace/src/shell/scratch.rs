@@ -1,0 +1,43 @@
+//! The temporary folders of stored conversations, which last as long as those do.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use rolecast_core::ToolContext;
+use sha2::{Digest, Sha256};
+
+/// The folder for a call's conversation. Each caller and each workspace has its own, in case an id is used again.
+pub(super) fn folder_for(scratch: &Path, context: &ToolContext, workspace: &Path) -> Option<PathBuf> {
+    let user = format!("{:?} {workspace:?}", context.caller().id());
+    Some(scratch.join(file_name(context.conversation()?)).join(file_name(&user)))
+}
+
+/// An id can be any text, so it cannot be a file's name itself.
+fn file_name(id: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(id)[..18])
+}
+
+/// Removes from a [`Workspace::scratch`](crate::Workspace::scratch) folder the files of all conversations but `kept`.
+///
+/// `listed_at` is when `kept` was made. A conversation that has begun since then is left alone.
+pub fn prune_scratch<'a>(
+    scratch: &Path,
+    kept: impl IntoIterator<Item = &'a str>,
+    listed_at: SystemTime,
+) -> io::Result<()> {
+    if !scratch.exists() {
+        return Ok(());
+    }
+    let kept: HashSet<_> = kept.into_iter().map(|id| scratch.join(file_name(id))).collect();
+    for entry in scratch.read_dir()? {
+        let entry = entry?;
+        if !kept.contains(&entry.path()) && entry.metadata()?.modified()? < listed_at {
+            rolecast_sandbox::remove_tree(&entry.path())?;
+        }
+    }
+    Ok(())
+}
