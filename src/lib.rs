@@ -1,17 +1,19 @@
 //! A runtime for declarative skills.
 //!
-//! A skill is a role that a model takes on: a prompt, and the names of its tools and delegates. Start at [`Runtime`].
+//! A skill is a role that a model takes on: a prompt, and the names of its tools and delegates. Start at [`Runtime`],
+//! or at `Host` for the config, tools and safe defaults of the command.
 //!
 #![doc = include_str!("../docs/library.md")]
-
-#[cfg(all(feature = "local", feature = "skills"))]
-mod search;
 
 pub use rolecast_core::*;
 #[cfg(feature = "evals")]
 pub use rolecast_evals as evals;
+#[cfg(feature = "host")]
+pub use rolecast_host::{self as host, Host};
 #[cfg(feature = "local")]
 pub use rolecast_local as local;
+#[cfg(all(feature = "local", feature = "skills"))]
+pub use rolecast_local::local_search;
 #[cfg(feature = "mcp")]
 pub use rolecast_mcp as mcp;
 #[cfg(feature = "otel")]
@@ -32,8 +34,6 @@ pub use rolecast_tools::{self as tools, Workspace, workspace_tools};
 pub use rolecast_view as view;
 #[cfg(feature = "web")]
 pub use rolecast_web as web;
-#[cfg(all(feature = "local", feature = "skills"))]
-pub use search::local_search;
 
 #[cfg(all(doctest, feature = "sqlite"))]
 #[doc = include_str!("../docs/journal.md")]

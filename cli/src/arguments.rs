@@ -1,13 +1,14 @@
 //! The command line. Every setting is accepted everywhere, but a subcommand's help shows only those that it uses.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use rolecast::host::settings::headings::{LIMITS, MODEL, PERMISSIONS, SKILLS, TEMPORAL};
+use rolecast::host::settings::parse_switch;
 
 use crate::commands::Command;
-use crate::settings::{self, LIMITS, MODEL, PERMISSIONS, SKILLS, Settings, TEMPORAL};
+use crate::globals::Globals;
 
 /// Runs skills with any model, under permissions that hold.
 #[derive(Parser)]
@@ -20,14 +21,8 @@ use crate::settings::{self, LIMITS, MODEL, PERMISSIONS, SKILLS, Settings, TEMPOR
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// Print JSON in place of text
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// The folder that tools work in, and that rolecast.toml and skills are read from [default: .]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
     #[command(flatten)]
-    pub settings: Settings,
+    pub globals: Globals,
 }
 
 const SWITCHES: [&str; 4] = ["--net", "--no-sandbox", "--no-journal", "--no-builtins"];
@@ -36,24 +31,24 @@ impl Arguments {
     pub fn read(words: &[OsString]) -> Result<Self, clap::Error> {
         let options = words.split(|word| word == "--").next().unwrap_or_default();
         for [switch, next] in options.array_windows() {
-            // The word would join the prompt, and leave the switch on.
+            // In `--net false`, the second word would become part of the prompt, and the switch would be on.
             if SWITCHES.iter().any(|name| switch == name)
-                && let Some(is_on) = next.to_str().and_then(settings::switch)
+                && let Some(is_on) = next.to_str().and_then(parse_switch)
             {
                 let message = format!("write {}={is_on}, with the equals sign\n", switch.display());
                 return Err(clap::Error::raw(ErrorKind::NoEquals, message));
             }
         }
-        // Trimming builds every subcommand, which only help needs.
+        // Hiding options means building every subcommand, so it is done only when help is shown.
         Self::try_parse_from(words).map_err(|error| match error.kind() {
             ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-                Self::trimmed().try_get_matches_from(words).err().unwrap_or(error)
+                Self::with_unused_options_hidden().try_get_matches_from(words).err().unwrap_or(error)
             }
             _ => error,
         })
     }
 
-    fn trimmed() -> clap::Command {
+    fn with_unused_options_hidden() -> clap::Command {
         let mut all = Self::command();
         all.build();
         let trim = |command: clap::Command| {

@@ -1,45 +1,50 @@
-//! The `rolecast` command. It only wires the library: no rule of the runtime lives here.
+//! The `rolecast` command. It reads arguments and prints results, and leaves every decision to the host.
 
-mod app;
 mod arguments;
-mod catalog;
 mod commands;
-mod models;
+mod globals;
+mod input;
 mod serve;
-mod settings;
-mod spelling;
+mod signals;
 mod terminal;
 mod traces;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
+use anyhow::Result;
 use arguments::Arguments;
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
-    let Arguments { command, json, workspace, settings } = Arguments::read(&words).unwrap_or_else(|error| {
+    let arguments = Arguments::read(&words).unwrap_or_else(|error| {
         if error.use_stderr() && words.iter().any(|word| word == "--json") {
             print_invalid(error.to_string().lines().next().unwrap_or_default());
         }
         error.exit()
     });
-    let gives_result = json && !command.speaks_a_protocol();
-    let work = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let code = runtime.block_on(command.execute(workspace, settings, json));
-        traces::flush();
-        // A thread may still be loading a model that nobody needs now.
-        runtime.shutdown_timeout(std::time::Duration::from_millis(200));
-        code
-    };
-    let code = work().unwrap_or_else(|error: anyhow::Error| {
-        terminal::error(&format!("{error:#}"));
-        if gives_result {
-            print_invalid(&format!("{error:#}"));
+    let prints_json = arguments.globals.json && !arguments.command.speaks_a_protocol();
+    let code = execute(arguments).unwrap_or_else(|error| {
+        let message = format!("{error:#}");
+        terminal::error(&message);
+        if prints_json {
+            print_invalid(&message);
         }
         commands::NO_RUN
     });
-    ExitCode::from(if code == commands::DONE && terminal::output_was_lost() { commands::FAILED } else { code })
+    if code == commands::DONE && terminal::output_was_lost() {
+        return ExitCode::from(commands::FAILED);
+    }
+    ExitCode::from(code)
+}
+
+fn execute(Arguments { command, globals }: Arguments) -> Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let code = runtime.block_on(command.execute(&globals));
+    traces::flush();
+    // A thread may still be loading a model that nobody needs now.
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    code
 }
 
 fn print_invalid(error: &str) {

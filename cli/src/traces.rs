@@ -3,19 +3,22 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
-use rolecast::RuntimeBuilder;
+use rolecast::host::HostBuilder;
 use rolecast::otel::{Exporter, from_env};
 
 use crate::terminal;
 
 static EXPORTER: Mutex<Option<Exporter>> = Mutex::new(None);
 
-pub fn attach(builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
+pub fn attach(mut builder: HostBuilder) -> Result<HostBuilder> {
     let mut exporter = rolecast::lock(&EXPORTER);
     if exporter.is_none() {
         *exporter = from_env()?;
     }
-    Ok(exporter.iter().map(Exporter::observer).fold(builder, RuntimeBuilder::observer))
+    if let Some(exporter) = &*exporter {
+        builder = builder.observer(exporter.observer());
+    }
+    Ok(builder)
 }
 
 pub fn flush() {

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod catalog;
+mod client;
 mod config;
 mod durable;
 #[cfg(feature = "local")]
@@ -10,8 +11,9 @@ mod evals;
 mod examples;
 mod kit;
 mod packages;
+mod resume;
 mod run;
 mod serve;
-mod slips;
 #[cfg(feature = "temporal")]
 mod temporal;
+mod typos;

@@ -1,54 +1,9 @@
 //! The wire of `rolecast serve`. What a client can do is tested through the clients, in sdk/scenarios.
 
-use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::io::Write;
 
+use crate::client::Client;
 use crate::kit::*;
-
-struct Client {
-    child: Child,
-    lines: Lines<BufReader<ChildStdout>>,
-}
-
-impl Client {
-    fn start(case: &Case) -> Self {
-        let mut child = case.command("serve MODEL").stdin(Stdio::piped()).spawn().unwrap();
-        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
-    }
-
-    fn open(case: &Case, mut params: Value) -> Self {
-        let mut client = Self::start(case);
-        params["protocol"] = 1.into();
-        params["tools"] = json!([{ "name": "host", "description": "A host tool.", "parameters": {} }]);
-        assert_eq!(client.ask("open", params)["result"]["protocol"], 1);
-        client
-    }
-
-    fn write(&mut self, line: impl AsRef<[u8]>) {
-        self.child.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
-    }
-
-    fn send(&mut self, mut message: Value) {
-        message["jsonrpc"] = "2.0".into();
-        self.write(message.to_string());
-    }
-
-    fn next(&mut self) -> Value {
-        serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap()
-    }
-
-    /// Makes a request, and gives the next message.
-    fn ask(&mut self, method: &str, params: Value) -> Value {
-        self.send(json!({ "id": method, "method": method, "params": params }));
-        self.next()
-    }
-
-    #[track_caller]
-    fn refuses(&mut self, method: &str, params: Value, text: &str) {
-        let answer = self.ask(method, params);
-        assert!(answer["error"]["message"].as_str().is_some_and(|message| message.contains(text)), "{answer}");
-    }
-}
 
 #[test]
 fn bad_messages_are_answered_and_the_server_goes_on() {
@@ -165,7 +120,7 @@ fn a_session_keeps_to_the_commands_trust_and_journal() {
         assert!(!String::from_utf8_lossy(&stored).contains("inline-secret"));
     }
     let mut elsewhere = Client::open(&case, json!({ "workspace": case.home }));
-    elsewhere.refuses("resume", json!({ "runId": "first" }), "open a session there");
+    elsewhere.refuses("resume", json!({ "runId": "first" }), "resume it in that workspace");
 }
 
 #[test]
@@ -192,7 +147,7 @@ fn a_runs_rules_are_checked_and_outlast_the_session() {
     );
     first.ask("run", json!({ "prompt": "hi", "options": { "runId": "r" } }));
     case.run("resume r").exits(2).says("from that application");
-    let mut second = Client::open(&case, json!({}));
+    let mut second = Client::open(&case, json!({ "settings": { "maxSteps": 9 } }));
     second.refuses("resume", json!({ "runId": "r", "options": { "answer": true } }), "options.answer");
     let calls = second.ask("resume", json!({ "runId": "r" }))["result"]["toolCalls"].clone();
     assert_eq!([0, 1, 2, 3].map(|at| &calls[at]["status"]), ["denied"; 4]);

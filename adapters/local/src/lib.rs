@@ -19,12 +19,16 @@ mod named_files;
 mod network;
 mod options;
 mod sampler;
+#[cfg(feature = "search")]
+mod search;
 
 pub use embedder::Embedder;
 pub use error::{Error, Result};
 pub use files::Hub;
 pub use model::LocalModel;
 pub use options::{Options, Progress, Stage};
+#[cfg(feature = "search")]
+pub use search::local_search;
 
 /// The language model to use when none is named.
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM3-3B";

@@ -46,6 +46,12 @@ pub async fn page(journal: impl Journal, run_id: &str) -> Result<String, Faults>
     Err(format!("the replay of run {run_id} gave no result").into())
 }
 
+/// Whether these bytes start as every run's page does, so that the file that holds them may be replaced by another.
+pub fn is_page(bytes: &[u8]) -> bool {
+    // The nonce is the first part that differs from page to page.
+    HTML.split_once("{nonce}").is_some_and(|(start, _)| bytes.starts_with(start.as_bytes()))
+}
+
 fn html(report: &Report) -> Result<String, Faults> {
     // With no `<`, nothing in the data can close its element. It goes in last, so that no slot is sought in it.
     let data = serde_json::to_string(report).map_err(|error| error.to_string())?.replace('<', "\\u003c");

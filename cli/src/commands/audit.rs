@@ -1,14 +1,16 @@
+//! `audit`.
+
 use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
 use rolecast::Decision;
 use rolecast::audit::{Power, Reach};
+use rolecast::host::Setup;
 use rolecast::permission::Verdict;
 use serde_json::json;
 
 use super::DONE;
-use crate::app::App;
 use crate::terminal::{self, one_line};
 
 #[derive(Args)]
@@ -25,12 +27,14 @@ pub struct Audit {
 }
 
 impl Audit {
-    pub fn execute(self, app: &App) -> Result<u8> {
-        let (runtime, skills) = (app.runtime()?, [&app.settings.skill[..], self.name.as_slice()].concat());
-        let run = app.activate(&runtime, runtime.run(""), &skills)?;
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<u8> {
+        let runtime = setup.preview_runtime()?;
+        let mut skills = setup.settings().skill.clone();
+        skills.extend(self.name);
+        let run = setup.activate(&runtime, runtime.run("").caller(setup.caller()?), &skills)?;
         match self.call {
-            Some(call) => explain(&run.explain(&call)?, app.json),
-            None if app.json => terminal::print_json(&run.audit()?),
+            Some(call) => explain(&run.explain(&call)?, json),
+            None if json => terminal::print_json(&run.audit()?),
             None if self.mermaid => terminal::print(&mermaid(&run.audit()?)),
             None => terminal::print(&tree(&run.audit()?).join("\n")),
         }
@@ -56,12 +60,13 @@ fn explain(verdicts: &[(Vec<String>, Verdict)], json: bool) {
 fn power(Power { name, rules, otherwise, policy, .. }: &Power) -> String {
     let unbounded = rules.iter().any(|rule| !rule.contains('('));
     let what = if unbounded { name.clone() } else { format!("{name}, only {}", rules.join(", ")) };
-    let verdicts =
-        policy.iter().cloned().chain([format!("{}{}", if policy.is_empty() { "" } else { "else " }, word(*otherwise))]);
-    format!("{what} [{}]", verdicts.collect::<Vec<_>>().join("; "))
+    let fallback = if policy.is_empty() { word(*otherwise) } else { format!("else {}", word(*otherwise)) };
+    let mut verdicts = policy.clone();
+    verdicts.push(fallback);
+    format!("{what} [{}]", verdicts.join("; "))
 }
 
-/// A frame's own lines.
+/// The lines that describe a frame, without its children.
 fn facts(reach: &Reach) -> Vec<String> {
     let lists = [
         ("requires", &reach.prerequisites),
@@ -96,7 +101,7 @@ pub fn tree(reach: &Reach) -> Vec<String> {
 }
 
 fn mermaid(root: &Reach) -> String {
-    // Rules and commands are a stranger's text, so all but plain characters become entities.
+    // Rules and commands come from other people's files, so all but plain characters are escaped.
     let escape = |c: char| {
         if c.is_alphanumeric() || " _-.,/".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
     };

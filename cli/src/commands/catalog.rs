@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use rolecast::skills::Hit;
-use rolecast::skills::to_markdown;
+use rolecast::host::{Setup, load_if_path};
+use rolecast::skills::{Hit, to_markdown};
 use rolecast::{Skill, did_you_mean};
 use serde::Serialize;
 use serde_json::json;
 
 use super::DONE;
-use crate::app::App;
-use crate::catalog::load_if_path;
-use crate::models::embedded;
+use crate::input::read_text;
 use crate::terminal;
 
 #[derive(Args)]
@@ -28,9 +26,9 @@ struct Listed<'a> {
 }
 
 impl List {
-    pub fn execute(self, app: &App) -> Result<u8> {
-        let skills = app.runtime()?.skills(&app.caller()?);
-        if app.json {
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<u8> {
+        let skills = setup.preview_runtime()?.skills(&setup.caller()?);
+        if json {
             let listed = skills.iter().map(|skill| {
                 let source = skill.source.as_ref().map(|path| path.to_string_lossy());
                 Listed { name: &skill.name, description: &skill.description, source, scope: skill.scope }
@@ -66,31 +64,13 @@ pub struct Show {
 }
 
 impl Show {
-    pub fn execute(self, app: &App) -> Result<u8> {
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<u8> {
         if self.prompt {
-            let runtime = app.runtime()?;
-            let skills = [&app.settings.skill[..], &[self.name]].concat();
-            let (system, tools) = app.activate(&runtime, runtime.run(self.task), &skills)?.preview()?;
-            terminal::note(
-                "Nothing was started: inline commands stand unrun, and the tools of hooks and servers are left out.",
-            );
-            let lines =
-                tools.iter().map(|tool| format!("{}: {}\n    {}\n", tool.name, tool.description, tool.parameters));
-            match app.json {
-                true => terminal::print_json(&json!({ "system": system, "tools": tools })),
-                false => terminal::print(&format!(
-                    "{system}\n\n--- {} tools ---\n{}",
-                    tools.len(),
-                    lines.collect::<String>()
-                )),
-            }
+            self.show_prompt(setup, json)?;
             return Ok(DONE);
         }
-        let skill = match load_if_path(&self.name, |_| true)? {
-            Some(skill) => skill,
-            None => self.by_name(app)?,
-        };
-        if app.json {
+        let skill = self.find(setup)?;
+        if json {
             terminal::print_json(&skill.definition)
         } else {
             terminal::print(&to_markdown(&skill))
@@ -98,15 +78,39 @@ impl Show {
         Ok(DONE)
     }
 
-    fn by_name(&self, app: &App) -> Result<Skill> {
-        let (runtime, caller, name) = (app.runtime()?, app.caller()?, &self.name);
-        let found = runtime.skill(name, &caller).map(Arc::unwrap_or_clone);
-        found.map_or_else(|| load_if_path(name, |_| false), |skill| Ok(Some(skill)))?.with_context(|| {
-            let skills = runtime.skills(&caller);
-            format!(
-                "no skill is named '{name}'.{} `rolecast list` shows them all.",
-                did_you_mean(name, skills.iter().map(|skill| &*skill.name))
-            )
+    fn show_prompt(self, setup: &Setup, json: bool) -> Result<()> {
+        let runtime = setup.preview_runtime()?;
+        let mut skills = setup.settings().skill.clone();
+        skills.push(self.name);
+        let run = runtime.run(self.task).caller(setup.caller()?);
+        let (system, tools) = setup.activate(&runtime, run, &skills)?.preview()?;
+        terminal::note(
+            "Nothing was started: inline commands stand unrun, and the tools of hooks and servers are left out.",
+        );
+        if json {
+            terminal::print_json(&json!({ "system": system, "tools": tools }));
+        } else {
+            let lines =
+                tools.iter().map(|tool| format!("{}: {}\n    {}\n", tool.name, tool.description, tool.parameters));
+            terminal::print(&format!("{system}\n\n--- {} tools ---\n{}", tools.len(), lines.collect::<String>()));
+        }
+        Ok(())
+    }
+
+    fn find(&self, setup: &Setup) -> Result<Skill> {
+        let name = &self.name;
+        // A word that can only be a path needs no catalog.
+        if let Some(skill) = load_if_path(name, |_| true)? {
+            return Ok(skill);
+        }
+        let runtime = setup.preview_runtime()?;
+        let caller = setup.caller()?;
+        if let Some(skill) = runtime.skill(name, &caller) {
+            return Ok(Arc::unwrap_or_clone(skill));
+        }
+        load_if_path(name, |_| false)?.with_context(|| {
+            let hint = did_you_mean(name, runtime.skills(&caller).iter().map(|skill| &*skill.name));
+            format!("no skill is named '{name}'.{hint} `rolecast list` shows them all.")
         })
     }
 }
@@ -131,19 +135,16 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn execute(self, app: &App) -> Result<u8> {
-        let text = if self.batch { super::run::read_text(std::io::stdin())? } else { self.query.join(" ") };
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<u8> {
+        let text = if self.batch { read_text(std::io::stdin())? } else { self.query.join(" ") };
         ensure!(self.batch || !text.trim().is_empty(), "give a query, as in: rolecast search review a diff");
         let queries = if self.batch { text.lines().collect() } else { vec![text.as_str()] };
-        let search = if self.lexical { rolecast::skills::Search::default() } else { embedded::search(&app.home, true) };
-        let skills = if self.remote { app.remote_skills()? } else { app.runtime()?.skills(&app.caller()?) };
+        let search = if self.lexical { rolecast::skills::Search::default() } else { setup.search_with_download() };
+        let skills =
+            if self.remote { setup.remote_skills()? } else { setup.preview_runtime()?.skills(&setup.caller()?) };
         for hits in search.rank(&skills, &queries, self.limit) {
-            if app.json || self.batch {
-                let entry = |Hit { skill, score, .. }: &Hit| match self.remote {
-                    true => json!({ "name": skill.name, "score": score, "description": skill.description }),
-                    false => json!({ "name": skill.name, "score": score }),
-                };
-                let ranked: Vec<_> = hits.iter().map(entry).collect();
+            if json || self.batch {
+                let ranked: Vec<_> = hits.iter().map(|hit| self.to_json(hit)).collect();
                 terminal::print(&json!(ranked).to_string());
             } else if hits.is_empty() {
                 terminal::note("No skill matches.");
@@ -155,5 +156,13 @@ impl Search {
             }
         }
         Ok(DONE)
+    }
+
+    fn to_json(&self, Hit { skill, score, .. }: &Hit) -> serde_json::Value {
+        let mut entry = json!({ "name": skill.name, "score": score });
+        if self.remote {
+            entry["description"] = json!(skill.description);
+        }
+        entry
     }
 }

@@ -1,21 +1,23 @@
-//! `runs`, `resume`, `replay` and `view`.
+//! `runs`, `replay` and `view`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use rolecast::journal::{Journal, Record};
-use rolecast::{Approval, Caller, Limits, Run, Runtime, SqliteJournal};
-use serde::Deserialize;
+use rolecast::host::settings::Time;
+use rolecast::host::{StoredRun, default_home};
+use rolecast::model::{BoxFuture, ModelError, Progress, Reply, Request};
+use rolecast::{Caller, Model, RunSummary, Runtime, SqliteJournal};
 
 use super::DONE;
-use super::drive::Output;
-use crate::app::{App, open_journal};
-use crate::models::{Lazy, Models, provider_of};
-use crate::settings::{Settings, Time, time};
+use super::drive::{Output, exit_code};
 use crate::terminal;
+
+pub fn open_journal() -> Result<SqliteJournal> {
+    Ok(rolecast::host::open_journal(&default_home()?)?)
+}
 
 #[derive(Args)]
 pub struct Runs {
@@ -27,12 +29,12 @@ pub struct Runs {
     prune: Option<Time>,
 }
 
-/// A bare number is seconds elsewhere, and here that slip would remove nearly every run.
+/// Requires a unit. A user who meant 30 days would otherwise remove every run that is over 30 seconds old.
 fn age(text: &str) -> Result<Time, String> {
     if text.parse::<f64>().is_ok_and(|number| number != 0.0) {
         Err(format!("give a unit, as in {text}d"))
     } else {
-        time(text)
+        text.parse()
     }
 }
 
@@ -56,115 +58,16 @@ impl Runs {
         if runs.is_empty() {
             terminal::note("The journal has no runs.");
         }
-        let rows = runs.into_iter().map(|run| {
-            let began = humantime::format_rfc3339_seconds(
-                UNIX_EPOCH + Duration::from_millis(run.began_ms.clamp(0, 1 << 47) as u64),
-            );
-            [run.run_id, began.to_string(), run.status, run.skills.join("+"), run.prompt]
-        });
-        terminal::print_table(&rows.collect::<Vec<_>>());
+        terminal::print_table(&runs.into_iter().map(row).collect::<Vec<_>>());
         Ok(DONE)
     }
 }
 
-/// What the command stored with a run.
-pub struct Start {
-    pub workspace: Option<PathBuf>,
-    pub caller: Option<String>,
-    pub skills: Vec<String>,
-    pub is_chat: bool,
-    pub settings: Settings,
-    /// Set if the base URL may hold a secret, and so was not stored.
-    is_url_withheld: bool,
-    /// Set if an application gave the run tools.
-    is_hosted: bool,
-    limits: Limits,
-}
-
-impl Start {
-    /// The settings that the run had, under these flags.
-    pub fn recall(&self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<App> {
-        let mut stored = self.settings.clone();
-        // The skills that the run used are in the journal.
-        stored.skills_dir.retain(|folder| folder.is_dir());
-        let app = App::new(workspace.or(self.workspace.clone()), flags.over(stored)?, json)?;
-        let provider = |settings: &Settings| settings.model.as_deref().map(provider_of);
-        // The conversation must not go to the provider's public host in its place.
-        ensure!(
-            !self.is_url_withheld
-                || app.settings.base_url.is_some()
-                || provider(&app.settings) != provider(&self.settings),
-            "the run's base URL was not stored, as it may hold a secret: pass --base-url again"
-        );
-        Ok(app)
-    }
-}
-
-pub async fn start_of(journal: &SqliteJournal, id: &str) -> Result<Start> {
-    let records = journal.read(id).await?;
-    let start = records.first().and_then(Record::start).with_context(|| format!("run {id} has no first record"))?;
-    let note = records.iter().rev().find_map(Record::note).cloned().unwrap_or_default();
-    let settings = note.get("settings").map(Settings::deserialize).transpose();
-    let settings =
-        settings.with_context(|| format!("run {id} has settings from a newer Rolecast"))?.unwrap_or_default();
-    let (workspace, caller) = (note["workspace"].as_str().map(Into::into), start.caller.map(Into::into));
-    // A skill that was given by path is not in the catalog under its name.
-    let by_path = |name: &String| {
-        settings
-            .skill
-            .iter()
-            .find(|path| path.contains('/') && rolecast::skills::load(path).is_ok_and(|skill| skill.name == *name))
-    };
-    let skills = start.skills.iter().map(|name| by_path(name).unwrap_or(name).clone()).collect();
-    Ok(Start {
-        workspace,
-        caller,
-        skills,
-        is_chat: note["chat"] == true,
-        is_url_withheld: note["urlWithheld"] == true,
-        is_hosted: note["hosted"] == true,
-        settings,
-        limits: records.iter().rev().find_map(Record::limits).unwrap_or_default(),
-    })
-}
-
-#[derive(Args)]
-pub struct Resume {
-    /// The run, or the start of its id
-    id: String,
-    /// Let the call that it waits for run
-    #[arg(long, conflicts_with = "refuse")]
-    approve: bool,
-    /// Refuse that call
-    #[arg(long)]
-    refuse: bool,
-    #[command(flatten)]
-    output: Output,
-}
-
-impl Resume {
-    pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<u8> {
-        let answer = (self.approve || self.refuse).then_some(if self.approve { Approval::Once } else { Approval::No });
-        let journal = open_journal()?;
-        let found = journal.find(&self.id);
-        // A run that is not here may be on the server that the config names.
-        let elsewhere = flags.temporal.is_some() || found.is_err();
-        let app = elsewhere.then(|| App::new(workspace.clone(), flags.clone(), json)).transpose()?;
-        if let Some(app) = app.filter(|app| app.settings.temporal.is_some()) {
-            let run = answer.into_iter().fold(app.runtime()?.resume(self.id).caller(app.caller()?), Run::answer);
-            return super::temporal::finish(&app, run, self.output).await;
-        }
-        let id = found?;
-        let start = start_of(&journal, &id).await?;
-        ensure!(!start.is_hosted, "run {id} uses an application's own tools: resume it from that application");
-        let limits = flags.limits(start.limits);
-        let app = start.recall(workspace, flags, json)?;
-        let models = Models::new(&app).checked()?;
-        let runtime = app.live_runtime(models.clone(), Some(journal))?;
-        let mut run = runtime.resume(id).caller(app.caller()?).limits(limits);
-        run = app.recallable(run, &models, start.is_chat);
-        Ok(self.output.drive(answer.into_iter().fold(run, Run::answer), json, true).await?.1)
-    }
+fn row(run: RunSummary) -> [String; 5] {
+    // A damaged time must stay within the years that can be formatted.
+    let began = UNIX_EPOCH + Duration::from_millis(run.began_ms.clamp(0, 1 << 47) as u64);
+    let began = humantime::format_rfc3339_seconds(began).to_string();
+    [run.run_id, began, run.status, run.skills.join("+"), run.prompt]
 }
 
 #[derive(Args)]
@@ -179,16 +82,28 @@ impl Replay {
     pub async fn execute(self, json: bool) -> Result<u8> {
         let journal = open_journal()?;
         let id = journal.find(&self.id)?;
-        let Start { caller, settings, .. } = start_of(&journal, &id).await?;
-        let model = Lazy::new(settings.model.as_deref().unwrap_or("recorded"), || bail!("a replay asks no model"));
-        let (runtime, caller) =
-            (Runtime::builder(model).journal(journal).build()?, caller.map(Caller::new).unwrap_or_default());
-        Ok(self.output.drive(runtime.replay(id).caller(caller), json, false).await?.1)
+        let stored = StoredRun::read(&journal, &id).await?;
+        let model = RecordedModel { name: stored.settings().model.clone().unwrap_or_else(|| "recorded".into()) };
+        let runtime = Runtime::builder(model).journal(journal).build()?;
+        let run = runtime.replay(id).caller(stored.caller().map(Caller::new).unwrap_or_default());
+        Ok(exit_code(&self.output.drive(run, json).await?))
     }
 }
 
-/// Every run's page starts with the same bytes, of which these many tell it from other pages.
-const PAGE_START: usize = 170;
+/// Gives a replay's events the name of the run's model. Every reply comes from the journal.
+struct RecordedModel {
+    name: String,
+}
+
+impl Model for RecordedModel {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn complete<'a>(&'a self, _: Request<'a>, _: Progress<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(async { Err(ModelError::new("a replay asks no model")) })
+    }
+}
 
 #[derive(Args)]
 pub struct View {
@@ -211,23 +126,26 @@ impl View {
             terminal::print(&page);
             return Ok(DONE);
         }
-        let start = page.as_bytes().get(..PAGE_START).unwrap_or_default();
-        let is_ours = || std::fs::read(&path).is_ok_and(|old| old.is_empty() || old.starts_with(start));
+        let may_replace = || std::fs::read(&path).is_ok_and(|old| old.is_empty() || rolecast::view::is_page(&old));
         ensure!(
-            !path.is_file() || is_ours(),
+            !path.is_file() || may_replace(),
             "{} exists and is not a run's page: choose another name with -o",
             path.display()
         );
-        let mut options = std::fs::File::options();
-        // It holds the whole run, so it is as private as the journal.
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.write(true).create(true).truncate(true).open(&path);
-        file.and_then(|mut file| file.write_all(page.as_bytes())).with_context(|| path.display().to_string())?;
-        match path.to_string_lossy() {
-            path if json => terminal::print_json(&serde_json::json!({ "path": path })),
-            path => terminal::print(&path),
+        // The page holds the whole run, so it is as private as the journal.
+        write_private(&path, &page).with_context(|| path.display().to_string())?;
+        if json {
+            terminal::print_json(&serde_json::json!({ "path": path.to_string_lossy() }));
+        } else {
+            terminal::print(&path.to_string_lossy());
         }
         Ok(DONE)
     }
+}
+
+fn write_private(path: &Path, text: &str) -> std::io::Result<()> {
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(true).open(path)?.write_all(text.as_bytes())
 }

@@ -1,31 +1,33 @@
 //! The subcommands. Each gives its exit code, and an `Err` means that nothing ran.
 
 mod audit;
-mod author;
 mod catalog;
 mod chat;
+mod check;
 mod drive;
 mod journal;
+mod mcp;
+mod new;
 mod packages;
+mod resume;
 mod run;
 #[cfg_attr(not(feature = "temporal"), path = "no_temporal.rs")]
 mod temporal;
 mod test;
+mod tool;
 mod trust;
-
-use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Subcommand};
 
-use crate::app::App;
-use crate::settings::Settings;
-
-pub use journal::start_of;
+use crate::globals::Globals;
 
 pub const DONE: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const NO_RUN: u8 = 2;
+const LIMIT: u8 = 3;
+const WAITING: u8 = 4;
+const CANCELLED: u8 = 130;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -34,7 +36,7 @@ pub enum Command {
     /// Hold a conversation, which is kept
     Chat(chat::Chat),
     /// Make one tool call, under the same policy as a model's
-    Tool(run::ToolCall),
+    Tool(tool::ToolCall),
     /// List the skills
     List(catalog::List),
     /// Show one skill
@@ -42,9 +44,9 @@ pub enum Command {
     /// Find skills by what they are for
     Search(catalog::Search),
     /// Start a new skill
-    New(author::New),
+    New(new::New),
     /// Find the faults in skill files
-    Check(author::Check),
+    Check(check::Check),
     /// Show all that a skill can reach, without a model
     Audit(audit::Audit),
     /// Run the evals of skills
@@ -56,7 +58,7 @@ pub enum Command {
     /// List or prune the journal's runs
     Runs(journal::Runs),
     /// Continue a run after a kill, an outage, a limit or a request for approval
-    Resume(journal::Resume),
+    Resume(resume::Resume),
     /// Reproduce a run, with no model and no tools
     Replay(journal::Replay),
     /// Write a run as one web page
@@ -80,34 +82,31 @@ impl Command {
         matches!(self, Self::Mcp | Self::Serve(_))
     }
 
-    pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings, json: bool) -> Result<u8> {
+    pub async fn execute(self, globals: &Globals) -> Result<u8> {
         let is_local = matches!(self, Self::Chat(_) | Self::Tool(_) | Self::Test(_) | Self::Mcp);
-        ensure!(!is_local || flags.temporal.is_none(), "this command works in its own process: leave out --temporal");
-        let app = || App::new(workspace.clone(), flags.clone().with_environment()?, json);
+        let names_temporal = globals.settings.temporal.is_some();
+        ensure!(!(is_local && names_temporal), "this command works in its own process: leave out --temporal");
+        let json = globals.json;
         match self {
-            Self::Run(command) => command.execute(&app()?).await,
-            Self::Chat(command) => command.execute(&app()?).await,
-            Self::Tool(command) => command.execute(&app()?).await,
-            Self::List(command) => command.execute(&app()?),
-            Self::Show(command) => command.execute(&app()?),
-            Self::Search(command) => command.execute(&app()?),
-            Self::New(command) => command.execute(&app()?),
-            Self::Check(command) => command.execute(&app()?),
-            Self::Audit(command) => command.execute(&app()?),
-            Self::Test(command) => command.execute(&app()?).await,
-            Self::Packages(command) => command.execute(&app()?),
-            Self::Trust(command) => command.execute(workspace, json),
+            Self::Run(command) => command.execute(globals).await,
+            Self::Chat(command) => command.execute(globals).await,
+            Self::Tool(command) => command.execute(globals).await,
+            Self::List(command) => command.execute(&globals.setup().await?, json),
+            Self::Show(command) => command.execute(&globals.setup().await?, json),
+            Self::Search(command) => command.execute(&globals.setup().await?, json),
+            Self::New(command) => command.execute(&globals.setup().await?),
+            Self::Check(command) => command.execute(&globals.setup().await?, json),
+            Self::Audit(command) => command.execute(&globals.setup().await?, json),
+            Self::Test(command) => command.execute(&globals.setup().await?, json).await,
+            Self::Packages(command) => command.execute(&globals.setup().await?, json),
+            Self::Trust(command) => command.execute(globals),
             Self::Runs(command) => command.execute(json),
-            Self::Resume(command) => command.execute(workspace, flags.with_environment()?, json).await,
+            Self::Resume(command) => command.execute(globals).await,
             Self::Replay(command) => command.execute(json).await,
             Self::View(command) => command.execute(json).await,
-            Self::Mcp => {
-                let app = app()?;
-                rolecast::mcp::serve_stdio(app.unattended_runtime()?, app.caller()?).await?;
-                Ok(DONE)
-            }
-            Self::Worker => temporal::worker(&app()?).await,
-            Self::Serve(command) => command.execute(workspace, flags).await,
+            Self::Mcp => mcp::serve(globals).await,
+            Self::Worker => temporal::worker(globals.setup().await?).await,
+            Self::Serve(command) => command.execute(globals).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut crate::Arguments::command(), "rolecast", &mut script);

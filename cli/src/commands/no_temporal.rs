@@ -1,14 +1,18 @@
 //! Stands in for `temporal` in a build without that feature.
 
 use anyhow::{Result, bail};
+use rolecast::host::Setup;
+use rolecast::{Host, Run};
 
 use super::drive::Output;
-use crate::app::App;
 
-pub async fn finish(app: &App, _: rolecast::Run, _: Output) -> Result<u8> {
-    worker(app).await
+const MISSING: &str =
+    "this build has no Temporal: install it with `cargo install --locked --path cli --features temporal`";
+
+pub async fn finish(_: &Host, _: Run, _: Output, _: bool) -> Result<u8> {
+    bail!(MISSING)
 }
 
-pub async fn worker(_: &App) -> Result<u8> {
-    bail!("this build has no Temporal: install it with `cargo install --locked --path cli --features temporal`")
+pub async fn worker(_: Setup) -> Result<u8> {
+    bail!(MISSING)
 }

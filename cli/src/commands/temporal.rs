@@ -1,38 +1,59 @@
 //! `worker`, and `run` and `resume` with `--temporal`.
 
-use anyhow::{Context, Result};
-use rolecast::temporal::{Error, Options, Temporal};
-use rolecast::{CancellationToken, Run};
+use anyhow::Result;
+use rolecast::host::{OpenOptions, Setup};
+use rolecast::temporal::{Error, Temporal};
+use rolecast::{CancellationToken, Host, Run};
 
-use super::drive::{Output, Signals};
-use super::{DONE, FAILED};
-use crate::app::App;
-use crate::models::Models;
+use super::drive::Output;
+use super::{CANCELLED, DONE, FAILED};
+use crate::signals::Signals;
 use crate::terminal;
 
-fn options(app: &App) -> Result<Options> {
-    let settings = app.settings.clone();
-    let address = settings.temporal.context("name the server, as in --temporal 127.0.0.1:7233")?;
-    let mut options = Options::new(address, settings.temporal_folder.unwrap_or_else(|| app.home.join("temporal")));
-    options.namespace = settings.temporal_namespace.unwrap_or(options.namespace);
-    options.task_queue = settings.temporal_queue.unwrap_or(options.task_queue);
-    Ok(options)
+/// Submits a run to the workers, and prints its outcome.
+pub async fn finish(host: &Host, run: Run, output: Output, json: bool) -> Result<u8> {
+    let options = host.setup().temporal_options()?;
+    let resume_flags = format!(" --temporal {}", options.address);
+    let run = run.cancel_on(cancel_on_signal()?);
+    let outcome = async { Temporal::connect(options).await?.finish(run).await }.await;
+    if json && let Err(Error::Unavailable(error)) = &outcome {
+        terminal::print_json(&serde_json::json!({ "status": "failed", "error": error }));
+    }
+    report_outage(outcome.map(|result| output.conclude(&result, json, &resume_flags)))
 }
 
-/// A token that an interrupt cancels. A second one ends the process.
-fn interrupt() -> Result<CancellationToken> {
-    let (token, mut signals) = (CancellationToken::new(), Signals::new()?);
+pub async fn worker(setup: Setup) -> Result<u8> {
+    let options = setup.temporal_options()?;
+    let stop = cancel_on_signal()?;
+    // The server keeps the record of each run.
+    let host = setup.open(OpenOptions::default().use_journal(false)).await?;
+    let runtime = host.runtime().clone();
+    terminal::note(&format!("Working on the queue {} at {}.", options.task_queue, options.address));
+    // All workflows share one thread, so their jobs need a runtime with more.
+    let work = move || -> Result<u8> {
+        let threads = tokio::runtime::Runtime::new()?;
+        let outcome = threads.block_on(async { Temporal::connect(options).await?.work(runtime, stop).await });
+        report_outage(outcome.map(|()| DONE))
+    };
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// A token that the first signal cancels. A second one ends the process.
+fn cancel_on_signal() -> Result<CancellationToken> {
+    let mut signals = Signals::new()?;
+    let token = CancellationToken::new();
     let cancel = token.clone();
     tokio::spawn(async move {
         signals.next().await;
         cancel.cancel();
         signals.next().await;
-        std::process::exit(super::drive::CANCELLED.into());
+        std::process::exit(CANCELLED.into());
     });
     Ok(token)
 }
 
-fn exit_code(outcome: Result<u8, Error>) -> Result<u8> {
+/// An outage is a failure of the run. Any other error means that nothing ran.
+fn report_outage(outcome: Result<u8, Error>) -> Result<u8> {
     match outcome {
         Err(Error::Unavailable(message)) => {
             terminal::error(&message);
@@ -40,28 +61,4 @@ fn exit_code(outcome: Result<u8, Error>) -> Result<u8> {
         }
         other => Ok(other?),
     }
-}
-
-pub async fn finish(app: &App, run: Run, output: Output) -> Result<u8> {
-    let (options, run) = (options(app)?, run.cancel_on(interrupt()?));
-    let flag = format!(" --temporal {}", options.address);
-    let result = async { Temporal::connect(options).await?.finish(run).await }.await;
-    if let (Err(Error::Unavailable(error)), true) = (&result, app.json) {
-        terminal::print_json(&serde_json::json!({ "status": "failed", "error": error }));
-    }
-    exit_code(result.map(|result| output.conclude(&result, app.json, &flag)))
-}
-
-pub async fn worker(app: &App) -> Result<u8> {
-    let (options, stop) = (options(app)?, interrupt()?);
-    let runtime = app.finish(app.builder(Models::new(app).checked()?)?)?;
-    terminal::note(&format!("Working on the queue {} at {}.", options.task_queue, options.address));
-    // Workflows turn on one thread, so their jobs need others.
-    let work = move || {
-        let threads = tokio::runtime::Runtime::new()?;
-        exit_code(
-            threads.block_on(async { Temporal::connect(options).await?.work(runtime, stop).await }).map(|()| DONE),
-        )
-    };
-    tokio::task::spawn_blocking(work).await?
 }

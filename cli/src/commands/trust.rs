@@ -1,11 +1,13 @@
-use std::path::PathBuf;
+//! `trust`.
 
 use anyhow::{Context, Result};
 use clap::Args;
+use rolecast::host::settings::{self, ConfigFile};
+use rolecast::host::{default_home, find_workspace};
 
 use super::DONE;
-use crate::settings::{self, ConfigFile};
-use crate::{app, terminal};
+use crate::globals::Globals;
+use crate::terminal;
 
 #[derive(Args)]
 pub struct Trust {
@@ -15,11 +17,11 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn execute(self, workspace: Option<PathBuf>, json: bool) -> Result<u8> {
-        let workspace = app::workspace(workspace)?;
+    pub fn execute(self, globals: &Globals) -> Result<u8> {
+        let workspace = find_workspace(globals.workspace.as_deref())?;
         let file = ConfigFile::find(&workspace)?
             .with_context(|| format!("{} has no rolecast.toml to trust", workspace.display()))?;
-        let trust = settings::Trust::of(&file, &app::home()?);
+        let trust = settings::Trust::of(&file, &default_home()?);
         if self.revoke {
             trust.withdraw()?;
             terminal::note(&format!("{} may now only add deny and ask rules and lower limits.", file.path.display()));
@@ -27,7 +29,7 @@ impl Trust {
             trust.give()?;
             terminal::note(&format!("{} counts in full until it changes.", file.path.display()));
         }
-        if json {
+        if globals.json {
             terminal::print_json(&serde_json::json!({ "path": file.path.to_string_lossy(), "trusted": !self.revoke }));
         }
         Ok(DONE)

@@ -1,15 +1,20 @@
-//! The `type` of an event, as serde names it, so that no list of types is kept here.
+//! The `type` of an event. The names come from [`EventKind`] itself, so a new kind needs no change here.
 
 use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
 use std::sync::{LazyLock, Mutex};
 
-use rolecast::EventKind;
+use rolecast::{EventKind, did_you_mean, lock};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::lock;
+/// Every type, as the schema of events lists them.
+static TYPES: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let schema = schemars::schema_for!(EventKind);
+    let variants = schema.get("oneOf").and_then(Value::as_array).into_iter().flatten();
+    variants.filter_map(|variant| variant["properties"]["type"]["const"].as_str()).map(String::from).collect()
+});
 
 /// The `type` of an event.
 #[derive(Deserialize, JsonSchema)]
@@ -17,19 +22,21 @@ use super::lock;
 pub struct EventType(String);
 
 impl TryFrom<String> for EventType {
-    type Error = serde_json::Error;
+    type Error = String;
 
-    fn try_from(name: String) -> Result<Self, Self::Error> {
-        match EventKind::deserialize(json!({ "type": name })) {
-            Err(error) if error.to_string().starts_with("unknown variant") => Err(error),
-            _ => Ok(Self(name)),
+    fn try_from(name: String) -> Result<Self, String> {
+        if TYPES.contains(&name) {
+            return Ok(Self(name));
         }
+        let hint = did_you_mean(&name, TYPES.iter().map(String::as_str));
+        Err(format!("no event has the type '{name}'.{hint} The types are {}.", TYPES.join(", ")))
     }
 }
 
 impl EventType {
     pub fn is_of(&self, kind: &EventKind) -> bool {
-        static NAMES: LazyLock<Mutex<HashMap<Discriminant<EventKind>, Value>>> = LazyLock::new(Mutex::default);
-        *lock(&NAMES).entry(discriminant(kind)).or_insert_with(|| json!(kind)["type"].take()) == self.0
+        // Finding an event's type means serializing it, so that is done once for each kind.
+        static TYPE_OF: LazyLock<Mutex<HashMap<Discriminant<EventKind>, Value>>> = LazyLock::new(Mutex::default);
+        *lock(&TYPE_OF).entry(discriminant(kind)).or_insert_with(|| json!(kind)["type"].take()) == self.0
     }
 }

@@ -6,11 +6,10 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use rolecast::{Event, EventKind, Faults, Run, RunResult};
+use rolecast::{Event, EventKind, Faults, Run, RunResult, lock};
 use serde_json::Value;
 
 use super::event_type::EventType;
-use super::lock;
 use super::messages::EventParams;
 use super::peer::Peer;
 
@@ -29,9 +28,10 @@ struct State {
     /// How many more events the client will take.
     credit: usize,
     backlog: VecDeque<Event>,
-    /// The calls under way, and the frames that are starting. Their time-outs run on, so the run does not stop there.
+    /// The calls under way, and the frames that are starting. Pausing the run now could make them time out.
     busy: HashSet<Arc<str>>,
-    run: Option<Waker>,
+    /// Wakes the run when credit arrives.
+    waker: Option<Waker>,
 }
 
 impl Feed {
@@ -42,7 +42,7 @@ impl Feed {
     /// Runs to the end, standing still while events wait for credit. The result comes once all are sent.
     pub async fn drive(self: &Arc<Self>, run: Run) -> Result<RunResult, Faults> {
         let feed = self.clone();
-        let mut run = pin!(run.observer(move |event| feed.take(event)).finish());
+        let mut run = pin!(run.observer(move |event| feed.on_event(event)).finish());
         let may_work = |state: &State| !state.busy.is_empty() && state.backlog.len() < MAX_BACKLOG;
         let result = poll_fn(|context| {
             std::task::ready!(self.caught_up(context, may_work));
@@ -58,20 +58,25 @@ impl Feed {
         state.credit = state.credit.saturating_add(credit);
         let sendable = state.credit.min(state.backlog.len());
         state.credit -= sendable;
-        state.backlog.drain(..sendable).for_each(|event| self.peer.event(EventParams { id: &self.id, event: &event }));
-        state.run.take().into_iter().for_each(Waker::wake);
+        for event in state.backlog.drain(..sendable) {
+            self.peer.event(EventParams { id: &self.id, event: &event });
+        }
+        if let Some(waker) = state.waker.take() {
+            waker.wake();
+        }
     }
 
-    fn caught_up(&self, context: &Context, or_else: impl Fn(&State) -> bool) -> Poll<()> {
+    /// Is ready once every event is sent, or sooner if `may_go_on` says so.
+    fn caught_up(&self, context: &Context, may_go_on: impl Fn(&State) -> bool) -> Poll<()> {
         let mut state = lock(&self.state);
-        if state.backlog.is_empty() || or_else(&state) {
+        if state.backlog.is_empty() || may_go_on(&state) {
             return Poll::Ready(());
         }
-        state.run = Some(context.waker().clone());
+        state.waker = Some(context.waker().clone());
         Poll::Pending
     }
 
-    fn take(&self, event: &Event) {
+    fn on_event(&self, event: &Event) {
         let State { credit, backlog, busy, .. } = &mut *lock(&self.state);
         match &event.kind {
             EventKind::FrameStarted { .. } => {

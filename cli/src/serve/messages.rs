@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
+use rolecast::host::settings::{Rules, Settings, Time};
 use rolecast::{Approval, Event, Policy, SkillDefinition};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::event_type::EventType;
-use crate::settings::{Rules, Settings, Time};
 
 /// Raised when a client that knows only the earlier version would go wrong.
 pub const PROTOCOL: u32 = 1;
@@ -238,33 +238,6 @@ pub struct ReleaseParams {
     pub activation: u64,
 }
 
-/// A JSON-RPC error.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Failure {
-    pub code: i32,
-    pub message: String,
-}
-
-impl Failure {
-    pub const NOT_JSON: i32 = -32700;
-    pub const BAD_REQUEST: i32 = -32600;
-    pub const NO_METHOD: i32 = -32601;
-    pub const BAD_PARAMS: i32 = -32602;
-    pub const INTERNAL: i32 = -32603;
-    /// Nothing ran: bad usage, config or skill.
-    pub const NO_RUN: i32 = -32000;
-
-    pub fn new(code: i32, message: impl ToString) -> Self {
-        Self { code, message: message.to_string() }
-    }
-}
-
-impl From<anyhow::Error> for Failure {
-    fn from(error: anyhow::Error) -> Self {
-        Self::new(Self::NO_RUN, format!("{error:#}"))
-    }
-}
-
 /// A setting's name on the wire: `base-url` is `baseUrl`.
 pub fn camel_case(key: &str) -> String {
     heck::AsLowerCamelCase(key).to_string()
@@ -273,7 +246,7 @@ pub fn camel_case(key: &str) -> String {
 /// Reads a client's JSON. An error names the key, since the user of an SDK never sees the text.
 pub fn read<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_str(text).map_err(|error| {
-        // A second reading costs nothing while all is well, and from a value it says what was expected.
+        // Tracking the path is slower, so the text is read that way only after an error.
         let again = serde_json::from_str::<Value>(text).ok().map(serde_path_to_error::deserialize::<_, T>);
         again.and_then(Result::err).map_or(error.to_string(), |placed| placed.to_string())
     })

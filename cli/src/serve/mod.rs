@@ -1,8 +1,9 @@
 //! `rolecast serve`: one session, over JSON-RPC on standard input and output. docs/protocol.md describes the wire.
 
+mod callbacks;
 mod event_type;
+mod failure;
 mod feed;
-mod host;
 mod messages;
 mod peer;
 mod schema;
@@ -10,15 +11,13 @@ mod server;
 mod session;
 mod stdio;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use rolecast::lock;
 
 use crate::commands::DONE;
-use crate::settings::Settings;
+use crate::globals::Globals;
 use crate::terminal;
 use peer::Peer;
 use server::Server;
@@ -34,7 +33,7 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn execute(self, workspace: Option<PathBuf>, flags: Settings) -> Result<u8> {
+    pub async fn execute(self, globals: &Globals) -> Result<u8> {
         if self.schema {
             terminal::print(&format!("{:#}", schema::protocol()));
             return Ok(DONE);
@@ -43,7 +42,7 @@ impl Serve {
         let (peer, outbox) = Peer::new();
         let mut lines = stdio::Lines::new()?;
         let mut writer = tokio::spawn(stdio::write(outbox, stdio::output()?));
-        let mut server = Server::new(peer, workspace, flags);
+        let mut server = Server::new(peer, globals.host()?, globals.settings.clone());
         let outcome = tokio::select! {
             outcome = server.serve(&mut lines) => outcome,
             _ = &mut writer => Ok(()),
@@ -60,7 +59,7 @@ impl Serve {
     }
 }
 
-/// A terminal sends Ctrl-C to the client and to this process. What it means is the client's to decide.
+/// A terminal sends Ctrl-C to the client and to this process. This process ignores it, and the client decides what to do.
 #[cfg(unix)]
 fn terminated() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};

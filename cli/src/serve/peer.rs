@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use rolecast::lock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 
-use super::lock;
-use super::messages::{CancelParams, EventParams, Failure};
+use super::failure::Failure;
+use super::messages::{CancelParams, EventParams};
 use super::stdio::Outgoing;
 
 type Reply = Result<Box<RawValue>, String>;
@@ -23,14 +24,21 @@ pub struct Incoming<'a> {
     pub method: Option<String>,
     #[serde(borrow)]
     pub params: Option<&'a RawValue>,
-    #[serde(borrow, default, deserialize_with = "even_null")]
+    #[serde(borrow, default, deserialize_with = "keep_null")]
     pub result: Option<&'a RawValue>,
     #[serde(borrow)]
     pub error: Option<&'a RawValue>,
 }
 
-fn even_null<'a, D: Deserializer<'a>>(from: D) -> Result<Option<&'a RawValue>, D::Error> {
+/// Reads `"result": null` as a result that is there, which `Option` alone would not.
+fn keep_null<'a, D: Deserializer<'a>>(from: D) -> Result<Option<&'a RawValue>, D::Error> {
     Deserialize::deserialize(from).map(Some)
+}
+
+/// The part of a callback's error that is passed on.
+#[derive(Deserialize)]
+struct CallbackError {
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -75,8 +83,15 @@ impl Peer {
     }
 
     pub fn respond(&self, id: &Value, outcome: Result<impl Serialize, Failure>) {
-        let body = outcome.map_or_else(|error| Body::Error { error }, |result| Body::Result { result });
+        let body = match outcome {
+            Ok(result) => Body::Result { result },
+            Err(error) => Body::Error { error },
+        };
         self.send(Outgoing::Urgent(line(Some(id), body)));
+    }
+
+    pub fn fail(&self, id: &Value, failure: Failure) {
+        self.respond(id, Err::<(), _>(failure));
     }
 
     pub fn notify(&self, method: &'static str, params: impl Serialize) {
@@ -84,7 +99,7 @@ impl Peer {
     }
 
     pub fn event(&self, params: EventParams) {
-        self.send(Outgoing::Patient(line(None, Body::Call { method: "event", params })));
+        self.send(Outgoing::Batched(line(None, Body::Call { method: "event", params })));
     }
 
     /// Runs a callback. If the future is dropped first, the client is told to stop it.
@@ -93,7 +108,8 @@ impl Peer {
         method: &'static str,
         params: impl Serialize,
     ) -> Result<T, String> {
-        let (waiter, (sender, reply)) = (Waiter { peer: self, id: self.new_id() }, oneshot::channel());
+        let waiter = Waiter { peer: self, id: self.new_id() };
+        let (sender, reply) = oneshot::channel();
         lock(&self.waiting).insert(waiter.id, sender);
         self.send(Outgoing::Urgent(line(Some(&waiter.id.into()), Body::Call { method, params })));
         let raw = reply.await.map_err(|_| "the client has gone")??;
@@ -104,7 +120,9 @@ impl Peer {
     pub fn settle(&self, answer: &Incoming) {
         let Some(waiter) = answer.id.as_ref().and_then(|id| lock(&self.waiting).remove(&id.as_u64()?)) else { return };
         let _ = waiter.send(match answer.error {
-            Some(raw) => Err(serde_json::from_str(raw.get()).map_or(raw.to_string(), |error: Failure| error.message)),
+            Some(raw) => {
+                Err(serde_json::from_str(raw.get()).map_or(raw.to_string(), |error: CallbackError| error.message))
+            }
             None => Ok(answer.result.unwrap_or(RawValue::NULL).to_owned()),
         });
     }

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::num::NonZeroU16;
 use std::panic::AssertUnwindSafe;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
 use futures::FutureExt;
-use rolecast::{CancellationToken, Run, RunResult};
+use rolecast::host::{HostBuilder, Settings};
+use rolecast::{CancellationToken, ErrorKind, Faults, Run, RunResult};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
@@ -16,40 +15,44 @@ use serde_json::{Value, json};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::event_type::EventType;
+use super::failure::Failure;
 use super::feed::Feed;
-use super::messages::{CallParams, CancelParams, CreditParams, Failure, OpenResult, PROTOCOL, ResumeParams, RunParams};
+use super::messages::{CallParams, CancelParams, CreditParams, OpenResult, PROTOCOL, ResumeParams, RunParams};
 use super::peer::{Incoming, Peer};
 use super::session::Session;
 use super::stdio::Lines;
-use crate::settings::Settings;
 
 const MAX_RUNS: usize = 10_000;
 
 pub struct Server {
     peer: Arc<Peer>,
-    workspace: Option<PathBuf>,
+    /// The host and the settings that the command line describes. `open` adds the client's to them.
+    builder: HostBuilder,
     flags: Settings,
     session: Option<Arc<Session>>,
-    reins: HashMap<Value, Reins>,
+    /// The requests under way, by id.
+    handles: HashMap<Value, RunHandle>,
     runs: JoinSet<(Value, Result<Box<RawValue>, Failure>)>,
 }
 
-/// The client's hold on one run.
+/// What the client's `cancel` and `credit` act on.
 #[derive(Clone, Default)]
-struct Reins {
+struct RunHandle {
     cancel: CancellationToken,
-    /// Set if it asked for events.
+    /// It is set if the client asked for events.
     feed: Option<Arc<Feed>>,
 }
 
-impl Reins {
-    /// A run that waits for credit must go on too, to reach its end.
+impl RunHandle {
     fn stop(&self) {
         self.cancel.cancel();
-        self.feed.iter().for_each(|feed| feed.grant(usize::MAX));
+        // A run that waits for credit could not reach its end.
+        if let Some(feed) = &self.feed {
+            feed.grant(usize::MAX);
+        }
     }
 
-    async fn drive(self, prepare: impl Future<Output = Result<Run>>) -> Result<RunResult> {
+    async fn drive(self, prepare: impl Future<Output = Result<Run, Faults>>) -> Result<RunResult, Failure> {
         let run = Box::pin(prepare).await?.cancel_on(self.cancel);
         Ok(match self.feed {
             Some(feed) => feed.drive(run).await?,
@@ -59,20 +62,20 @@ impl Reins {
 }
 
 impl Server {
-    pub fn new(peer: Arc<Peer>, workspace: Option<PathBuf>, flags: Settings) -> Self {
-        Self { peer, workspace, flags, session: None, reins: HashMap::new(), runs: JoinSet::new() }
+    pub fn new(peer: Arc<Peer>, builder: HostBuilder, flags: Settings) -> Self {
+        Self { peer, builder, flags, session: None, handles: HashMap::new(), runs: JoinSet::new() }
     }
 
     /// Serves until the input ends.
-    pub async fn serve(&mut self, lines: &mut Lines) -> Result<()> {
+    pub async fn serve(&mut self, lines: &mut Lines) -> anyhow::Result<()> {
         loop {
             tokio::select! {
                 line = lines.next() => match line? {
-                    Some(line) => self.take(&line),
+                    Some(line) => self.handle_line(&line).await,
                     None => return Ok(()),
                 },
                 Some(Ok((id, outcome))) = self.runs.join_next() => {
-                    self.reins.remove(&id);
+                    self.handles.remove(&id);
                     self.peer.respond(&id, outcome);
                 }
             }
@@ -81,93 +84,109 @@ impl Server {
 
     /// Cancels every run, and answers for each.
     pub async fn close(mut self) {
-        self.reins.values().for_each(Reins::stop);
+        self.handles.values().for_each(RunHandle::stop);
         while let Some(Ok((id, outcome))) = self.runs.join_next().await {
             self.peer.respond(&id, outcome);
         }
         self.peer.end();
     }
 
-    fn take(&mut self, line: &[u8]) {
+    async fn handle_line(&mut self, line: &[u8]) {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-        let (id, failure) = match serde_json::from_slice::<Incoming>(line) {
-            _ if line.is_empty() => return,
-            Ok(Incoming { id: Some(id), method: Some(method), params, .. }) if line[0] == b'{' => {
-                let Err(failure) = self.request(&id, &method, params) else { return };
-                (id, failure)
+        if line.is_empty() {
+            return;
+        }
+        // Serde would read an array as a struct too.
+        let is_object = line.starts_with(b"{");
+        match serde_json::from_slice::<Incoming>(line) {
+            Ok(Incoming { id: Some(id), method: Some(method), params, .. }) if is_object => {
+                if let Err(failure) = self.handle_request(&id, &method, params).await {
+                    self.peer.fail(&id, failure);
+                }
             }
-            Ok(Incoming { id: None, method: Some(method), params, .. }) => return self.notice(&method, params),
-            Ok(answer) if answer.result.or(answer.error).is_some() => return self.peer.settle(&answer),
-            Err(error) if !error.is_data() => (Value::Null, Failure::new(Failure::NOT_JSON, error)),
+            Ok(Incoming { id: None, method: Some(method), params, .. }) => self.handle_notification(&method, params),
+            Ok(answer) if answer.result.is_some() || answer.error.is_some() => self.peer.settle(&answer),
+            Err(error) if !error.is_data() => self.peer.fail(&Value::Null, Failure::not_json(error)),
             other => {
                 let id = other.ok().and_then(|message| message.id).unwrap_or_default();
-                (
-                    id,
-                    Failure::new(Failure::BAD_REQUEST, "a line must hold one JSON-RPC request, answer or notification"),
-                )
+                let message = "a line must hold one JSON-RPC request, answer or notification";
+                self.peer.fail(&id, Failure::bad_request(message));
             }
-        };
-        self.peer.respond(&id, Err::<(), _>(failure));
+        }
     }
 
-    fn request(&mut self, id: &Value, method: &str, params: Option<&RawValue>) -> Result<(), Failure> {
-        let session = self.session.clone().context("there is no session: call `open` first");
+    async fn handle_request(&mut self, id: &Value, method: &str, params: Option<&RawValue>) -> Result<(), Failure> {
         match method {
             "open" => {
-                self.open(params)?;
+                self.open(params).await?;
                 self.peer.respond(id, Ok(OpenResult { protocol: PROTOCOL, version: env!("CARGO_PKG_VERSION") }));
+                Ok(())
             }
-            "tools" => self.peer.respond(id, Ok(session?.tools())),
+            "tools" => {
+                self.peer.respond(id, Ok(self.session()?.tools()));
+                Ok(())
+            }
             "search" => {
-                let (session, params) = (session?, parse(params)?);
+                let session = self.session()?;
+                let params = parse(params)?;
                 // Ranking a large catalog would hold up the runs.
-                self.spawn(id, Reins::default(), async { spawn_blocking(move || session.search(params)).await? })?;
+                let search = async { spawn_blocking(move || session.search(params)).await.map_err(Failure::internal) };
+                self.spawn(id, RunHandle::default(), search)
             }
             "run" => {
-                let (session, RunParams { prompt, mut options, window }) = (session?, parse(params)?);
-                self.start(id, window, options.events.take(), async move { session.run(prompt, options).await })?;
+                let session = self.session()?;
+                let RunParams { prompt, mut options, window } = parse(params)?;
+                let wanted = options.events.take();
+                self.start(id, window, wanted, async move { session.run(prompt, options).await })
             }
             "call" => {
-                let (session, CallParams { name, arguments, mut options, window }) = (session?, parse(params)?);
-                self.start(
-                    id,
-                    window,
-                    options.events.take(),
-                    async move { session.call(name, arguments.into(), options) },
-                )?;
+                let session = self.session()?;
+                let CallParams { name, arguments, mut options, window } = parse(params)?;
+                let wanted = options.events.take();
+                self.start(id, window, wanted, async move { session.call(name, arguments.into(), options).await })
             }
             "resume" => {
-                let (session, ResumeParams { run_id, mut options, window }) = (session?, parse(params)?);
-                self.start(id, window, options.events.take(), async move { session.resume(run_id, options).await })?;
+                let session = self.session()?;
+                let ResumeParams { run_id, mut options, window } = parse(params)?;
+                let wanted = options.events.take();
+                self.start(id, window, wanted, async move { session.resume(run_id, options).await })
             }
-            _ => return Err(Failure::new(Failure::NO_METHOD, format!("there is no method named '{method}'"))),
+            _ => Err(Failure::no_method(method)),
         }
-        Ok(())
     }
 
-    fn open(&mut self, params: Option<&RawValue>) -> Result<(), Failure> {
+    fn session(&self) -> Result<Arc<Session>, Failure> {
+        let not_open = || Failure::no_run(ErrorKind::Conflict, "there is no session: call `open` first");
+        self.session.clone().ok_or_else(not_open)
+    }
+
+    /// No other message is read meanwhile, so a client may send its first run without waiting for the answer.
+    async fn open(&mut self, params: Option<&RawValue>) -> Result<(), Failure> {
         let asked = &parse::<Value>(params)?["protocol"];
         if *asked != json!(PROTOCOL) {
-            let advice = "use a client and a command of the same release";
-            return Err(anyhow!("this rolecast speaks protocol {PROTOCOL}, not {asked}: {advice}").into());
-        } else if self.session.is_some() {
-            return Err(anyhow!("the session is open already: start another process for another").into());
+            let remedy = "use a client and a command of the same release";
+            let message = format!("this rolecast speaks protocol {PROTOCOL}, not {asked}: {remedy}");
+            return Err(Failure::no_run(ErrorKind::Invalid, message));
         }
-        let session = Session::open(&self.peer, parse(params)?, self.workspace.clone(), self.flags.clone())?;
+        if self.session.is_some() {
+            let message = "the session is open already: start another process for another";
+            return Err(Failure::no_run(ErrorKind::Conflict, message));
+        }
+        let session = Session::open(&self.peer, parse(params)?, self.builder.clone(), self.flags.clone()).await?;
         self.session = Some(Arc::new(session));
         Ok(())
     }
 
-    /// A notification gets no answer, and one for a run that has just ended is no fault.
-    fn notice(&self, method: &str, params: Option<&RawValue>) {
+    /// A notification gets no answer, so one for a run that has just ended is ignored.
+    fn handle_notification(&self, method: &str, params: Option<&RawValue>) {
         if method == "cancel"
             && let Ok(CancelParams { id }) = parse(params)
-            && let Some(reins) = self.reins.get(&id)
+            && let Some(handle) = self.handles.get(&id)
         {
-            reins.stop();
+            handle.stop();
         } else if method == "credit"
             && let Ok(CreditParams { id, events }) = parse(params)
-            && let Some(feed) = self.reins.get(&id).and_then(|reins| reins.feed.as_ref())
+            && let Some(feed) = self.handles.get(&id).and_then(|handle| handle.feed.as_ref())
         {
             feed.grant(events.into());
         }
@@ -178,31 +197,33 @@ impl Server {
         id: &Value,
         window: Option<NonZeroU16>,
         wanted: Option<Vec<EventType>>,
-        prepare: impl Future<Output = Result<Run>> + Send + 'static,
+        prepare: impl Future<Output = Result<Run, Faults>> + Send + 'static,
     ) -> Result<(), Failure> {
         let feed = window.map(|events| Feed::new(self.peer.clone(), id.clone(), events.get().into(), wanted));
-        let reins = Reins { feed, ..Reins::default() };
-        self.spawn(id, reins.clone(), Box::pin(reins.drive(prepare)))
+        let handle = RunHandle { feed, ..RunHandle::default() };
+        self.spawn(id, handle.clone(), Box::pin(handle.drive(prepare)))
     }
 
     fn spawn(
         &mut self,
         id: &Value,
-        reins: Reins,
-        work: impl Future<Output = Result<impl Serialize>> + Send + 'static,
+        handle: RunHandle,
+        work: impl Future<Output = Result<impl Serialize, Failure>> + Send + 'static,
     ) -> Result<(), Failure> {
-        if self.reins.contains_key(id) {
-            return Err(Failure::new(Failure::BAD_REQUEST, format!("request {id} is still running: use a new id")));
-        } else if self.reins.len() >= MAX_RUNS {
-            return Err(anyhow!("{MAX_RUNS} runs are under way, which is the limit: wait for one to end").into());
+        if self.handles.contains_key(id) {
+            return Err(Failure::bad_request(format!("request {id} is still running: use a new id")));
         }
-        self.reins.insert(id.clone(), reins);
+        if self.handles.len() >= MAX_RUNS {
+            let message = format!("{MAX_RUNS} runs are under way, which is the limit: wait for one to end");
+            return Err(Failure::no_run(ErrorKind::Busy, message));
+        }
+        self.handles.insert(id.clone(), handle);
         let id = id.clone();
         self.runs.spawn(async move {
-            let work = async { anyhow::Ok(to_raw_value(&work.await?)?) };
+            let work = async { to_raw_value(&work.await?).map_err(Failure::internal) };
             match AssertUnwindSafe(work).catch_unwind().await {
-                Ok(outcome) => (id, outcome.map_err(Failure::from)),
-                Err(_) => (id, Err(Failure::new(Failure::INTERNAL, "the run panicked"))),
+                Ok(outcome) => (id, outcome),
+                Err(_) => (id, Err(Failure::internal("the run panicked"))),
             }
         });
         Ok(())
@@ -210,5 +231,5 @@ impl Server {
 }
 
 fn parse<T: DeserializeOwned>(params: Option<&RawValue>) -> Result<T, Failure> {
-    super::messages::read(params.map_or("{}", RawValue::get)).map_err(|error| Failure::new(Failure::BAD_PARAMS, error))
+    super::messages::read(params.map_or("{}", RawValue::get)).map_err(Failure::bad_params)
 }

@@ -1,138 +1,139 @@
-//! A session: the command's own [`App`], with the client's skills and callbacks added.
+//! A session: a [`Host`] with the client's settings, skills and callbacks.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use rolecast::host::{HostBuilder, OpenOptions, Settings};
 use rolecast::skills::Search;
-use rolecast::{Caller, Delegate, Limits, Policy, Run, Runtime, RuntimeBuilder, Skill, SqliteJournal, did_you_mean};
+use rolecast::{Caller, Delegate, Faults, Host, Run, Skill, did_you_mean};
 use serde_json::{Map, Value, json};
 
-use super::host;
+use super::callbacks;
 use super::messages::{self, Hit, OpenParams, ResumeOptions, RunOptions, SearchParams, camel_case};
 use super::peer::Peer;
-use crate::app::{App, Host, parse};
-use crate::commands::start_of;
-use crate::models::{Models, embedded};
-use crate::settings::Settings;
 
 pub struct Session {
-    app: App,
-    models: Models,
-    runtime: Runtime,
-    journal: Option<SqliteJournal>,
+    host: Host,
     search: Search,
 }
 
 impl Session {
-    pub fn open(peer: &Arc<Peer>, params: OpenParams, workspace: Option<PathBuf>, flags: Settings) -> Result<Self> {
-        let given = settings(params.settings)?.over(flags)?.with_environment()?;
-        let mut app = App::new(params.workspace.or(workspace), given, true)?;
-        ensure!(app.given.temporal.is_none(), "a session runs in its own process: leave out the temporal setting");
-        app.host = Host { has_tools: !params.tools.is_empty(), has_hooks: !params.hooks.is_empty() };
-        // What was given is stored with each run, and these tables may hold secrets.
-        (app.given.models, app.given.mcp_servers, app.given.hooks) = Default::default();
-        // Tools and search need no model, so without one that is named, the first run reports what is missing.
-        let models = match app.settings.model.as_ref().or(app.settings.base_url.as_ref()) {
-            Some(_) => Models::new(&app).checked()?,
-            None => Models::new(&app),
-        };
-        let (journal, inline) = (app.journal()?, params.skills.into_iter().map(Skill::from).collect::<Vec<_>>());
-        let mut builder = journal.iter().cloned().fold(app.builder(models.clone())?, RuntimeBuilder::journal);
+    /// `builder` and `flags` hold the options of `rolecast serve`. The client's come before them.
+    pub async fn open(
+        peer: &Arc<Peer>,
+        params: OpenParams,
+        mut builder: HostBuilder,
+        flags: Settings,
+    ) -> Result<Self, Faults> {
+        builder = builder.settings(read_settings(params.settings)?.over(flags)?);
+        if let Some(folder) = params.workspace {
+            builder = builder.workspace(folder);
+        }
+        let inline: Vec<_> = params.skills.into_iter().map(Skill::from).collect();
         for hook in params.hooks {
-            builder = host::hook(builder, peer, hook, &inline)?;
+            builder = callbacks::add_hook(builder, peer, hook, &inline).await?;
         }
-        if params.approver && app.settings.on_ask.is_none() {
-            builder = host::approver(builder, peer);
+        if params.approver {
+            builder = callbacks::add_approver(builder, peer);
         }
-        let runtime = app.finish(builder.skills(inline).tools(host::tools(peer, params.tools)?))?;
-        Ok(Self { search: embedded::search(&app.home, false), app, models, runtime, journal })
+        let setup = builder.skills(inline).tools(callbacks::tools(peer, params.tools)?).load().await?;
+        if setup.given().temporal.is_some() {
+            return Err("a session runs in its own process: leave out the temporal setting".into());
+        }
+        // Tools and search need no model, so if none is named, the first run reports what is missing.
+        let names_a_model = setup.settings().model.is_some() || setup.settings().base_url.is_some();
+        let host = setup.open(OpenOptions::default().check_model(names_a_model)).await?;
+        Ok(Self { search: host.setup().search(), host })
     }
 
-    pub async fn run(&self, prompt: String, mut options: RunOptions) -> Result<Run> {
-        let caller = self.caller(options.caller.take())?;
+    pub async fn run(&self, prompt: String, mut options: RunOptions) -> Result<Run, Faults> {
+        let caller = self.caller(options.caller.take());
         let run = match &options.after {
-            Some(id) => self.runtime.session().caller(caller.clone()).after(id).await?.turn(prompt),
-            None => self.runtime.run(prompt),
+            Some(id) => {
+                let earlier = self.host.runtime().session().caller(caller).after(id).await?;
+                self.host.turn(&earlier, prompt)
+            }
+            None => self.host.prompt(prompt).caller(caller),
         };
-        self.configured(run, caller, options)
+        self.with_options(run, options).await
     }
 
-    pub fn call(&self, name: String, arguments: Value, mut options: RunOptions) -> Result<Run> {
-        ensure!(options.after.is_none(), "a call has no conversation: leave out `after`");
-        self.configured(self.runtime.call(name, arguments), self.caller(options.caller.take())?, options)
+    pub async fn call(&self, name: String, arguments: Value, mut options: RunOptions) -> Result<Run, Faults> {
+        if options.after.is_some() {
+            return Err("a call has no conversation: leave out `after`".into());
+        }
+        let run = self.host.call(name, arguments).caller(self.caller(options.caller.take()));
+        self.with_options(run, options).await
     }
 
-    pub async fn resume(&self, id: String, ResumeOptions { answer, caller, .. }: ResumeOptions) -> Result<Run> {
-        let journal = self.journal.as_ref().context("resume needs the journal: leave out no-journal")?;
-        let mut app = self.app.clone();
-        let start = start_of(journal, &id).await?;
-        if let Some(workspace) = start.workspace {
-            ensure!(workspace == app.workspace, "run {id} began in {}: open a session there", workspace.display());
+    pub async fn resume(&self, id: String, options: ResumeOptions) -> Result<Run, Faults> {
+        let mut run = self.host.resume(&id, self.caller(options.caller)).await?;
+        if let Some(answer) = options.answer {
+            run = run.answer(answer);
         }
-        // As with the flags of `rolecast resume`, the session's settings come first, and the run's own still hold.
-        let Settings { allow, deny, ask, default, direct, .. } = start.settings;
-        let is_as_narrow = direct.is_empty() || !app.settings.direct.is_empty();
-        ensure!(is_as_narrow, "run {id} began with direct rules: open a session with them");
-        let default = default.filter(|_| app.settings.default.is_none());
-        let allow = parse(allow.iter().chain(&app.settings.allow))?;
-        let earlier = Policy { allow, deny: parse(&deny)?, ask: parse(&ask)?, default };
-        app.settings.default = app.settings.default.or(default);
-        for (now, then) in [(&mut app.settings.deny, deny), (&mut app.settings.ask, ask)] {
-            now.retain(|rule| !then.contains(rule));
-            now.extend(then);
-        }
-        let limits = app.settings.limits(Limits::default());
-        let run = self.runtime.resume(id).caller(self.caller(caller)?).policy(earlier).limits(limits);
-        Ok(app.recallable(answer.into_iter().fold(run, Run::answer), &self.models, start.is_chat))
+        Ok(run)
     }
 
     pub fn tools(&self) -> Vec<&str> {
-        self.runtime.tools().map(|tool| tool.name()).collect()
+        self.host.runtime().tools().map(|tool| tool.name()).collect()
     }
 
-    pub fn search(&self, SearchParams { query, limit }: SearchParams) -> Result<Vec<Hit>> {
-        let skills = self.runtime.skills(&self.app.caller()?);
-        let hits = self.search.rank(&skills, &[&query], limit.unwrap_or(10)).concat().into_iter();
-        Ok(hits
+    pub fn search(&self, SearchParams { query, limit }: SearchParams) -> Vec<Hit> {
+        let skills = self.host.runtime().skills(&self.host.caller());
+        let hits = self.search.rank(&skills, &[&query], limit.unwrap_or(10)).concat();
+        hits.into_iter()
             .map(|hit| Hit {
                 name: hit.skill.name.clone(),
                 description: hit.skill.description.clone(),
                 score: hit.score,
             })
-            .collect())
+            .collect()
     }
 
-    fn configured(&self, run: Run, caller: Caller, options: RunOptions) -> Result<Run> {
-        let skills = options.skills.as_ref().unwrap_or(&self.app.settings.skill);
-        let mut run = self.app.activate(&self.runtime, run, skills)?.caller(caller);
-        run = options.delegates.into_iter().map(Delegate::to).fold(run, Run::delegate);
-        let closing = options.policy.iter().flat_map(|policy| policy.deny.iter().chain(&policy.ask));
-        self.app.check_restrictions(&self.runtime, closing, self.app.host.has_hooks)?;
-        run = options.policy.into_iter().fold(run, Run::policy);
-        run = options.output_schema.into_iter().map(Value::from).fold(run, Run::output_schema);
-        run = options.run_id.into_iter().fold(run, Run::id);
-        Ok(if self.journal.is_some() { self.app.recallable(run, &self.models, false) } else { run })
+    async fn with_options(&self, run: Run, options: RunOptions) -> Result<Run, Faults> {
+        let skills = options.skills.as_ref().unwrap_or(&self.host.settings().skill);
+        let mut run = self.host.activate(run, skills).await?;
+        for name in options.delegates {
+            run = run.delegate(Delegate::to(name));
+        }
+        if let Some(policy) = options.policy {
+            run = self.host.restrict(run, policy).await?;
+        }
+        if let Some(schema) = options.output_schema {
+            run = run.output_schema(schema.into());
+        }
+        if let Some(id) = options.run_id {
+            run = run.id(id);
+        }
+        Ok(run)
     }
 
-    fn caller(&self, given: Option<messages::Caller>) -> Result<Caller> {
-        let Some(messages::Caller { id, role, credentials }) = given else { return self.app.caller() };
-        let caller = role.or(self.app.settings.role.clone()).into_iter().fold(Caller::new(id), Caller::with_role);
-        Ok(credentials.into_iter().fold(caller, |caller, (name, secret)| caller.with_credential(name, secret)))
+    fn caller(&self, given: Option<messages::Caller>) -> Caller {
+        let Some(messages::Caller { id, role, credentials }) = given else { return self.host.caller() };
+        let mut caller = Caller::new(id);
+        if let Some(role) = role.or_else(|| self.host.settings().role.clone()) {
+            caller = caller.with_role(role);
+        }
+        for (name, secret) in credentials {
+            caller = caller.with_credential(name, secret);
+        }
+        caller
     }
 }
 
-/// Reads each setting alone, so that an error names it.
-fn settings(given: Map<String, Value>) -> Result<Settings> {
-    let known: Map<_, _> = serde_json::from_value(json!(Settings::default()))?;
-    let names: Vec<_> = known.keys().map(|key| camel_case(key)).collect();
+/// Reads each setting on its own, so that an error can name it.
+fn read_settings(given: Map<String, Value>) -> Result<Settings, Faults> {
+    let defaults = json!(Settings::default());
+    let keys: Vec<_> = defaults.as_object().into_iter().flat_map(Map::keys).collect();
+    let wire_names: Vec<_> = keys.iter().map(|key| camel_case(key)).collect();
     let mut all = Map::new();
     for (name, value) in given.into_iter().filter(|(_, value)| !value.is_null()) {
-        let hint = || did_you_mean(&name, names.iter().map(String::as_str));
-        let found = known.keys().zip(&names).find(|(_, known)| **known == name);
-        let (key, _) = found.ok_or_else(|| anyhow!("there is no setting named '{name}'.{}", hint()))?;
-        serde_json::from_value::<Settings>(json!({ key: value })).with_context(|| format!("the setting {name}"))?;
-        all.insert(key.clone(), value);
+        let Some((key, _)) = keys.iter().zip(&wire_names).find(|(_, wire_name)| **wire_name == name) else {
+            let hint = did_you_mean(&name, wire_names.iter().map(String::as_str));
+            return Err(format!("there is no setting named '{name}'.{hint}").into());
+        };
+        serde_json::from_value::<Settings>(json!({ *key: value }))
+            .map_err(|error| format!("the setting {name}: {error}"))?;
+        all.insert(key.to_string(), value);
     }
-    Ok(serde_json::from_value(all.into())?)
+    serde_json::from_value(all.into()).map_err(|error| error.to_string().into())
 }

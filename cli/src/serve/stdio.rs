@@ -18,7 +18,7 @@ pub enum Outgoing {
     /// Written at once, with all that came before it.
     Urgent(Vec<u8>),
     /// Written within [`LINGER`].
-    Patient(Vec<u8>),
+    Batched(Vec<u8>),
     /// Nothing follows.
     End,
 }
@@ -46,17 +46,17 @@ impl Lines {
 pub async fn write(mut outbox: UnboundedReceiver<Outgoing>, mut output: Output) -> io::Result<()> {
     let mut open = true;
     while open {
-        let (mut bytes, mut patient) = match outbox.recv().await {
+        let (mut bytes, mut may_wait) = match outbox.recv().await {
             Some(Outgoing::Urgent(line)) => (line, false),
-            Some(Outgoing::Patient(line)) => (line, true),
+            Some(Outgoing::Batched(line)) => (line, true),
             Some(Outgoing::End) | None => break,
         };
         let gather = async {
-            while open && (patient || !outbox.is_empty()) {
+            while open && (may_wait || !outbox.is_empty()) {
                 let next = outbox.recv().await;
-                patient &= matches!(next, Some(Outgoing::Patient(_)));
+                may_wait &= matches!(next, Some(Outgoing::Batched(_)));
                 match next {
-                    Some(Outgoing::Urgent(line) | Outgoing::Patient(line)) => bytes.extend(line),
+                    Some(Outgoing::Urgent(line) | Outgoing::Batched(line)) => bytes.extend(line),
                     Some(Outgoing::End) | None => open = false,
                 }
             }

@@ -9,7 +9,7 @@ use rolecast::{Approval, ApprovalRequest};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::screen::screen;
-use super::{inert, one_line};
+use super::{escape_controls, one_line};
 
 /// The keyboard, even when standard input is a pipe.
 pub(super) const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
@@ -25,7 +25,7 @@ pub fn describe(request: &ApprovalRequest) -> String {
     let detail = request.preview.clone().unwrap_or_else(|| format!("{:#}", request.arguments));
     let is_diff = detail.starts_with("--- ");
     let mut text = format!("\n{}\n", style(title).for_stderr().bold());
-    for line in inert(&detail).lines() {
+    for line in escape_controls(&detail).lines() {
         let styled = match line.chars().next().filter(|_| is_diff) {
             Some('+') => style(line).green(),
             Some('-') => style(line).red(),
@@ -39,23 +39,31 @@ pub fn describe(request: &ApprovalRequest) -> String {
     text
 }
 
-pub async fn prompt(request: ApprovalRequest) -> Approval {
-    /// Lets the other output through again, also when the run is cancelled at the prompt.
-    struct Hold;
-    impl Drop for Hold {
-        fn drop(&mut self) {
-            let mut screen = screen();
-            screen.held.take().into_iter().flatten().for_each(|line| screen.write(&format!("{line}\n")));
+/// Holds back other output while the question is shown. It is released on drop, so also if the run is cancelled.
+struct HeldOutput;
+
+impl HeldOutput {
+    fn after(question: &str) -> Self {
+        let mut screen = screen();
+        screen.write(question);
+        screen.held = Some(Vec::new());
+        Self
+    }
+}
+
+impl Drop for HeldOutput {
+    fn drop(&mut self) {
+        let mut screen = screen();
+        for line in screen.held.take().unwrap_or_default() {
+            screen.write(&format!("{line}\n"));
         }
     }
-    // What the model said before the call is shown first.
+}
+
+pub async fn prompt(request: ApprovalRequest) -> Approval {
+    // Yielding lets what the model said before the call be shown first.
     tokio::task::yield_now().await;
-    let _hold = Hold;
-    {
-        let mut screen = screen();
-        screen.write(&describe(&request));
-        screen.held = Some(Vec::new());
-    }
+    let _held = HeldOutput::after(&describe(&request));
     read_answer().await.unwrap_or_else(|| {
         screen().write("\n");
         Approval::No
@@ -83,7 +91,7 @@ async fn read_answer() -> Option<Approval> {
     }
 }
 
-/// Only `poll` sees Ctrl-D, and on macOS it does not work on this device.
+/// It checks in two ways: only `poll` sees Ctrl-D, but on macOS `poll` does not work on `/dev/tty`.
 #[cfg(unix)]
 fn has_input(keyboard: &File) -> bool {
     let mut watched = [PollFd::new(keyboard, PollFlags::IN)];

@@ -10,7 +10,7 @@ use rolecast::{CallStatus, Event, EventKind, Usage};
 use serde_json::Value;
 
 use super::screen::{line, screen};
-use super::{inert, note, one_line, warning};
+use super::{escape_controls, note, one_line, warning};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
@@ -34,13 +34,12 @@ struct Frame {
 
 impl Live {
     pub fn new(wants_text: bool, quiet: bool) -> Self {
-        let (frames, calls, usage) = Default::default();
         Self {
             streams: wants_text && std::io::stdout().is_terminal(),
             quiet,
-            frames,
-            calls,
-            usage,
+            frames: BTreeMap::new(),
+            calls: HashMap::new(),
+            usage: Usage::default(),
             started: Instant::now(),
         }
     }
@@ -63,7 +62,7 @@ impl Live {
             EventKind::Text { text } => {
                 frame.doing = "writing".into();
                 if self.streams && &**path == "0" {
-                    screen().answer(&inert(text));
+                    screen().answer(&escape_controls(text));
                 }
             }
             EventKind::ModelReplied { usage, .. } => {
@@ -79,10 +78,6 @@ impl Live {
             }
             EventKind::CallEnded { call, name, status, content } => {
                 let call = format!("{skill}: {}", self.calls.remove(call).unwrap_or_default());
-                // A command's output ends with why it failed, and other errors start with that.
-                let mut lines = content.lines().filter(|line| !line.trim().is_empty());
-                let cause =
-                    one_line(if name == "bash" { lines.next_back() } else { lines.next() }.unwrap_or_default(), 300);
                 match status {
                     CallStatus::Denied => line(&format!(
                         "{indent}{} {call}\n{indent}  {}",
@@ -90,9 +85,11 @@ impl Live {
                         one_line(content, 2000)
                     )),
                     _ if self.quiet => {}
-                    CallStatus::Error => {
-                        line(&format!("{indent}{} {call}\n{indent}  {}", style("✗").for_stderr().red(), cause))
-                    }
+                    CallStatus::Error => line(&format!(
+                        "{indent}{} {call}\n{indent}  {}",
+                        style("✗").for_stderr().red(),
+                        cause(name, content)
+                    )),
                     CallStatus::Ok => note(&format!("{indent}✓ {call}")),
                 }
             }
@@ -115,8 +112,8 @@ impl Live {
     pub fn draw(&self) {
         let spinner = SPINNER[(self.started.elapsed().as_millis() / 100) as usize % SPINNER.len()];
         let row = |(path, Frame { skill, task, doing, tokens }): (&Arc<str>, &Frame)| {
-            let branch =
-                path.matches('/').count().checked_sub(1).map(|above| "  ".repeat(above) + "└ ").unwrap_or_default();
+            let depth = path.matches('/').count();
+            let branch = if depth == 0 { String::new() } else { "  ".repeat(depth - 1) + "└ " };
             let tokens = style(format!("{tokens} tokens")).for_stderr().dim();
             format!(
                 "{branch}{} {}{task} {doing}  {tokens}",
@@ -134,6 +131,14 @@ impl Live {
         let seconds = self.started.elapsed().as_secs_f32();
         format!("{} tokens in{cached}, {} out{cost} · {seconds:.1} s", usage.input_tokens, usage.output_tokens)
     }
+}
+
+/// The line of a failed call's result that says why it failed.
+fn cause(tool: &str, content: &str) -> String {
+    let mut lines = content.lines().filter(|line| !line.trim().is_empty());
+    // A command's output ends with the reason, and other errors start with it.
+    let line = if tool == "bash" { lines.next_back() } else { lines.next() };
+    one_line(line.unwrap_or_default(), 300)
 }
 
 /// The argument that best tells what a call is about.

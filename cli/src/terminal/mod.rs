@@ -8,17 +8,16 @@ use std::io::{BufRead, BufReader, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::style;
+use rolecast::host::Notice;
 use rolecast::skills::Diagnostic;
 
 pub use approval::{can_prompt, describe, prompt};
 pub use live::Live;
-#[cfg(feature = "local")]
-pub use screen::progress;
 
 static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
 
-/// Text from a model, a file or a skill, with whatever a terminal would obey made visible.
-pub fn inert(text: &str) -> String {
+/// Text from a model, a file or a skill, with its control characters escaped so that a terminal ignores them.
+pub fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
         let reorders = matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
@@ -31,18 +30,19 @@ pub fn inert(text: &str) -> String {
     shown
 }
 
-/// The same on one line, cut to a width.
+/// Like [`escape_controls`], on one line and cut to a width.
 pub fn one_line(text: &str, width: usize) -> String {
     let start = &text[..text.floor_char_boundary(width.saturating_mul(8))];
-    console::truncate_str(&inert(&start.split_whitespace().collect::<Vec<_>>().join(" ")), width, "…").into_owned()
+    console::truncate_str(&escape_controls(&start.split_whitespace().collect::<Vec<_>>().join(" ")), width, "…")
+        .into_owned()
 }
 
 /// Prints a line or more of the answer. A pipe gets it as it is.
 pub fn print(text: &str) {
     let mut out = std::io::stdout().lock();
-    let text = if out.is_terminal() { &inert(text) } else { text };
+    let text = if out.is_terminal() { &escape_controls(text) } else { text };
     let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    // A reader that has gone, such as `head`, is no failure.
+    // It is not a failure if the reader, such as `head`, has closed the pipe.
     if let Err(failure) = write!(out, "{text}{end}").and_then(|()| out.flush())
         && failure.kind() != std::io::ErrorKind::BrokenPipe
         && !OUTPUT_LOST.swap(true, Ordering::Relaxed)
@@ -59,8 +59,8 @@ pub fn answer(question: &str) -> String {
     line.and_then(Result::ok).unwrap_or_default().trim().into()
 }
 
-/// Gives a function that puts the terminal back as it is now, for leaving while a line editor has it.
-pub fn keep_modes() -> impl Fn() {
+/// Gives a function that restores the terminal's present modes. Call it to exit while a line editor is reading.
+pub fn save_modes() -> impl Fn() {
     #[cfg(unix)]
     let modes = rustix::termios::tcgetattr(std::io::stdin());
     move || {
@@ -104,11 +104,11 @@ pub fn print_table<const N: usize>(rows: &[[String; N]]) {
 }
 
 pub fn note(text: &str) {
-    screen::line(&style(inert(text)).for_stderr().dim().to_string());
+    screen::line(&style(escape_controls(text)).for_stderr().dim().to_string());
 }
 
 pub fn warning(text: &str) {
-    screen::line(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), inert(text)));
+    screen::line(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), escape_controls(text)));
 }
 
 /// One error a line.
@@ -118,9 +118,19 @@ pub fn error(text: &str) {
 
 /// One error, of any number of lines.
 pub fn failure(text: &str) {
-    screen::line(&format!("{} {}", style("error:").for_stderr().red().bold(), inert(text.trim_end())));
+    screen::line(&format!("{} {}", style("error:").for_stderr().red().bold(), escape_controls(text.trim_end())));
+}
+
+/// Prints a notice from the host.
+pub fn notice(notice: Notice) {
+    match notice {
+        Notice::SkillProblem(problem) => problems(&[problem]),
+        Notice::Progress { stage, done, total } => screen::progress(&stage, done, total),
+        Notice::ModelChosen { .. } => note(&notice.to_string()),
+        _ => warning(&notice.to_string()),
+    }
 }
 
 pub fn problems(problems: &[Diagnostic]) {
-    problems.iter().for_each(|problem| screen::line(&inert(&problem.to_string())));
+    problems.iter().for_each(|problem| screen::line(&escape_controls(&problem.to_string())));
 }

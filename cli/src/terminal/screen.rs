@@ -49,15 +49,13 @@ impl Screen {
             return;
         }
         let (rows, columns) = self.term.size();
-        let lines = self.bar.clone().map_or(lines.to_vec(), |bar| vec![bar]);
+        let lines = if self.bar.is_some() { self.bar.as_slice() } else { lines };
         let shown = &lines[lines.len().saturating_sub(usize::from(rows).saturating_sub(2))..];
-        self.write(
-            &shown
-                .iter()
-                .map(|line| format!("{}\n", console::truncate_str(line, usize::from(columns).max(2) - 1, "…")))
-                .collect::<String>(),
-        );
-        self.drawn = shown.len();
+        let width = usize::from(columns).max(2) - 1;
+        let block: String = shown.iter().map(|line| format!("{}\n", console::truncate_str(line, width, "…"))).collect();
+        let height = shown.len();
+        self.write(&block);
+        self.drawn = height;
     }
 
     /// Writes more of the answer to a terminal's standard output.
@@ -88,18 +86,21 @@ impl Screen {
 }
 
 /// Shows how far a download or a conversion has come: as a bar, or in a log as a line for each stage.
-#[cfg(feature = "local")]
-pub fn progress(stage: &str, done: u64, total: u64) {
+pub(super) fn progress(stage: &str, done: u64, total: u64) {
     const WIDTH: u64 = 30;
     const WORTH_SHOWING: u64 = 20_000_000;
     if total < WORTH_SHOWING {
         return;
     }
-    let (filled, stage) = (done.min(total) * WIDTH / total, super::one_line(stage, 60));
+    let filled = done.min(total) * WIDTH / total;
+    let stage = super::one_line(stage, 60);
     let bar =
         format!("{stage} [{:<30}] {}% of {} MB", "=".repeat(filled as usize), done * 100 / total, total / 1_000_000);
     let mut screen = screen();
-    let earlier = std::mem::replace(&mut screen.bar, (done < total).then(|| bar.clone()));
+    let earlier = screen.bar.take();
+    if done < total {
+        screen.bar = Some(bar);
+    }
     if screen.is_live() && earlier != screen.bar {
         screen.draw(&[]);
     } else if !screen.is_live() && earlier.is_none() && done < total {

@@ -6,32 +6,31 @@ use anyhow::{Result, ensure};
 use console::Term;
 use rolecast::Skill;
 use rolecast::audit::Reach;
+use rolecast::host::Setup;
 use rolecast::packages::Plan;
 
 use super::warn_of_left_out;
-use crate::app::App;
 use crate::commands::audit::tree;
-use crate::models::Models;
 use crate::terminal::{self, answer};
 
-/// At full brightness, unlike a note: this is what the user decides on.
+/// Prints to standard error without dimming, because the user decides on this text.
 fn say(text: &str) {
-    let _ = Term::stderr().write_line(&terminal::inert(text));
+    let _ = Term::stderr().write_line(&terminal::escape_controls(text));
 }
 
-pub fn show(app: &App, plan: &Plan) -> Result<()> {
-    let mut skills = app.discover()?.skills;
+pub fn show(setup: &Setup, plan: &Plan) -> Result<()> {
+    let mut skills = setup.discover()?.skills;
     skills.retain(|skill| plan.changes().binary_search_by(|change| change.name.cmp(&skill.name)).is_err());
     skills.extend(plan.changes().iter().filter_map(|change| Some(change.package.as_ref()?.skill().clone())));
     // A skill that may call any other would list the whole catalog, so only declared delegates are followed.
     skills.iter_mut().for_each(|skill| skill.definition.model_invocable = false);
-    let runtime = app.finish(app.builder_for(skills, Models::new(app))?)?;
+    let runtime = setup.preview_runtime_with(skills)?;
     plan.repinned().iter().for_each(|line| say(line));
     for change in plan.changes() {
         change.package.iter().for_each(warn_of_left_out);
         say(&change.to_string());
         if change.grows() {
-            match runtime.run("").caller(app.caller()?).skill(change.name.as_str()).audit() {
+            match runtime.run("").caller(setup.caller()?).skill(change.name.as_str()).audit() {
                 Ok(reach) => outline(reach).iter().for_each(|line| say(&format!("  {line}"))),
                 Err(faults) => terminal::warning(&format!("{} cannot start here as things are: {faults}", change.name)),
             }
@@ -41,15 +40,24 @@ pub fn show(app: &App, plan: &Plan) -> Result<()> {
 }
 
 fn outline(mut reach: Reach) -> Vec<String> {
-    fn keep_declared(reach: &mut Reach) -> bool {
-        let before = reach.children.len();
-        reach.children.retain(|child| child.via.iter().any(|tool| tool.starts_with("delegate_")));
-        let is_open = reach.children.len() < before || reach.tools.iter().any(|tool| tool.name == "load_skill");
-        reach.children.iter_mut().map(keep_declared).fold(is_open, |any, one| any | one)
+    let can_start_others = keep_declared_delegates(&mut reach);
+    let mut lines = tree(&reach);
+    if can_start_others {
+        lines.push(format!("It can also start other skills, with their tools: see `rolecast audit {}`.", reach.skill));
     }
-    let more = keep_declared(&mut reach)
-        .then(|| format!("It can also start other skills, with their tools: see `rolecast audit {}`.", reach.skill));
-    tree(&reach).into_iter().chain(more).collect()
+    lines
+}
+
+/// Removes the children that are not declared delegates, and says whether any frame can start such skills.
+fn keep_declared_delegates(reach: &mut Reach) -> bool {
+    let before = reach.children.len();
+    reach.children.retain(|child| child.via.iter().any(|tool| tool.starts_with("delegate_")));
+    let mut can_start_others =
+        reach.children.len() < before || reach.tools.iter().any(|tool| tool.name == "load_skill");
+    for child in &mut reach.children {
+        can_start_others |= keep_declared_delegates(child);
+    }
+    can_start_others
 }
 
 pub fn ask() -> Result<()> {

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use clap::Args;
+use rolecast::host::Setup;
 use rolecast::packages::{Change, Installer, Offered, Plan, Source};
 use serde_json::json;
 
 use super::{consent, summary};
-use crate::app::App;
 use crate::terminal;
 
 #[derive(Args)]
@@ -32,28 +32,29 @@ struct Agreement {
 }
 
 impl Agreement {
-    fn installer(&self, app: &App, registry: Option<&str>) -> Result<Installer> {
-        Ok(self
-            .accept_signer
-            .iter()
-            .fold(app.installers(registry)?()?.force(self.edits.force), Installer::accept_signer))
+    fn installer(&self, setup: &Setup, registry: Option<&str>) -> Result<Installer> {
+        let mut installer = setup.installer(registry)?.force(self.edits.force);
+        for fingerprint in &self.accept_signer {
+            installer = installer.accept_signer(fingerprint);
+        }
+        Ok(installer)
     }
 
-    fn finish(&self, app: &App, plan: &Plan, must_ask: bool) -> Result<()> {
-        consent::show(app, plan)?;
+    fn finish(&self, setup: &Setup, plan: &Plan, must_ask: bool, json: bool) -> Result<()> {
+        consent::show(setup, plan)?;
         if must_ask && !self.yes && !self.dry_run {
             consent::ask()?;
         }
         if !self.dry_run {
             plan.apply()?;
         }
-        report(app, plan, self.dry_run);
+        report(plan, self.dry_run, json);
         Ok(())
     }
 }
 
-fn report(app: &App, plan: &Plan, is_dry: bool) {
-    if app.json {
+fn report(plan: &Plan, is_dry: bool, json: bool) {
+    if json {
         let entry = |change: &Change| {
             let Change { name, old_version, package, gains, losses, .. } = change;
             json!({ "name": name, "oldVersion": old_version, "package": package.as_ref().map(summary), "gains": gains, "losses": losses })
@@ -63,8 +64,10 @@ fn report(app: &App, plan: &Plan, is_dry: bool) {
         terminal::note(if plan.repinned().is_empty() { "No skill changes." } else { "No skill's files change." });
     } else if !is_dry {
         for Change { name, package, .. } in plan.changes() {
-            let installed = package.as_ref().map(|package| format!("installed {name} {}", package.version()));
-            terminal::print(&installed.unwrap_or_else(|| format!("removed {name}")));
+            match package {
+                Some(package) => terminal::print(&format!("installed {name} {}", package.version())),
+                None => terminal::print(&format!("removed {name}")),
+            }
         }
     }
 }
@@ -88,11 +91,11 @@ pub struct Add {
 }
 
 impl Add {
-    pub fn execute(self, app: &App) -> Result<()> {
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
         let sources = self.sources.iter().map(|text| Source::parse(text)).collect::<Result<Vec<_>, _>>()?;
         let plan =
-            self.agreement.installer(app, self.registry.as_deref())?.add(&sources, |offered| self.pick(offered))?;
-        self.agreement.finish(app, &plan, !plan.changes().is_empty())
+            self.agreement.installer(setup, self.registry.as_deref())?.add(&sources, |offered| self.pick(offered))?;
+        self.agreement.finish(setup, &plan, !plan.changes().is_empty(), json)
     }
 
     fn pick(&self, offered: &Offered) -> Result<Vec<String>, String> {
@@ -115,9 +118,9 @@ pub struct Update {
 }
 
 impl Update {
-    pub fn execute(self, app: &App) -> Result<()> {
-        let plan = self.agreement.installer(app, None)?.update(&self.names)?;
-        self.agreement.finish(app, &plan, plan.changes().iter().any(Change::grows))
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
+        let plan = self.agreement.installer(setup, None)?.update(&self.names)?;
+        self.agreement.finish(setup, &plan, plan.changes().iter().any(Change::grows), json)
     }
 }
 
@@ -131,10 +134,10 @@ pub struct Remove {
 }
 
 impl Remove {
-    pub fn execute(self, app: &App) -> Result<()> {
-        let plan = Installer::new(&app.workspace)?.force(self.edits.force).remove(&self.names)?;
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
+        let plan = Installer::new(setup.workspace())?.force(self.edits.force).remove(&self.names)?;
         plan.apply()?;
-        report(app, &plan, false);
+        report(&plan, false, json);
         Ok(())
     }
 }
@@ -149,19 +152,19 @@ pub struct Sync {
 }
 
 impl Sync {
-    pub fn execute(self, app: &App) -> Result<()> {
-        let synced = app.installers(None)?()?.force(self.edits.force).sync(self.locked)?;
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
+        let synced = setup.installer(None)?.force(self.edits.force).sync(self.locked)?;
         for name in &synced.edited {
             terminal::warning(&format!(
                 "{name} has local edits, which were kept. `rolecast sync --force` discards them."
             ));
         }
-        if app.json {
+        if json {
             terminal::print_json(&synced);
-        } else if !app.workspace.join("rolecast.lock").exists() {
+        } else if !setup.workspace().join("rolecast.lock").exists() {
             terminal::note(&format!(
                 "{} has no rolecast.lock, so there is nothing to install.",
-                app.workspace.display()
+                setup.workspace().display()
             ));
         } else {
             terminal::note(&format!("Installed: {}. Removed: {}.", synced.installed.len(), synced.removed.len()));

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use rolecast::host::Setup;
 use rolecast::packages::{Package, Registry};
 
 use super::{summary, warn_of_left_out};
-use crate::app::App;
 use crate::terminal;
 
 #[derive(Args)]
@@ -21,7 +21,10 @@ impl Signing {
     fn pack(&self, path: &Path) -> Result<Package> {
         let package = Package::pack(path)?;
         warn_of_left_out(&package);
-        Ok(self.key.iter().try_fold(package, Package::sign)?)
+        match &self.key {
+            Some(key) => Ok(package.sign(key)?),
+            None => Ok(package),
+        }
     }
 }
 
@@ -37,7 +40,7 @@ pub struct Pack {
 }
 
 impl Pack {
-    pub fn execute(self, app: &App) -> Result<()> {
+    pub fn execute(self, json: bool) -> Result<()> {
         let package = self.signing.pack(&self.path)?;
         let output = self.output.unwrap_or_else(|| format!("{}-{}.skill", package.name(), package.version()).into());
         let shown = output.display();
@@ -45,7 +48,7 @@ impl Pack {
             || std::fs::read(&output).is_ok_and(|bytes| bytes.is_empty() || Package::from_bytes(&bytes).is_ok());
         ensure!(!output.is_file() || is_package(), "{shown} exists and is not a package: choose another name with -o");
         std::fs::write(&output, package.to_bytes()?).with_context(|| shown.to_string())?;
-        if app.json {
+        if json {
             terminal::print_json(&summary(&package))
         } else {
             terminal::print(&shown.to_string())
@@ -67,8 +70,8 @@ pub struct Publish {
 }
 
 impl Publish {
-    pub fn execute(self, app: &App) -> Result<()> {
-        let location = app.settings.registries.get(&self.to).unwrap_or(&self.to);
+    pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
+        let location = setup.settings().registries.get(&self.to).unwrap_or(&self.to);
         let registry = Registry::new(location)?;
         let packages = self.paths.iter().map(|path| self.signing.pack(path)).collect::<Result<Vec<_>>>()?;
         let is_new = !Path::new(location).exists();
@@ -76,12 +79,12 @@ impl Publish {
         if is_new {
             terminal::note(&format!("{location} is a new registry."));
         }
-        if app.json {
+        if json {
             terminal::print_json(&packages.iter().map(summary).collect::<Vec<_>>());
         } else {
-            packages
-                .iter()
-                .for_each(|package| terminal::print(&format!("published {} {}", package.name(), package.version())));
+            for package in &packages {
+                terminal::print(&format!("published {} {}", package.name(), package.version()));
+            }
         }
         Ok(())
     }

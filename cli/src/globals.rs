@@ -1,0 +1,44 @@
+//! The options that every subcommand takes, and the host that they describe.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use rolecast::Host;
+use rolecast::host::{HostBuilder, Settings, Setup};
+
+use crate::{terminal, traces};
+
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Globals {
+    /// Print JSON in place of text
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The folder that tools work in, and that rolecast.toml and skills are read from [default: .]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+impl Globals {
+    /// A host with these flags, which prints its notices and exports traces. Nobody answers its approvals.
+    pub fn host(&self) -> Result<HostBuilder> {
+        let mut builder = Host::builder().settings(self.settings.clone()).on_notice(terminal::notice);
+        if let Some(folder) = &self.workspace {
+            builder = builder.workspace(folder);
+        }
+        traces::attach(builder)
+    }
+
+    /// Like [`Globals::host`], and the person at the terminal answers approvals, if there is one.
+    pub fn interactive_host(&self) -> Result<HostBuilder> {
+        let builder = self.host()?;
+        Ok(if terminal::can_prompt() { builder.approver(terminal::prompt) } else { builder })
+    }
+
+    pub async fn setup(&self) -> Result<Setup> {
+        Ok(self.host()?.load().await?)
+    }
+}

@@ -1,0 +1,115 @@
+//! Sets up the bench that runs skills' evals under the user's settings.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use rolecast_core::{Limits, Model, Rule, Runtime, Skill, ToolError, lock};
+use rolecast_evals::{Bench, Mode, Stage, anchored};
+
+use crate::Setup;
+use crate::error::{Result, prefixed};
+use crate::models::Models;
+use crate::runtime::SHORTEST_KEY;
+use crate::settings::parse_rules;
+
+/// The build caches that the temporary workspaces of a bench leave in the home folder.
+#[derive(Clone, Default)]
+pub struct BuildCaches(Arc<Mutex<Vec<PathBuf>>>);
+
+impl BuildCaches {
+    /// Removes them. Call it when the bench has finished.
+    pub fn remove(&self) {
+        for folder in lock(&self.0).drain(..) {
+            // A case that ran no command has no cache.
+            let _ = std::fs::remove_dir_all(folder);
+        }
+    }
+}
+
+impl Setup {
+    /// A bench on which each case runs in a temporary workspace, under these settings.
+    ///
+    /// `catalog` is the [preview runtime](Setup::preview_runtime_with) of `skills`. `compare` names more models to run
+    /// each case on, and `judge` names the model that judges assertions.
+    pub fn bench(
+        &self,
+        catalog: Runtime,
+        skills: Vec<Skill>,
+        mode: Mode,
+        compare: &[String],
+        judge: Option<&str>,
+    ) -> Result<(Bench, BuildCaches)> {
+        let needs_model = mode != Mode::Replay;
+        let mut models = Models::new(self);
+        if needs_model {
+            models = models.checked()?;
+        }
+        let caches = BuildCaches::default();
+        let mut bench = Bench::new(catalog, self.stage_runtimes(skills, models.clone(), caches.clone()));
+        if needs_model {
+            bench.models = models_to_compare(&models, compare)?;
+            if let Some(name) = judge {
+                bench.judge = Some(models.checked_by_name(name).map_err(|faults| prefixed("--judge", &faults))?);
+            }
+        }
+        bench.mode = mode;
+        bench.deny = self.rules_for_copied_files()?;
+        bench.secrets = self.secrets(&models);
+        bench.caller = self.caller()?;
+        bench.judge_limits = self.settings.limits(Limits::default());
+        bench.recordings = self.workspace.join(".rolecast/evals");
+        Ok((bench, caches))
+    }
+
+    /// Gives the function that builds the runtime of one case.
+    fn stage_runtimes(
+        &self,
+        skills: Vec<Skill>,
+        models: Models,
+        caches: BuildCaches,
+    ) -> impl Fn(&Stage) -> std::result::Result<Runtime, ToolError> + use<> {
+        let tiers: Vec<_> = self.settings.models.keys().map(|name| (name.clone(), models.shared(name))).collect();
+        let mut template = self.clone();
+        // Writing is safe to allow as long as the temporary workspace is the only folder that can be written.
+        if template.settings.default.is_none() && template.settings.add_dir.is_empty() {
+            template.settings.allow.push("write, edit, patch".into());
+        }
+        move |stage| {
+            let setup = Setup { workspace: stage.workspace.clone(), ..template.clone() };
+            lock(&caches.0).push(setup.build_cache());
+            let mut builder = setup.runtime_builder(skills.clone(), &models.clone().with_root(stage.model.clone()))?;
+            for (name, model) in &tiers {
+                builder = builder.model(name, stage.taped(model.clone()));
+            }
+            Ok(builder.build()?)
+        }
+    }
+
+    /// A case may not copy a file that a run in the real workspace could not read unasked.
+    fn rules_for_copied_files(&self) -> Result<Vec<Rule>> {
+        let settings = &self.settings;
+        let role_denies = settings.role_rules().into_iter().flat_map(|role| &role.deny);
+        let rules = parse_rules(role_denies.chain(&settings.deny).chain(settings.ask_rules()))?;
+        Ok(rules.iter().filter_map(|rule| anchored(rule, &self.workspace)).collect())
+    }
+
+    /// The values that must stay out of recordings and reports.
+    fn secrets(&self, models: &Models) -> Vec<String> {
+        let credentials = self.settings.credential.iter().filter_map(|pair| Some(pair.split_once('=')?.1));
+        let variables = credentials.chain(self.settings.env.iter().map(String::as_str));
+        let secrets = variables.filter_map(|name| std::env::var(name).ok()).chain(models.keys());
+        secrets.filter(|secret| secret.len() >= SHORTEST_KEY).collect()
+    }
+}
+
+fn models_to_compare(models: &Models, others: &[String]) -> Result<Vec<Arc<dyn Model>>> {
+    let mut all = vec![models.shared(&models.name)];
+    for name in others {
+        let model = models.checked_by_name(name).map_err(|faults| prefixed(format!("--compare {name}"), &faults))?;
+        if all.iter().any(|other| other.name() == model.name()) {
+            return Err(format!("--compare {name}: it runs already").into());
+        }
+        all.push(model);
+    }
+    Ok(all)
+}

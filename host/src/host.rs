@@ -1,0 +1,199 @@
+//! An open host, and how runs start on it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rolecast_core::{Caller, Policy, Run, Runtime, Session, SkillRef};
+use rolecast_sqlite::SqliteJournal;
+use serde_json::Value;
+
+use crate::error::{Result, blocking};
+use crate::models::Models;
+use crate::note::Note;
+use crate::settings::OnAsk;
+use crate::{HostBuilder, Settings, Setup, open_journal};
+
+/// Runs skills in one workspace, with the config, models, tools, safe defaults and journal of the `rolecast` command.
+///
+/// One host serves any number of runs and callers at once, and clones are cheap.
+///
+/// ```no_run
+/// # use rolecast_host::Host;
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let host = Host::open(".").await?;
+/// let result = host.start("researcher", "How is logging set up here?").await?;
+/// println!("{}", result.content);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Host {
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) runtime: Runtime,
+    pub(crate) journal: Option<SqliteJournal>,
+    pub(crate) options: OpenOptions,
+    caller: Caller,
+}
+
+/// How [`Setup::open`] opens a host. The default checks the model and uses the journal.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct OpenOptions {
+    check_model: bool,
+    use_journal: bool,
+    pub(crate) is_remote: bool,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        Self { check_model: true, use_journal: true, is_remote: false }
+    }
+}
+
+impl OpenOptions {
+    /// For a client that submits its runs to Temporal. The workers have the model, and the server keeps the record.
+    pub fn remote() -> Self {
+        Self { check_model: false, use_journal: false, is_remote: true }
+    }
+
+    /// Whether a missing key or a bad model name is an error at once. If not, the first request to the model fails.
+    pub fn check_model(self, check_model: bool) -> Self {
+        Self { check_model, ..self }
+    }
+
+    /// Whether runs are recorded. The `no-journal` setting turns that off too.
+    pub fn use_journal(self, use_journal: bool) -> Self {
+        Self { use_journal, ..self }
+    }
+}
+
+impl Setup {
+    /// Finds the skills, builds the runtime and checks the rules against it.
+    pub async fn open(self, options: OpenOptions) -> Result<Host> {
+        blocking(move || {
+            let journal = if options.use_journal { self.journal()? } else { None };
+            self.open_with(options, journal)
+        })
+        .await
+    }
+
+    /// Opens the journal, unless the settings turn it off.
+    pub fn journal(&self) -> Result<Option<SqliteJournal>> {
+        if self.settings.no_journal != Some(true) {
+            return open_journal(&self.home).map(Some);
+        }
+        if self.settings.on_ask == Some(OnAsk::Wait) {
+            return Err("--on-ask wait needs the journal: leave out --no-journal".into());
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn open_with(self, options: OpenOptions, journal: Option<SqliteJournal>) -> Result<Host> {
+        let mut models = Models::new(&self);
+        if options.check_model {
+            models = models.checked()?;
+        }
+        let skills = self.discover_and_report()?.skills;
+        let mut builder = self.runtime_builder(skills, &models)?;
+        if let Some(journal) = &journal {
+            builder = builder.journal(journal.clone()).note(Note::of(&self).to_json()?);
+        }
+        if let Some(add_approver) = &self.builder.extensions.approver
+            && self.settings.on_ask.is_none()
+        {
+            builder = add_approver(builder);
+        }
+        let runtime = self.build_checked(builder)?;
+        let caller = self.caller()?;
+        Ok(Host { setup: Arc::new(self), runtime, journal, options, caller })
+    }
+
+    /// Makes a run wait for approval if the settings say so.
+    pub(crate) fn apply_on_ask(&self, run: Run) -> Run {
+        run.wait_for_approval(self.settings.on_ask == Some(OnAsk::Wait))
+    }
+}
+
+impl Host {
+    /// Opens a workspace as the command would with no flags. Use [`Host::builder`] to hear of its notices.
+    pub async fn open(workspace: impl Into<PathBuf>) -> Result<Self> {
+        Self::builder().workspace(workspace).open().await
+    }
+
+    /// Starts a host that has settings, tools, skills or an approver from the application.
+    pub fn builder() -> HostBuilder {
+        HostBuilder::default()
+    }
+
+    /// Prepares a run of a skill, which is a name or a [`Skill`](rolecast_core::Skill). Await the run for its result.
+    pub fn start(&self, skill: impl Into<SkillRef>, prompt: impl Into<String>) -> Run {
+        self.prompt(prompt).skill(skill)
+    }
+
+    /// Prepares a run that has no skill yet. [`Host::activate`] adds some.
+    pub fn prompt(&self, prompt: impl Into<String>) -> Run {
+        self.setup.apply_on_ask(self.runtime.run(prompt).caller(self.caller()))
+    }
+
+    /// Prepares a run that is one tool call, under the same permission check as a model's.
+    pub fn call(&self, tool: impl Into<String>, arguments: Value) -> Run {
+        self.setup.apply_on_ask(self.runtime.call(tool, arguments).caller(self.caller()))
+    }
+
+    /// Prepares the next turn of a session of this host's runtime.
+    pub fn turn(&self, session: &Session, prompt: impl Into<String>) -> Run {
+        self.setup.apply_on_ask(session.turn(prompt))
+    }
+
+    /// Like [`Host::turn`], and marks the run so that `rolecast chat --continue` finds it.
+    pub fn chat_turn(&self, session: &Session, prompt: impl Into<String>) -> Result<Run> {
+        let note = Note { chat: true, ..Note::of(&self.setup) };
+        Ok(self.turn(session, prompt).note(note.to_json()?))
+    }
+
+    /// Makes these skills the root of a run. Each is a name or a path, as in the `skill` setting.
+    pub async fn activate(&self, run: Run, skills: &[String]) -> Result<Run> {
+        if skills.iter().all(|name| self.runtime.skill(name, &self.caller).is_some()) {
+            // No file needs to be read.
+            return self.setup.activate(&self.runtime, run, skills);
+        }
+        let host = self.clone();
+        let skills = skills.to_vec();
+        blocking(move || host.setup.activate(&host.runtime, run, &skills)).await
+    }
+
+    /// Adds a policy to one run, after checking its restrictions for misspelled names.
+    pub async fn restrict(&self, run: Run, policy: Policy) -> Result<Run> {
+        let host = self.clone();
+        blocking(move || {
+            let hooks_may_add_tools = !host.setup.builder.extensions.hooks.is_empty();
+            host.setup.check_restrictions(&host.runtime, policy.deny.iter().chain(&policy.ask), hooks_may_add_tools)?;
+            Ok(run.policy(policy))
+        })
+        .await
+    }
+
+    /// The runtime. Runs that start on it directly are recorded with this host's settings too.
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// The workspace and its settings.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// The settings that hold, from every source.
+    pub fn settings(&self) -> &Settings {
+        &self.setup.settings
+    }
+
+    /// The caller that the settings describe. Runs are for this caller unless [`Run::caller`] names another.
+    pub fn caller(&self) -> Caller {
+        self.caller.clone()
+    }
+
+    /// The journal, if runs are recorded.
+    pub fn journal(&self) -> Option<&SqliteJournal> {
+        self.journal.as_ref()
+    }
+}

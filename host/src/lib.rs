@@ -1,0 +1,36 @@
+//! The application layer of Rolecast: config, trust, models, safe defaults, start and resume.
+//!
+//! The `rolecast` command and its servers are clients of this crate, so an application that opens a [`Host`] gets the
+//! same behaviour as they do. A [`HostBuilder`] loads a [`Setup`], which is enough to look at skills and packages, and
+//! a `Setup` opens a `Host`, which runs them. Nothing here prints: warnings arrive as [`Notice`]s.
+
+mod builder;
+mod catalog;
+mod error;
+mod evals;
+mod extensions;
+mod folders;
+mod host;
+mod models;
+mod note;
+mod notice;
+mod packages;
+mod resume;
+mod runtime;
+pub mod settings;
+mod setup;
+#[cfg(feature = "temporal")]
+mod temporal;
+mod tools;
+mod typos;
+
+pub use builder::HostBuilder;
+pub use catalog::load_if_path;
+pub use evals::BuildCaches;
+pub use folders::{default_home, find_workspace, open_journal};
+pub use host::{Host, OpenOptions};
+pub use note::StoredRun;
+pub use notice::{ModelSource, Notice};
+pub use settings::Settings;
+pub use setup::Setup;
+pub use typos::LikelyTypo;

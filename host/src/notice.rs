@@ -1,0 +1,93 @@
+//! What a host tells its user, outside any run.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rolecast_skills::Diagnostic;
+
+use crate::LikelyTypo;
+
+/// Something that the user should know, but that stops nothing. It displays as a message for them.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the variants' docs cover their fields")]
+pub enum Notice {
+    /// No workspace was named, and a `folder` above the current one has a config that does not apply here.
+    ConfigAbove { folder: PathBuf },
+    /// The workspace's config is not trusted, so the `ignored` keys have no effect.
+    UntrustedConfig { path: PathBuf, ignored: Vec<String> },
+    /// A skill file did not load, or loaded with a warning.
+    SkillProblem(Diagnostic),
+    /// A rule or setting names something that does not exist.
+    LikelyTypo(LikelyTypo),
+    /// A key of `[prices]` lacks its provider, so no model has that price.
+    UnusedPrice { name: String },
+    /// No model was given, so the host chose this one.
+    ModelChosen { name: String, source: ModelSource },
+    /// The embedding models failed, so search matches by words alone.
+    LexicalSearch { error: String },
+    /// An embedded model is being downloaded or converted. `done` and `total` count bytes.
+    Progress { stage: String, done: u64, total: u64 },
+}
+
+/// Where the model came from, when none was given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ModelSource {
+    /// A config names it.
+    Config,
+    /// Its provider's key is in the environment.
+    ApiKey,
+    /// It is the embedded model, which is the last resort.
+    Embedded,
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ConfigAbove { folder } => {
+                write!(f, "the rules and skills of {} do not hold here: pass --workspace to choose", folder.display())
+            }
+            Self::UntrustedConfig { path, ignored } => write!(
+                f,
+                "{} is not trusted as it stands, so these are ignored: {}. Read it, then run `rolecast trust`.",
+                path.display(),
+                ignored.join(", ")
+            ),
+            Self::SkillProblem(problem) => write!(f, "{problem}"),
+            Self::LikelyTypo(typo) => write!(f, "{typo}"),
+            Self::UnusedPrice { name } => {
+                write!(f, "[prices] has '{name}', which is never looked up: write it as PROVIDER:NAME")
+            }
+            Self::ModelChosen { name, source } => {
+                let reason = match source {
+                    ModelSource::Config => "from the config",
+                    ModelSource::ApiKey => "as its key is set",
+                    ModelSource::Embedded => {
+                        "as no model is configured and no key is set. It is small, so check what it says"
+                    }
+                };
+                write!(f, "Using {name}, {reason}. --model picks another.")
+            }
+            Self::LexicalSearch { error } => write!(f, "search matches by words alone: {error}"),
+            Self::Progress { stage, done, total } => write!(f, "{stage}: {done} of {total} bytes"),
+        }
+    }
+}
+
+/// Passes notices to the application. The default drops them.
+#[derive(Clone, Default)]
+pub(crate) struct Notifier(Option<Arc<dyn Fn(Notice) + Send + Sync>>);
+
+impl Notifier {
+    pub fn new(listener: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(listener)))
+    }
+
+    pub fn send(&self, notice: Notice) {
+        if let Some(listener) = &self.0 {
+            listener(notice);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The one way to resume a run, whichever front end began it.
+
+use std::path::{Path, PathBuf};
+
+use rolecast_core::{Caller, ErrorKind, Faults, Limits, Policy, Run};
+
+use crate::error::{Result, blocking};
+use crate::folders::named_workspace;
+use crate::models::root_model;
+use crate::note::Note;
+use crate::notice::Notifier;
+use crate::settings::Rules;
+use crate::{Host, HostBuilder, Settings, Setup, StoredRun, find_workspace};
+
+impl Host {
+    /// Prepares to continue a run, under the rules, limits and model that it had.
+    ///
+    /// The settings that this host was given come first, then the run's, then the config files, which are read again.
+    /// Lists add up, so the run keeps every `deny`, and those that this host adds also hold at later resumes.
+    ///
+    /// | error | when |
+    /// |---|---|
+    /// | `NotFound` | No run has this id. |
+    /// | `Forbidden` | The run was started for another caller. |
+    /// | `Conflict` | It began in another workspace, or needs an application's own code and this host has none. |
+    pub async fn resume(&self, run_id: &str, caller: Caller) -> Result<Run> {
+        if self.options.is_remote {
+            return self.resume_on_workers(run_id, caller);
+        }
+        let journal = self.journal.as_ref().ok_or("resume needs the journal: leave out no-journal")?;
+        let stored = StoredRun::read(journal, run_id).await?;
+        if stored.caller() != caller.id() {
+            let message = format!("run {run_id} belongs to another caller: give the caller that started it");
+            return Err(Faults::new(ErrorKind::Forbidden, message));
+        }
+        let host = self.clone();
+        blocking(move || host.resume_stored(&stored, caller)).await
+    }
+
+    fn resume_stored(&self, stored: &StoredRun, caller: Caller) -> Result<Run> {
+        self.setup.builder.check_can_resume(stored, &self.setup.workspace)?;
+        let builder = self.setup.builder.clone().workspace(&self.setup.workspace).recall(stored.clone());
+        // The user has had this host's notices, and needs new ones only if there is a new runtime.
+        let setup = Setup::load(builder.clone().without_notices())?;
+        let runtime = if setup.runs_like(&self.setup) {
+            self.runtime.clone()
+        } else {
+            Setup::load(builder)?.open_with(self.options, self.journal.clone())?.runtime
+        };
+
+        let note = Note { chat: stored.is_chat(), ..Note::of(&setup) };
+        let limits = setup.given.limits(stored.limits);
+        let mut run = runtime.resume(&stored.id).caller(caller).limits(limits).note(note.to_json()?);
+        if let Some(policy) = setup.added_policy(stored.settings())? {
+            run = run.policy(policy);
+        }
+        Ok(setup.apply_on_ask(run))
+    }
+
+    /// The workers have the run's settings, so only what is given now is sent.
+    fn resume_on_workers(&self, run_id: &str, caller: Caller) -> Result<Run> {
+        let Setup { given, settings, .. } = &*self.setup;
+        if !given.direct.is_empty() {
+            return Err("a run on workers keeps its direct rules: resume it without --direct".into());
+        }
+        let mut run = self.runtime.resume(run_id).caller(caller);
+        if let Some(policy) = self.setup.added_policy(&Settings::default())? {
+            run = run.policy(policy);
+        }
+        if let Some(name) = &given.role {
+            let rules = settings.role_rules().ok_or_else(|| format!("no role is named '{name}'"))?;
+            run = run.policy(rules.policy()?);
+        }
+        if given.sets_a_limit() {
+            run = run.limits(settings.limits(Limits::default()));
+        }
+        Ok(run)
+    }
+}
+
+impl HostBuilder {
+    /// Opens a host in a run's own workspace and with its settings, for a process that exists to resume that run.
+    ///
+    /// [`Host::caller`] is then the caller that the run's settings name, unless this builder's settings name one.
+    pub async fn open_to_resume(self, stored: StoredRun) -> Result<Host> {
+        let builder = blocking(move || {
+            let workspace = self.workspace_to_resume(&stored)?;
+            self.check_can_resume(&stored, &workspace)?;
+            Ok(self.workspace(workspace).recall(stored))
+        });
+        builder.await?.open().await
+    }
+
+    fn workspace_to_resume(&self, stored: &StoredRun) -> Result<PathBuf> {
+        let own = stored.workspace().filter(|folder| folder.is_dir());
+        find_workspace(self.workspace.clone().or(own).as_deref())
+    }
+
+    fn check_can_resume(&self, stored: &StoredRun, workspace: &Path) -> Result<()> {
+        let id = &stored.id;
+        let conflict = |message: String| Err(Faults::new(ErrorKind::Conflict, message));
+        if stored.note.hosted && !self.extensions.has_own_code() {
+            return conflict(format!("run {id} uses an application's own code: resume it from that application"));
+        }
+        let is_named = named_workspace(self.workspace.as_deref()).is_some();
+        match stored.workspace() {
+            Some(own) if own.is_dir() => {
+                if find_workspace(Some(&own))? != workspace {
+                    return conflict(format!("run {id} began in {}: resume it in that workspace", own.display()));
+                }
+            }
+            Some(own) if !is_named => {
+                return conflict(format!("run {id} began in {}, which is gone: pass --workspace", own.display()));
+            }
+            None if !is_named => {
+                return conflict(format!("run {id} was stored without its workspace and rules: pass --workspace"));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn without_notices(mut self) -> Self {
+        self.notifier = Notifier::default();
+        self
+    }
+}
+
+impl Setup {
+    /// Whether both would build the same runtime.
+    fn runs_like(&self, other: &Self) -> bool {
+        let with_model = |setup: &Self| Settings { model: Some(root_model(setup).0), ..setup.settings.clone() };
+        with_model(self) == with_model(other)
+    }
+
+    /// The restrictions that are given now and that the run did not have, if there are any.
+    fn added_policy(&self, stored: &Settings) -> Result<Option<Policy>> {
+        let added = |given: &[String], stored: &[String]| -> Vec<String> {
+            given.iter().filter(|rule| !stored.contains(rule)).cloned().collect()
+        };
+        let mut rules = Rules {
+            deny: added(&self.given.deny, &stored.deny),
+            ask: added(&self.given.ask, &stored.ask),
+            ..Rules::default()
+        };
+        if self.given.default.is_some() && self.given.default != stored.default {
+            // A default applies to what its own policy does not list, so the lists must go with it.
+            rules.default = self.given.default;
+            rules.allow = self.settings.allow.clone();
+            rules.ask = self.settings.ask.clone();
+        }
+        if rules == Rules::default() { Ok(None) } else { rules.policy().map(Some) }
+    }
+}

@@ -1,0 +1,99 @@
+//! Turns settings into a runtime.
+
+use rolecast_core::{Limits, Rule, Runtime, RuntimeBuilder, Skill};
+use rolecast_mcp::McpServers;
+use rolecast_skills::builtin;
+
+use crate::Setup;
+use crate::error::{Result, invalid, invalid_at};
+use crate::models::Models;
+use crate::settings::parse_rules;
+
+/// Shorter keys are placeholders for servers that need none, and blanking them would garble results.
+pub(crate) const SHORTEST_KEY: usize = 12;
+
+impl Setup {
+    /// A runtime for looking at skills. It has no journal, and opens no model until one is asked.
+    pub fn preview_runtime(&self) -> Result<Runtime> {
+        self.preview_runtime_with(self.discover_and_report()?.skills)
+    }
+
+    /// Like [`Setup::preview_runtime`], with these skills in place of those that are found.
+    pub fn preview_runtime_with(&self, skills: Vec<Skill>) -> Result<Runtime> {
+        self.build_checked(self.runtime_builder(skills, &Models::new(self))?)
+    }
+
+    /// Builds the runtime, and checks the settings against the names in it.
+    pub(crate) fn build_checked(&self, builder: RuntimeBuilder) -> Result<Runtime> {
+        let runtime = builder.build()?;
+        self.check_spelling(&runtime)?;
+        Ok(runtime)
+    }
+
+    /// Everything but the journal and the approver.
+    pub(crate) fn runtime_builder(&self, mut skills: Vec<Skill>, models: &Models) -> Result<RuntimeBuilder> {
+        let engine = self.search_engine()?;
+        let mut keys = models.keys();
+        keys.extend(engine.key().map(String::from));
+        keys.retain(|key| key.len() >= SHORTEST_KEY);
+
+        let tools = self.standard_tools(&skills, engine)?;
+        if self.settings.has_builtins() {
+            let specs: Vec<_> = tools.iter().map(|tool| (**tool.spec()).clone()).collect();
+            skills.push(builtin::tools_guide(&specs));
+        }
+
+        let mut builder = models.builder().tools(tools).skills(skills).limits(self.settings.limits(Limits::default()));
+        for key in keys {
+            builder = builder.conceal(key);
+        }
+        for (alias, tool) in &self.settings.tool_aliases {
+            builder = builder.tool_alias(alias, tool);
+        }
+        builder = self.add_rules(builder)?;
+        builder = self.add_servers(builder)?;
+        Ok(self.builder.extensions.apply(builder))
+    }
+
+    fn add_rules(&self, mut builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
+        let settings = &self.settings;
+        builder = builder.policy(settings.rules().policy()?);
+        for (name, rules) in &settings.roles {
+            builder = builder.role(name, rules.policy()?);
+        }
+        if !settings.untrusted_ask.is_empty() {
+            builder = builder.also_ask(parse_rules(&settings.untrusted_ask)?);
+        }
+        if !settings.direct.is_empty() {
+            builder = builder.direct(parse_rules(&settings.direct)?);
+        }
+        for grant in &settings.grant {
+            let Some((skill, rules)) = grant.split_once('=') else {
+                return Err(format!("--grant {grant}: write it as SKILL=RULE").into());
+            };
+            builder = builder.grant(skill.trim(), Rule::parse_list(rules).map_err(invalid)?);
+        }
+        Ok(builder)
+    }
+
+    /// Adds the MCP servers, and the hooks that start servers with the caller's credentials. No server starts yet.
+    fn add_servers(&self, mut builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
+        for (name, hook) in &self.settings.hooks {
+            let load = |path| rolecast_skills::load(path).map_err(|error| invalid_at(format!("[hooks.{name}]"), error));
+            let skills = hook.skills.iter().map(load).collect::<Result<Vec<_>>>()?;
+            let place = format!("[hooks.{name}.servers]");
+            let servers = McpServers::from_value(hook.servers.clone().into(), &place).map_err(invalid)?;
+            builder = builder.hook(name, skills, servers.into_hook());
+        }
+        Ok(builder.servers(self.mcp_servers()?))
+    }
+
+    pub(crate) fn mcp_servers(&self) -> Result<McpServers> {
+        let table = self.settings.mcp_servers.clone();
+        let mut servers = McpServers::from_value(table.into(), "[mcp-servers]").map_err(invalid)?;
+        for file in self.settings.mcp_config.iter().rev() {
+            servers = servers.merge(McpServers::from_file(file).map_err(invalid)?);
+        }
+        Ok(servers)
+    }
+}

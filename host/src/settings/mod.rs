@@ -1,0 +1,37 @@
+//! Settings come from flags, then `ROLECAST_*` variables, then the workspace's `rolecast.toml`, then the user's.
+
+mod environment;
+mod fields;
+mod file;
+mod layers;
+mod paths;
+mod rules;
+mod time;
+mod trust;
+
+use serde_json::{Map, Value};
+
+pub use environment::parse_switch;
+pub use fields::{ConfigHook, OnAsk, Settings, headings};
+pub use file::ConfigFile;
+pub use rules::{Rules, parse_rules};
+pub use time::Time;
+pub use trust::Trust;
+pub(crate) use trust::digest;
+
+use crate::error::{Result, invalid};
+
+impl Settings {
+    /// Every key of a config, with its value here.
+    fn to_map(&self) -> Result<Map<String, Value>> {
+        serde_json::to_value(self).and_then(serde_json::from_value).map_err(invalid)
+    }
+
+    fn from_map(map: Map<String, Value>) -> Result<Self> {
+        serde_json::from_value(map.into()).map_err(invalid)
+    }
+}
+
+fn is_unset(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+}

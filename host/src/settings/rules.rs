@@ -1,0 +1,80 @@
+//! Permission rules, as settings write them.
+
+use rolecast_core::{Decision, Policy, Rule};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+use crate::error::{Result, invalid};
+
+/// Permission rules. `deny` beats `ask`, which beats `allow`, which beats the default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Policy")]
+#[non_exhaustive]
+pub struct Rules {
+    /// Calls that run unasked.
+    pub allow: Vec<String>,
+    /// Calls that need approval.
+    pub ask: Vec<String>,
+    /// Calls that never run.
+    pub deny: Vec<String>,
+    /// The decision for calls that no rule matches.
+    pub default: Option<Decision>,
+}
+
+impl Rules {
+    pub(crate) fn policy(&self) -> Result<Policy> {
+        let mut policy = Policy::default();
+        policy.allow.extend(parse_rules(&self.allow)?);
+        policy.ask.extend(parse_rules(&self.ask)?);
+        policy.deny.extend(parse_rules(&self.deny)?);
+        if let Some(decision) = self.default {
+            policy = policy.otherwise(decision);
+        }
+        Ok(policy)
+    }
+
+    /// Adds the rules of a nearer source, and takes its default if it has one.
+    pub(super) fn add(&mut self, nearer: Self) {
+        self.default = nearer.default.or(self.default);
+        add_missing(&mut self.allow, nearer.allow);
+        add_missing(&mut self.ask, nearer.ask);
+        add_missing(&mut self.deny, nearer.deny);
+    }
+}
+
+fn add_missing(list: &mut Vec<String>, more: Vec<String>) {
+    for rule in more {
+        if !list.contains(&rule) {
+            list.push(rule);
+        }
+    }
+}
+
+impl Settings {
+    /// Every `ask` rule that holds for the caller: the role's, the settings' own and those of an untrusted config.
+    pub fn ask_rules(&self) -> impl Iterator<Item = &String> {
+        let of_role = self.role_rules().into_iter().flat_map(|role| &role.ask);
+        of_role.chain(&self.ask).chain(&self.untrusted_ask)
+    }
+
+    /// The rules that hold for every caller.
+    pub(crate) fn rules(&self) -> Rules {
+        Rules { allow: self.allow.clone(), ask: self.ask.clone(), deny: self.deny.clone(), default: self.default }
+    }
+
+    /// The rules of the role that `role` names.
+    pub(crate) fn role_rules(&self) -> Option<&Rules> {
+        self.roles.get(self.role.as_ref()?)
+    }
+}
+
+/// Reads rules as settings give them, where each string may hold several.
+pub fn parse_rules<'a>(lists: impl IntoIterator<Item = &'a String>) -> Result<Vec<Rule>> {
+    let mut rules = Vec::new();
+    for list in lists {
+        rules.extend(Rule::parse_list(list).map_err(invalid)?);
+    }
+    Ok(rules)
+}

@@ -1,0 +1,101 @@
+//! A workspace with its settings read.
+
+use std::path::{Path, PathBuf};
+
+use rolecast_core::Caller;
+use rolecast_packages::Installer;
+
+use crate::error::{Result, invalid};
+use crate::folders::named_workspace;
+use crate::{HostBuilder, Notice, Settings, find_workspace};
+
+/// A workspace and the settings that hold in it. It is enough to look at skills and packages, and it opens a
+/// [`Host`](crate::Host) to run them.
+///
+/// Its methods that are not `async` may read files, so a server calls them from a blocking thread.
+#[derive(Clone)]
+pub struct Setup {
+    pub(crate) workspace: PathBuf,
+    pub(crate) home: PathBuf,
+    /// The flags and variables of this process.
+    pub(crate) given: Settings,
+    /// `given`, over the settings of the run that is recalled, if any.
+    pub(crate) explicit: Settings,
+    /// `explicit`, over the config files.
+    pub(crate) settings: Settings,
+    /// What this was loaded from. A resume loads it again with the run's settings.
+    pub(crate) builder: HostBuilder,
+}
+
+impl Setup {
+    pub(crate) fn load(mut builder: HostBuilder) -> Result<Self> {
+        let given = builder.settings.clone().with_environment()?;
+        // Their paths are absolute now, so a later load does not depend on the current folder.
+        builder.settings = given.clone();
+        let workspace = find_workspace(builder.workspace.as_deref())?;
+        let home = builder.home_folder()?;
+        if named_workspace(builder.workspace.as_deref()).is_none()
+            && let Some(folder) = config_above(&workspace, &home)
+        {
+            builder.notifier.send(Notice::ConfigAbove { folder });
+        }
+        Installer::recover(&workspace).map_err(invalid)?;
+
+        let explicit = match &builder.recalled {
+            Some(run) => given.clone().over(run.usable_settings())?,
+            None => given.clone(),
+        };
+        let settings = explicit.clone().with_files(&workspace, &home, &builder.notifier)?;
+        let setup = Self { workspace, home, given, explicit, settings, builder };
+        if let Some(run) = &setup.builder.recalled {
+            run.check_withheld_urls(&setup)?;
+        }
+        Ok(setup)
+    }
+
+    /// The real path of the folder that tools work in.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// The folder of the user's config, the journal and the caches.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// The settings that hold, from every source.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The settings that came from the application or from variables, without those of config files.
+    pub fn given(&self) -> &Settings {
+        &self.given
+    }
+
+    /// The caller that the settings describe, with its role and credentials.
+    pub fn caller(&self) -> Result<Caller> {
+        let mut caller = self.settings.caller.as_ref().map(Caller::new).unwrap_or_default();
+        if let Some(role) = &self.settings.role {
+            caller = caller.with_role(role);
+        }
+        for pair in &self.settings.credential {
+            let (name, variable) = pair.split_once('=').ok_or("write --credential as NAME=VARIABLE")?;
+            // The user may have written the secret itself after `=`, so the message does not repeat that part.
+            let secret = std::env::var(variable)
+                .map_err(|_| format!("--credential {name}: its environment variable is not set"))?;
+            caller = caller.with_credential(name, secret);
+        }
+        Ok(caller)
+    }
+
+    pub(crate) fn notify(&self, notice: Notice) {
+        self.builder.notifier.send(notice);
+    }
+}
+
+/// The nearest folder above the workspace that has a config, if the workspace has none.
+fn config_above(workspace: &Path, home: &Path) -> Option<PathBuf> {
+    let folder = workspace.ancestors().find(|folder| folder.join("rolecast.toml").is_file())?;
+    if folder == workspace || folder == home { None } else { Some(folder.to_owned()) }
+}

@@ -1,0 +1,166 @@
+//! Catches misspelled names in settings and skills. A misspelled restriction would silently restrict nothing.
+
+use std::fmt;
+use std::path::Path;
+
+use rolecast_core::{Rule, Runtime, Tool, ToolServers, did_you_mean};
+
+use crate::error::Result;
+use crate::settings::parse_rules;
+use crate::{Notice, Setup};
+
+/// A name in a rule or setting that matches nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LikelyTypo {
+    /// What matches nothing.
+    pub message: String,
+    /// A sentence that says what was probably meant, if a known name is close.
+    pub hint: Option<String>,
+}
+
+impl LikelyTypo {
+    fn new(message: String, hint: &str) -> Self {
+        let hint = hint.trim();
+        Self { message, hint: if hint.is_empty() { None } else { Some(hint.into()) } }
+    }
+
+    fn if_hinted(self) -> Option<Self> {
+        if self.hint.is_some() { Some(self) } else { None }
+    }
+}
+
+impl fmt::Display for LikelyTypo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.hint {
+            Some(hint) => write!(f, "{}. {hint}", self.message),
+            None => write!(f, "{}.", self.message),
+        }
+    }
+}
+
+impl Setup {
+    /// Refuses a restriction that is clearly misspelled, and sends notices of the other typos in the settings.
+    pub(crate) fn check_spelling(&self, runtime: &Runtime) -> Result<()> {
+        let settings = &self.settings;
+        let role_restrictions = settings.roles.values().flat_map(|role| [&role.deny, &role.ask]);
+        let own_restrictions = [&settings.deny, &settings.ask, &settings.untrusted_ask, &settings.direct];
+        let restrictions = parse_rules(role_restrictions.chain(own_restrictions).flatten())?;
+        self.check_restrictions(runtime, &restrictions, false)?;
+
+        let allowed = parse_rules(settings.roles.values().flat_map(|role| &role.allow).chain(&settings.allow))?;
+        let aliased = settings.tool_aliases.values().filter_map(|tool| tool.parse().ok());
+        let in_rules = allowed.into_iter().chain(aliased).filter_map(|rule| self.typo_in(runtime, &rule));
+        let granted = settings.grant.iter().filter_map(|grant| Some(grant.split_once('=')?.0.trim()));
+        let in_grants = granted.filter_map(|name| self.skill_typo(runtime, "--grant", name));
+        for typo in in_rules.chain(in_grants).filter_map(LikelyTypo::if_hinted) {
+            self.notify(Notice::LikelyTypo(typo));
+        }
+        for name in settings.prices.keys().filter(|name| !name.contains(':')) {
+            self.notify(Notice::UnusedPrice { name: name.clone() });
+        }
+        Ok(())
+    }
+
+    /// If `hooks_may_add_tools`, an unknown tool may be one that a hook brings later, so it only gets a notice.
+    pub(crate) fn check_restrictions<'a>(
+        &self,
+        runtime: &Runtime,
+        rules: impl IntoIterator<Item = &'a Rule>,
+        hooks_may_add_tools: bool,
+    ) -> Result<()> {
+        for rule in rules {
+            let Some(typo) = self.typo_in(runtime, rule) else { continue };
+            // A rule may name a skill or a server that is not installed yet.
+            let may_exist_later = is_about_skills(rule) || rule.tool().starts_with("mcp__") || hooks_may_add_tools;
+            if let Some(hint) = &typo.hint
+                && !may_exist_later
+            {
+                return Err(format!("{}, so it would have no effect. {hint}", typo.message).into());
+            }
+            self.notify(Notice::LikelyTypo(typo));
+        }
+        Ok(())
+    }
+
+    /// What is probably misspelled in a rule, judging by the tools, skills and servers of `runtime`.
+    pub fn typo_in(&self, runtime: &Runtime, rule: &Rule) -> Option<LikelyTypo> {
+        if let Some(pattern) = rule.path_pattern() {
+            self.path_typo(rule, pattern)
+        } else if is_about_skills(rule) {
+            let list = rule.tool().strip_prefix("delegate_").or(rule.pattern())?;
+            let mut names = list.split(',').map(str::trim).filter(|name| !name.contains('*'));
+            names.find_map(|name| self.skill_typo(runtime, &format!("the rule {rule}"), name))
+        } else if let Some(rest) = rule.tool().strip_prefix("mcp__") {
+            self.server_typo(runtime, rule, rest.split("__").next()?)
+        } else {
+            self.tool_typo(runtime, rule)
+        }
+    }
+
+    /// Finds an absolute path that is written with one slash, which makes it relative to the workspace.
+    fn path_typo(&self, rule: &Rule, pattern: &str) -> Option<LikelyTypo> {
+        let roots = [Some(self.workspace.clone()), std::env::home_dir()].into_iter().flatten();
+        // A short root proves nothing: `/src` usually means the workspace's `src`, even in a workspace at `/src`.
+        let mut long_roots = roots.filter(|root| root.components().count() > 2);
+        if pattern.starts_with("//") || !long_roots.any(|root| Path::new(pattern).starts_with(root)) {
+            return None;
+        }
+        let hint = format!("An absolute one has two slashes: {}(/{pattern}).", rule.tool());
+        Some(LikelyTypo::new(format!("the path in {rule} starts at the workspace"), &hint))
+    }
+
+    fn skill_typo(&self, runtime: &Runtime, place: &str, name: &str) -> Option<LikelyTypo> {
+        let caller = self.caller().ok()?;
+        // The root, a composed skill and a skill that is given by its path are in no catalog.
+        let may_be_unlisted =
+            name == "root" || name.contains('+') || self.settings.skill.iter().any(|word| word.contains('/'));
+        if may_be_unlisted || runtime.skill(name, &caller).is_some() {
+            return None;
+        }
+        let hint = did_you_mean(name, runtime.skills(&caller).iter().map(|skill| skill.name.as_str()));
+        LikelyTypo::new(format!("{place} names no skill '{name}'"), &hint).if_hinted()
+    }
+
+    fn server_typo(&self, runtime: &Runtime, rule: &Rule, server: &str) -> Option<LikelyTypo> {
+        let known = self.server_names(runtime);
+        if server.contains('*') || known.iter().any(|name| rule.reaches(name)) {
+            return None;
+        }
+        let hint = did_you_mean(server, known.iter().map(String::as_str));
+        LikelyTypo::new(format!("the rule {rule} names no configured MCP server"), &hint).if_hinted()
+    }
+
+    fn tool_typo(&self, runtime: &Runtime, rule: &Rule) -> Option<LikelyTypo> {
+        let tool = rule.tool();
+        let aliases = self.settings.tool_aliases.keys().map(String::as_str);
+        let known: Vec<_> = runtime.tools().map(Tool::name).chain(aliases).collect();
+        if tool == "mcp_server" || tool.contains('*') || known.iter().any(|name| rule.names(name)) {
+            return None;
+        }
+        // Other products have tools such as `TodoWrite` and `sed`, whose names are close to ours but are no typos.
+        let is_camel_case = tool.chars().skip(1).any(char::is_uppercase);
+        let initial = |name: &str| name.chars().next().map(|first| first.to_ascii_lowercase());
+        let candidates = known.into_iter().filter(|name| !is_camel_case && initial(name) == initial(tool));
+        Some(LikelyTypo::new(format!("the rule {rule} names no tool"), &did_you_mean(tool, candidates)))
+    }
+
+    fn server_names(&self, runtime: &Runtime) -> Vec<String> {
+        let mut names = Vec::new();
+        if let Ok(servers) = self.mcp_servers() {
+            names.extend(servers.names());
+        }
+        for hook in self.settings.hooks.values() {
+            names.extend(hook.servers.keys().cloned());
+        }
+        for skill in runtime.skills(&self.caller().unwrap_or_default()) {
+            names.extend(skill.mcp_servers.keys().cloned());
+        }
+        names
+    }
+}
+
+fn is_about_skills(rule: &Rule) -> bool {
+    matches!(rule.tool(), "Skill" | "load_skill" | "task" | "parallel_task" | "run_team")
+        || rule.tool().starts_with("delegate_")
+}
