@@ -102,22 +102,23 @@ impl HostBuilder {
         if stored.note.hosted && !self.extensions.has_own_code() {
             return conflict(format!("run {id} uses an application's own code: resume it from that application"));
         }
-        let is_named = named_workspace(self.workspace.as_deref()).is_some();
-        match stored.workspace() {
-            Some(own) if own.is_dir() => {
-                if find_workspace(Some(&own))? != workspace {
-                    return conflict(format!("run {id} began in {}: resume it in that workspace", own.display()));
-                }
+        let own = stored.workspace();
+        if let Some(own) = &own
+            && own.is_dir()
+        {
+            if find_workspace(Some(own))? == workspace {
+                return Ok(());
             }
-            Some(own) if !is_named => {
-                return conflict(format!("run {id} began in {}, which is gone: pass --workspace", own.display()));
-            }
-            None if !is_named => {
-                return conflict(format!("run {id} was stored without its workspace and rules: pass --workspace"));
-            }
-            _ => {}
+            return conflict(format!("run {id} began in {}: resume it in that workspace", own.display()));
         }
-        Ok(())
+        // The current folder could be any folder, so only one that the user chose can stand in for the run's.
+        if named_workspace(self.workspace.as_deref()).is_some() {
+            return Ok(());
+        }
+        match own {
+            Some(own) => conflict(format!("run {id} began in {}, which is gone: pass --workspace", own.display())),
+            None => conflict(format!("run {id} was stored without its workspace and rules: pass --workspace")),
+        }
     }
 
     fn without_notices(mut self) -> Self {

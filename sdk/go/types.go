@@ -111,11 +111,17 @@ type Caller struct {
 }
 
 // Narrows the session's policy for this run.
+//
+// Permission rules. `deny` beats `ask`, which beats `allow`, which beats the default.
 type Policy struct {
-	Allow   []string  `json:"allow,omitzero"`
-	Ask     []string  `json:"ask,omitzero"`
+	// Calls that run unasked.
+	Allow []string `json:"allow,omitzero"`
+	// Calls that need approval.
+	Ask []string `json:"ask,omitzero"`
+	// The decision for calls that no rule matches.
 	Default *Decision `json:"default,omitzero"`
-	Deny    []string  `json:"deny,omitzero"`
+	// Calls that never run.
+	Deny []string `json:"deny,omitzero"`
 }
 
 // One tool call of a run.
@@ -137,9 +143,12 @@ type CancelParams struct {
 	ID int64 `json:"id"`
 }
 
+// A hook that starts MCP servers with the caller's credentials.
 type ConfigHook struct {
+	// The servers, by name.
 	Servers map[string]any `json:"servers"`
-	Skills  []string       `json:"skills"`
+	// The paths of the skills that may use it.
+	Skills []string `json:"skills"`
 }
 
 // Lets a request send more events.
@@ -162,14 +171,15 @@ type Event struct {
 	Error string `json:"error,omitzero"`
 	// The frame's path: `0` is the root, and a child has the address of the call that started
 	// it, such as `0/2`.
-	Frame          string `json:"frame"`
-	Limit          *Limit `json:"limit,omitzero"`
-	Message        string `json:"message,omitzero"`
-	MessagesAfter  *int64 `json:"messagesAfter,omitzero"`
-	MessagesBefore *int64 `json:"messagesBefore,omitzero"`
-	Model          string `json:"model,omitzero"`
-	Name           string `json:"name,omitzero"`
-	Reason         string `json:"reason,omitzero"`
+	Frame          string     `json:"frame"`
+	Kind           *ErrorKind `json:"kind,omitzero"`
+	Limit          *Limit     `json:"limit,omitzero"`
+	Message        string     `json:"message,omitzero"`
+	MessagesAfter  *int64     `json:"messagesAfter,omitzero"`
+	MessagesBefore *int64     `json:"messagesBefore,omitzero"`
+	Model          string     `json:"model,omitzero"`
+	Name           string     `json:"name,omitzero"`
+	Reason         string     `json:"reason,omitzero"`
 	// Set when a request or call is not made now, but taken from the journal.
 	Recalled *bool      `json:"recalled,omitzero"`
 	Result   *RunResult `json:"result,omitzero"`
@@ -195,8 +205,9 @@ type RunResult struct {
 	// How long it took.
 	DurationMS int64 `json:"durationMs"`
 	// The cause and the remedy.
-	Error string `json:"error,omitzero"`
-	Limit *Limit `json:"limit,omitzero"`
+	Error string     `json:"error,omitzero"`
+	Kind  *ErrorKind `json:"kind,omitzero"`
+	Limit *Limit     `json:"limit,omitzero"`
 	// The parsed answer, under an output schema.
 	Output any `json:"output"`
 	// Names the run in the journal.
@@ -244,8 +255,17 @@ type Example struct {
 
 // A JSON-RPC error.
 type Failure struct {
-	Code    int64  `json:"code"`
-	Message string `json:"message"`
+	Code int64 `json:"code"`
+	// Every error from the server has it. An error from a client's callback needs none.
+	Data    *FailureData `json:"data,omitzero"`
+	Message string       `json:"message"`
+}
+
+// Every error from the server has it. An error from a client's callback needs none.
+//
+// What a program can act on in an error.
+type FailureData struct {
+	Kind ErrorKind `json:"kind"`
 }
 
 // A skill that matches a query.
@@ -278,6 +298,7 @@ type OpenParams struct {
 	Workspace string `json:"workspace,omitzero"`
 }
 
+// The command's flags and the config's tables.
 type Settings struct {
 	// Let tools read and write one more folder
 	AddDir []string `json:"addDir,omitzero"`
@@ -300,7 +321,8 @@ type Settings struct {
 	// Pass an environment variable to commands
 	Env []string `json:"env,omitzero"`
 	// Add to what a skill declares
-	Grant []string              `json:"grant,omitzero"`
+	Grant []string `json:"grant,omitzero"`
+	// Hooks that start MCP servers with the caller's credentials
 	Hooks map[string]ConfigHook `json:"hooks,omitzero"`
 	// Model calls of the run [default: 500]
 	MaxCalls *int64 `json:"maxCalls,omitzero"`
@@ -317,10 +339,12 @@ type Settings struct {
 	// Tokens of the run
 	MaxTokens *int64 `json:"maxTokens,omitzero"`
 	// A file of MCP servers, in the usual mcpServers JSON
-	MCPConfig  []string       `json:"mcpConfig,omitzero"`
+	MCPConfig []string `json:"mcpConfig,omitzero"`
+	// MCP servers, by name
 	MCPServers map[string]any `json:"mcpServers,omitzero"`
 	// PROVIDER:NAME, such as anthropic:NAME, ollama:NAME or local:NAME, or a name from [models]
-	Model  string         `json:"model,omitzero"`
+	Model string `json:"model,omitzero"`
+	// Names for models: each is another name, a list of fallbacks, or a table
 	Models map[string]any `json:"models,omitzero"`
 	// Give commands the network
 	Net *bool `json:"net,omitzero"`
@@ -331,12 +355,16 @@ type Settings struct {
 	// Run commands with all of your own access
 	NoSandbox *bool `json:"noSandbox,omitzero"`
 	// What a call that asks does [default: prompt at a terminal, else refuse]
-	OnAsk      *OnAsk                        `json:"onAsk,omitzero"`
-	Prices     map[string]map[string]float64 `json:"prices,omitzero"`
-	Publishers map[string]string             `json:"publishers,omitzero"`
-	Registries map[string]string             `json:"registries,omitzero"`
+	OnAsk *OnAsk `json:"onAsk,omitzero"`
+	// The price of a million tokens, by PROVIDER:NAME
+	Prices map[string]map[string]float64 `json:"prices,omitzero"`
+	// The public keys that packages must be signed with, by name
+	Publishers map[string]string `json:"publishers,omitzero"`
+	// The folders or URLs of package registries, by name
+	Registries map[string]string `json:"registries,omitzero"`
 	// Also check the policy of this name from [roles]
-	Role  string            `json:"role,omitzero"`
+	Role string `json:"role,omitzero"`
+	// Policies that hold for the callers who have that role
 	Roles map[string]Policy `json:"roles,omitzero"`
 	// For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
 	SearchEngine string `json:"searchEngine,omitzero"`
@@ -353,7 +381,8 @@ type Settings struct {
 	// [default: rolecast]
 	TemporalQueue string `json:"temporalQueue,omitzero"`
 	// Time of the run: seconds, or as in 90s, 10m, 2h
-	Timeout     *float64          `json:"timeout,omitzero"`
+	Timeout *float64 `json:"timeout,omitzero"`
+	// Other names for tools
 	ToolAliases map[string]string `json:"toolAliases,omitzero"`
 }
 
@@ -499,6 +528,8 @@ const (
 
 // What a policy says of a call.
 //
+// The decision for calls that no rule matches.
+//
 // For calls that no rule matches [default: reading and skills are allowed, the rest asks]
 type Decision string
 
@@ -549,6 +580,22 @@ const (
 	DeniedCallStatus CallStatus = "denied"
 )
 
+// What sort of error something is. A server can choose its status code from this.
+type ErrorKind string
+
+const (
+	InvalidErrorKind     ErrorKind = "invalid"
+	NotFoundErrorKind    ErrorKind = "notFound"
+	ForbiddenErrorKind   ErrorKind = "forbidden"
+	BusyErrorKind        ErrorKind = "busy"
+	ConflictErrorKind    ErrorKind = "conflict"
+	AuthErrorKind        ErrorKind = "auth"
+	RateLimitErrorKind   ErrorKind = "rateLimit"
+	OverflowErrorKind    ErrorKind = "overflow"
+	UnavailableErrorKind ErrorKind = "unavailable"
+	OtherErrorKind       ErrorKind = "other"
+)
+
 // The limit that ended a frame.
 type Limit string
 
@@ -593,6 +640,8 @@ const (
 	ToolKind        Kind = "tool"
 )
 
+// What a call that needs approval does, in place of asking the approver.
+//
 // What a call that asks does [default: prompt at a terminal, else refuse]
 type OnAsk string
 

@@ -99,7 +99,7 @@ fn auto_skill_takes_no_skill_that_would_ask() {
 }
 
 #[test]
-fn the_journals_commands_lose_nothing_over_a_slip() {
+fn the_journals_commands_lose_nothing_over_a_typo() {
     let case = Case::new();
     let id = case.file("notes.txt", "mine").run("run MODEL --json Go").json()["runId"].clone();
     case.run("runs --prune 30").exits(2).says("30d");

@@ -90,12 +90,16 @@ pub fn tree(reach: &Reach) -> Vec<String> {
         Reach { inherits: true, .. } => " (declares no grant, so it inherits)",
         _ => "",
     };
-    let branches: Vec<_> =
-        facts(reach).into_iter().map(|fact| vec![fact]).chain(reach.children.iter().map(tree)).collect();
+    let mut branches: Vec<_> = facts(reach).into_iter().map(|fact| vec![fact]).collect();
+    branches.extend(reach.children.iter().map(tree));
     let mut lines = vec![title];
-    for (at, branch) in branches.iter().enumerate() {
-        let (first, rest) = if at + 1 == branches.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-        lines.extend(branch.iter().enumerate().map(|(n, line)| format!("{}{line}", if n == 0 { first } else { rest })));
+    for (index, branch) in branches.iter().enumerate() {
+        let is_last = index + 1 == branches.len();
+        let connector = if is_last { "└─ " } else { "├─ " };
+        let indent = if is_last { "   " } else { "│  " };
+        for (row, line) in branch.iter().enumerate() {
+            lines.push(format!("{}{line}", if row == 0 { connector } else { indent }));
+        }
     }
     lines
 }
@@ -107,6 +111,7 @@ fn mermaid(root: &Reach) -> String {
     };
     let text = |text: &str| text.chars().map(escape).collect::<String>();
     let frames: Vec<_> = root.walk().into_iter().map(|(_, reach)| reach).collect();
+    // A skill that appears several times has one node: the frame that is shown in full.
     let node = |wanted: &Reach| {
         frames.iter().position(|reach| {
             std::ptr::eq(*reach, wanted) || (wanted.repeated && !reach.repeated && reach.skill == wanted.skill)

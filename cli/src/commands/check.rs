@@ -27,17 +27,16 @@ impl Check {
         let found = setup.discover()?;
         let mut problems = Vec::new();
         let mut paths = Vec::new();
-        let checked: Vec<Skill>;
-        if self.paths.is_empty() {
+        let checked: Vec<Skill> = if self.paths.is_empty() {
             problems.extend(found.hidden.iter().map(Hidden::diagnostic));
             paths.extend(setup.skill_folders()?.into_iter().map(|(folder, _)| folder).filter(|folder| folder.is_dir()));
-            checked = found.skills.iter().filter(|skill| skill.scope != Scope::Builtin).cloned().collect();
+            found.skills.iter().filter(|skill| skill.scope != Scope::Builtin).cloned().collect()
         } else {
             for word in &self.paths {
                 paths.push(path_of(word, &found)?);
             }
-            checked = skills_at(&paths);
-        }
+            skills_at(&paths)
+        };
         problems.extend(paths.iter().flat_map(|path| skills::check(path, self.spec)));
         problems.extend(hidden_builtins(&checked, &found));
         problems.extend(unknown_names(setup, &checked, found.skills)?);

@@ -46,11 +46,9 @@ impl Lines {
 pub async fn write(mut outbox: UnboundedReceiver<Outgoing>, mut output: Output) -> io::Result<()> {
     let mut open = true;
     while open {
-        let (mut bytes, mut may_wait) = match outbox.recv().await {
-            Some(Outgoing::Urgent(line)) => (line, false),
-            Some(Outgoing::Batched(line)) => (line, true),
-            Some(Outgoing::End) | None => break,
-        };
+        let first = outbox.recv().await;
+        let mut may_wait = matches!(first, Some(Outgoing::Batched(_)));
+        let Some(Outgoing::Urgent(mut bytes) | Outgoing::Batched(mut bytes)) = first else { break };
         let gather = async {
             while open && (may_wait || !outbox.is_empty()) {
                 let next = outbox.recv().await;

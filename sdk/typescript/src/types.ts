@@ -35,6 +35,20 @@ export type EventType =
   | "frameEnded"
   | "runEnded";
 /**
+ * What sort of error something is. A server can choose its status code from this.
+ */
+export type ErrorKind =
+  | "invalid"
+  | "notFound"
+  | "forbidden"
+  | "busy"
+  | "conflict"
+  | "auth"
+  | "rateLimit"
+  | "overflow"
+  | "unavailable"
+  | "other";
+/**
  * Something that happened in a run.
  */
 export type Event =
@@ -64,6 +78,9 @@ export type Limit = "steps" | "depth" | "spawns" | "calls" | "tokens" | "cost" |
  * How a skill joins a frame.
  */
 export type Kind = "instruction" | "persona" | "tool";
+/**
+ * What a call that needs approval does, in place of asking the approver.
+ */
 export type OnAsk = "refuse" | "wait";
 
 /**
@@ -254,10 +271,25 @@ export interface RunOptions {
    */
   events?: EventType[] | null;
 }
+/**
+ * Permission rules. `deny` beats `ask`, which beats `allow`, which beats the default.
+ */
 export interface Policy {
+  /**
+   * Calls that run unasked.
+   */
   allow?: string[];
+  /**
+   * Calls that need approval.
+   */
   ask?: string[];
+  /**
+   * Calls that never run.
+   */
   deny?: string[];
+  /**
+   * The decision for calls that no rule matches.
+   */
   default?: Decision | null;
 }
 /**
@@ -353,8 +385,17 @@ export interface CompactedEvent {
    */
   recalled?: boolean;
 }
+/**
+ * A hook that starts MCP servers with the caller's credentials.
+ */
 export interface ConfigHook {
+  /**
+   * The paths of the skills that may use it.
+   */
   skills: string[];
+  /**
+   * The servers, by name.
+   */
   servers: {
     [k: string]: unknown;
   };
@@ -624,6 +665,7 @@ export interface FrameEndedEvent {
    * The cause and the remedy.
    */
   error?: string;
+  kind?: ErrorKind;
   limit?: Limit;
   approval?: ApprovalRequest;
   /**
@@ -700,6 +742,7 @@ export interface RunResult {
    * The cause and the remedy.
    */
   error?: string;
+  kind?: ErrorKind;
   limit?: Limit;
   approval?: ApprovalRequest;
 }
@@ -729,6 +772,16 @@ export interface Example {
 export interface Failure {
   code: number;
   message: string;
+  /**
+   * Every error from the server has it. An error from a client's callback needs none.
+   */
+  data?: FailureData | null;
+}
+/**
+ * What a program can act on in an error.
+ */
+export interface FailureData {
+  kind: ErrorKind;
 }
 /**
  * A skill that matches a query.
@@ -775,6 +828,9 @@ export interface OpenParams {
    */
   approver?: boolean;
 }
+/**
+ * The command's flags and the config's tables.
+ */
 export interface Settings {
   /**
    * PROVIDER:NAME, such as anthropic:NAME, ollama:NAME or local:NAME, or a name from [models]
@@ -912,29 +968,53 @@ export interface Settings {
    * For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
    */
   searchEngine?: string | null;
+  /**
+   * Names for models: each is another name, a list of fallbacks, or a table
+   */
   models?: {
     [k: string]: unknown;
   };
+  /**
+   * The price of a million tokens, by PROVIDER:NAME
+   */
   prices?: {
     [k: string]: {
       [k: string]: number;
     };
   };
+  /**
+   * Policies that hold for the callers who have that role
+   */
   roles?: {
     [k: string]: Policy;
   };
+  /**
+   * Other names for tools
+   */
   toolAliases?: {
     [k: string]: string;
   };
+  /**
+   * MCP servers, by name
+   */
   mcpServers?: {
     [k: string]: unknown;
   };
+  /**
+   * Hooks that start MCP servers with the caller's credentials
+   */
   hooks?: {
     [k: string]: ConfigHook;
   };
+  /**
+   * The folders or URLs of package registries, by name
+   */
   registries?: {
     [k: string]: string;
   };
+  /**
+   * The public keys that packages must be signed with, by name
+   */
   publishers?: {
     [k: string]: string;
   };

@@ -111,8 +111,18 @@ class CompactedEvent(TypedDict):
 
 
 class ConfigHook(TypedDict):
+    """
+    A hook that starts MCP servers with the caller's credentials.
+    """
+
     skills: list[str]
+    """
+    The paths of the skills that may use it.
+    """
     servers: dict[str, Any]
+    """
+    The servers, by name.
+    """
 
 
 class CreditParams(TypedDict):
@@ -127,6 +137,23 @@ class CreditParams(TypedDict):
 Decision: TypeAlias = Literal["allow", "ask", "deny"]
 """
 What a policy says of a call.
+"""
+
+
+ErrorKind: TypeAlias = Literal[
+    "invalid",
+    "notFound",
+    "forbidden",
+    "busy",
+    "conflict",
+    "auth",
+    "rateLimit",
+    "overflow",
+    "unavailable",
+    "other",
+]
+"""
+What sort of error something is. A server can choose its status code from this.
 """
 
 
@@ -166,13 +193,12 @@ class Example(TypedDict):
     """
 
 
-class Failure(TypedDict):
+class FailureData(TypedDict):
     """
-    A JSON-RPC error.
+    What a program can act on in an error.
     """
 
-    code: int
-    message: str
+    kind: ErrorKind
 
 
 class FrameStartedEvent(TypedDict):
@@ -360,6 +386,9 @@ class Objection(TypedDict):
 
 
 OnAsk: TypeAlias = Literal["refuse", "wait"]
+"""
+What a call that needs approval does, in place of asking the approver.
+"""
 
 
 class OpenResult(TypedDict):
@@ -372,10 +401,26 @@ class OpenResult(TypedDict):
 
 
 class Policy(TypedDict):
+    """
+    Permission rules. `deny` beats `ask`, which beats `allow`, which beats the default.
+    """
+
     allow: NotRequired[list[str]]
+    """
+    Calls that run unasked.
+    """
     ask: NotRequired[list[str]]
+    """
+    Calls that need approval.
+    """
     deny: NotRequired[list[str]]
+    """
+    Calls that never run.
+    """
     default: NotRequired[Decision | None]
+    """
+    The decision for calls that no rule matches.
+    """
 
 
 class ReleaseParams(TypedDict):
@@ -483,6 +528,10 @@ class SearchParams(TypedDict):
 
 
 class Settings(TypedDict):
+    """
+    The command's flags and the config's tables.
+    """
+
     model: NotRequired[str | None]
     """
     PROVIDER:NAME, such as anthropic:NAME, ollama:NAME or local:NAME, or a name from [models]
@@ -620,13 +669,37 @@ class Settings(TypedDict):
     For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
     """
     models: NotRequired[dict[str, Any]]
+    """
+    Names for models: each is another name, a list of fallbacks, or a table
+    """
     prices: NotRequired[dict[str, dict[str, float]]]
+    """
+    The price of a million tokens, by PROVIDER:NAME
+    """
     roles: NotRequired[dict[str, Policy]]
+    """
+    Policies that hold for the callers who have that role
+    """
     tool_aliases: NotRequired[dict[str, str]]
+    """
+    Other names for tools
+    """
     mcp_servers: NotRequired[dict[str, Any]]
+    """
+    MCP servers, by name
+    """
     hooks: NotRequired[dict[str, ConfigHook]]
+    """
+    Hooks that start MCP servers with the caller's credentials
+    """
     registries: NotRequired[dict[str, str]]
+    """
+    The folders or URLs of package registries, by name
+    """
     publishers: NotRequired[dict[str, str]]
+    """
+    The public keys that packages must be signed with, by name
+    """
 
 
 class SkillCreatedEvent(TypedDict):
@@ -954,6 +1027,19 @@ class DecidedEvent(TypedDict):
     """
 
 
+class Failure(TypedDict):
+    """
+    A JSON-RPC error.
+    """
+
+    code: int
+    message: str
+    data: NotRequired[FailureData | None]
+    """
+    Every error from the server has it. An error from a client's callback needs none.
+    """
+
+
 class FrameEndedEvent(TypedDict):
     """
     The frame ended.
@@ -966,6 +1052,7 @@ class FrameEndedEvent(TypedDict):
     """
     The cause and the remedy.
     """
+    kind: NotRequired[ErrorKind]
     limit: NotRequired[Limit]
     approval: NotRequired[ApprovalRequest]
     runId: str
@@ -1049,6 +1136,7 @@ class RunResult(TypedDict):
     """
     The cause and the remedy.
     """
+    kind: NotRequired[ErrorKind]
     limit: NotRequired[Limit]
     approval: NotRequired[ApprovalRequest]
 
