@@ -98,7 +98,8 @@ fn merge_ending(object: &mut Value) {
 /// Makes `Event` a union of named types, such as `TextEvent`, each with the fields that all share.
 fn name_events(definitions: &mut Value) {
     let mut shared = definitions["Event"].take();
-    let (mut union, mut types) = (Vec::new(), Vec::new());
+    let mut union = Vec::new();
+    let mut types = Vec::new();
     for mut event in items(Some(shared["oneOf"].take())) {
         merge_ending(&mut event);
         entries(shared["properties"].clone()).for_each(|(key, schema)| event["properties"][key] = schema);
