@@ -2,7 +2,9 @@
 #![cfg(unix)]
 
 mod catalog;
+mod client;
 mod config;
+mod conversations;
 mod durable;
 #[cfg(feature = "local")]
 mod embedded;
@@ -10,8 +12,10 @@ mod evals;
 mod examples;
 mod kit;
 mod packages;
+mod resume;
 mod run;
 mod serve;
-mod slips;
 #[cfg(feature = "temporal")]
 mod temporal;
+mod typos;
+mod waiting;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
 use rolecast_core::remote::{Order, Request, Resumption, Submission};
-use rolecast_core::{Ending, ErrorKind, Faults, Run, RunResult};
+use rolecast_core::{Ending, ErrorKind, Faults, Limits, Run, RunResult};
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::IntoRequest;
@@ -37,7 +37,7 @@ impl Temporal {
     /// The token of [`Run::cancel_on`] cancels the run. Dropping this future does not: the run goes on without a client.
     pub async fn finish(&self, run: Run) -> Result<RunResult, Error> {
         let Submission { run_id, request, cancel, .. } = run.submit()?;
-        let run = Attached { temporal: self, handle: self.client.get_workflow_handle(&run_id), id: run_id };
+        let run = Attached::new(self, run_id);
         let new = matches!(request, Request::Start(_));
         match request {
             Request::Start(order) => run.start(order).await?,
@@ -51,6 +51,14 @@ impl Temporal {
             ended = run.result() => ended,
         }
     }
+
+    /// The limits of a run that waits for approval. To change one at a resume, start from these.
+    pub async fn limits(&self, run_id: &str) -> Result<Limits, Error> {
+        let run = Attached::new(self, run_id.into());
+        run.describe().await?;
+        let limits = run.by_a_worker(run.handle.query(RunWorkflow::limits, (), Default::default())).await?;
+        limits.ok_or_else(|| run.not_waiting())
+    }
 }
 
 struct Attached<'a> {
@@ -59,7 +67,11 @@ struct Attached<'a> {
     handle: WorkflowHandle<Client, RunWorkflow>,
 }
 
-impl Attached<'_> {
+impl<'a> Attached<'a> {
+    fn new(temporal: &'a Temporal, id: String) -> Self {
+        Self { temporal, handle: temporal.client.get_workflow_handle(&id), id }
+    }
+
     async fn start(&self, order: Order) -> Result<(), Error> {
         let (Temporal { client, options, .. }, id) = (self.temporal, &self.id);
         let options = WorkflowStartOptions::new(&options.task_queue, id)
@@ -78,11 +90,7 @@ impl Attached<'_> {
 
     async fn resume(&self, resumption: Resumption) -> Result<(), Error> {
         let Some(Ending::Waiting { approval: request }) = self.look().await?.map(|result| result.ending) else {
-            let message = format!(
-                "run {} is not waiting for approval, so it takes no answer, rule or limit: resume it plainly",
-                self.id
-            );
-            return Err(Faults::new(ErrorKind::Conflict, message).into());
+            return Err(self.not_waiting());
         };
         let update =
             self.handle.execute_update(RunWorkflow::resume, resumption.answering(&request), Default::default());
@@ -194,6 +202,12 @@ impl Attached<'_> {
                 "a worker cannot go on with run {id}, which is kept until one can: {cause}"
             )))
         })
+    }
+
+    fn not_waiting(&self) -> Error {
+        let id = &self.id;
+        let message = format!("run {id} is not waiting for approval, so it takes no answer, rule or limit");
+        Faults::new(ErrorKind::Conflict, message + ": resume it plainly").into()
     }
 
     fn no_worker(&self) -> Error {

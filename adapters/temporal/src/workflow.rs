@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use rolecast_core::remote::{Driver, Job, JobResult, Order, Progress, Report, Resumption, Wait};
-use rolecast_core::{Ending, ErrorKind, Limit};
+use rolecast_core::{Ending, ErrorKind, Limit, Limits};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{ActivityOptions, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};
@@ -58,6 +58,11 @@ impl RunWorkflow {
     #[query]
     pub fn waiting(&self, _: &WorkflowContextView) -> Option<Report> {
         self.wait.as_ref().map(|wait| wait.report.clone())
+    }
+
+    #[query]
+    pub fn limits(&self, _: &WorkflowContextView) -> Option<Limits> {
+        self.wait.as_ref().map(|wait| wait.limits)
     }
 
     #[update]

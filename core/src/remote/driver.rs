@@ -53,6 +53,8 @@ pub enum Progress {
 pub struct Wait {
     /// What to tell its client.
     pub report: Report,
+    /// The limits in force.
+    pub limits: Limits,
     request: Box<ApprovalRequest>,
     registry: Arc<Registry>,
 }
@@ -105,7 +107,11 @@ impl Driver {
 
     /// The time that the run has from its start and from each resume. The engine keeps it, and calls [`Self::stop`].
     pub fn timeout(&self) -> Option<Duration> {
-        self.spec.as_ref()?.spec.limits?.timeout
+        self.limits().timeout
+    }
+
+    fn limits(&self) -> Limits {
+        self.spec.as_ref().and_then(|remote| remote.spec.limits).unwrap_or_default()
     }
 
     /// Runs the loop as far as it goes. `elapsed` is the duration for a report.
@@ -123,7 +129,7 @@ impl Driver {
             return Progress::Ended(report);
         };
         self.is_waiting = true;
-        Progress::Waiting(Wait { report, request, registry })
+        Progress::Waiting(Wait { report, limits: self.limits(), request, registry })
     }
 
     fn poll(&mut self) -> Poll<Result<Pass, Faults>> {

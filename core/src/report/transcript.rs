@@ -39,6 +39,14 @@ impl Transcript {
         self.messages.iter().map(|message| &**message).eq(messages)
     }
 
+    /// A message that a provider refuses would otherwise make every later turn fail too.
+    pub fn without_unanswered(mut self) -> Self {
+        if std::mem::take(&mut self.is_unanswered) {
+            self.truncate(self.messages.len().saturating_sub(1));
+        }
+        self
+    }
+
     /// Keeps the first `count` messages.
     pub fn truncate(&mut self, count: usize) {
         if count < self.messages.len() {

@@ -95,12 +95,7 @@ impl Runtime {
         if latest.status == "running" {
             return Err(JournalError::busy_conversation(id).into());
         }
-        let mut transcript = self.transcript(journal, &latest.run_id, caller).await?;
-        // A message that a provider refuses would otherwise make every later turn fail too.
-        if transcript.is_unanswered {
-            transcript.truncate(transcript.messages.len().saturating_sub(1));
-        }
-        Ok(transcript)
+        Ok(self.transcript(journal, &latest.run_id, caller).await?.without_unanswered())
     }
 
     /// The messages at the end of a run.

@@ -92,16 +92,18 @@ impl Session {
         run
     }
 
-    /// Makes a turn part of the conversation.
+    /// Makes a turn part of the conversation. One that failed before the model replied leaves no message.
     pub fn keep(&mut self, result: &RunResult) {
-        self.messages.clone_from(&result.messages);
         // The application may have edited the messages, and then they count and not the stored ones.
-        let attached = result.transcript.0.clone().filter(|transcript| transcript.holds(&result.messages));
-        self.transcript =
-            attached.unwrap_or_else(|| Arc::new(Transcript::unstored(&result.run_id, result.messages.clone())));
-        if let Some(id) = self.transcript.conversation.as_ref().filter(|_| !self.follows_journal) {
+        let transcript = match result.transcript.0.as_deref() {
+            Some(attached) if attached.holds(&result.messages) => attached.clone().without_unanswered(),
+            _ => Transcript::unstored(&result.run_id, result.messages.clone()),
+        };
+        if let Some(id) = transcript.conversation.as_ref().filter(|_| !self.follows_journal) {
             self.id.clone_from(id);
         }
+        self.messages = transcript.to_vec();
+        self.transcript = Arc::new(transcript);
     }
 
     /// The conversation's id, which [`Session::open`] takes.

@@ -1,0 +1,70 @@
+//! Stored conversations, in `chat` and `serve`.
+
+use crate::client::Client;
+use crate::kit::*;
+
+/// Runs each message that starts with `$` as a command, and refuses the message `fail`.
+fn shell() -> Case {
+    Case::scripted(|asked| {
+        let last = asked.body["messages"].as_array().unwrap().last().unwrap();
+        match last["content"].as_str().filter(|_| last["role"] == "user").unwrap_or_default() {
+            "fail" => json!({ "status": 400 }),
+            text => text.strip_prefix('$').map_or(say("ok"), |command| call("bash", json!({ "command": command }))),
+        }
+    })
+}
+
+fn last(case: &Case, role: &str) -> Vec<String> {
+    case.asked().pop().unwrap().texts(role).into_iter().map(Into::into).collect()
+}
+
+#[test]
+fn a_chat_goes_on_after_any_number_of_other_runs() {
+    let case = shell();
+    case.pipe("one\nfail\ntwo\n", "chat MODEL").exits(0);
+    case.pipe("other\n", "chat MODEL --caller someone").exits(0);
+    let mut client = Client::open(&case, json!({ "workspace": "." }));
+    for _ in 0..1100 {
+        assert_eq!(client.ask("call", json!({ "name": "ls" }))["result"]["status"], "done");
+    }
+    case.pipe("three\n", "chat --continue").exits(0);
+    assert_eq!(last(&case, "user"), ["one", "two", "three"]);
+}
+
+#[test]
+fn a_chat_takes_up_a_conversation_of_a_session_or_branches_at_a_run() {
+    let case = shell();
+    let mut client = Client::spawn(&case, "serve MODEL");
+    client.ask("open", json!({ "protocol": 1, "workspace": "." }));
+    let mut turn = |prompt: &str, options: Value| client.ask("run", json!({ "prompt": prompt, "options": options }));
+    turn("one", json!({ "conversation": "talk", "runId": "first" }));
+    case.pipe("two\n", "chat --continue talk").exits(0).says("--continue talk");
+    case.pipe("aside\n", "chat --continue first").exits(0);
+    assert_eq!(last(&case, "user"), ["one", "aside"]);
+    turn("three", json!({ "conversation": "talk" }));
+    assert_eq!(last(&case, "user"), ["one", "two", "three"]);
+
+    let refused = turn("mine", json!({ "conversation": "talk", "caller": { "id": "someone" } }));
+    assert_eq!(refused["error"]["data"]["kind"], "forbidden");
+    case.pipe("mine\n", "chat --continue talk --caller someone").exits(2).says("another caller");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_private_tmp_lasts_as_long_as_its_conversation_and_is_its_own() {
+    let case = shell();
+    let scratch = case.home.join(".rolecast/journal/scratch");
+    case.pipe("$echo kept > /tmp/note\n", "chat MODEL --allow bash").exits(0);
+    case.run("runs --prune 1d").exits(0);
+    case.pipe("$cat /tmp/note\n", "chat --continue").exits(0);
+    assert_eq!(last(&case, "tool").pop().unwrap().trim(), "kept");
+
+    case.pipe(&format!("$cat /tmp/note {}/*/*/note\n", scratch.display()), "chat MODEL --allow bash").exits(0);
+    assert!(!last(&case, "tool").concat().contains("kept"));
+    case.run("runs --prune 0").exits(0);
+    assert_eq!(scratch.read_dir().unwrap().count(), 0);
+
+    case.pipe("$echo kept > /tmp/note\n$cat /tmp/note\n", "chat MODEL --allow bash --no-journal").exits(0);
+    assert_eq!(last(&case, "tool").pop().unwrap().trim(), "kept");
+    assert_eq!(scratch.read_dir().unwrap().count(), 0);
+}
