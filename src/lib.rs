@@ -35,6 +35,10 @@ pub use rolecast_view as view;
 #[cfg(feature = "web")]
 pub use rolecast_web as web;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/middleware.md")]
+struct MiddlewarePage;
+
 #[cfg(all(doctest, feature = "sqlite"))]
 #[doc = include_str!("../docs/journal.md")]
 struct JournalPage;

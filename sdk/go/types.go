@@ -44,6 +44,8 @@ type ApprovalRequest struct {
 	Call string `json:"call"`
 	// The id of who the run is for.
 	Caller string `json:"caller,omitzero"`
+	// Set if an approval for the run would cover only later calls with these very arguments.
+	Exact *bool `json:"exact,omitzero"`
 	// The tool.
 	Name string `json:"name"`
 	// Why it needs approval.
@@ -83,6 +85,9 @@ type RunOptions struct {
 	// The id of the run whose conversation this one continues.
 	After  string  `json:"after,omitzero"`
 	Caller *Caller `json:"caller,omitzero"`
+	// The id of a stored conversation, which the caller chooses. The run is its next turn, or
+	// its first.
+	Conversation string `json:"conversation,omitzero"`
 	// Names of more skills that the root can delegate to.
 	Delegates []string `json:"delegates,omitzero"`
 	// The types of event that a stream gives. The default is all.
@@ -126,7 +131,7 @@ type Policy struct {
 
 // One tool call of a run.
 type CallRecord struct {
-	// The arguments, or their text if that was not JSON.
+	// The arguments, after any change by middleware, or their text if that was not JSON.
 	Arguments any `json:"arguments"`
 	// The path of the frame that made it: `0` is the root, and `0/2` the child of its second
 	// call.
@@ -155,6 +160,36 @@ type ConfigHook struct {
 type CreditParams struct {
 	Events int64 `json:"events"`
 	ID     int64 `json:"id"`
+}
+
+// The model gave its answer.
+type DoneEnding struct {
+	Status DoneEndingStatus `json:"status"`
+}
+
+// The model, a hook or the journal failed.
+type FailedEnding struct {
+	// The cause and the remedy.
+	Error  string             `json:"error"`
+	Kind   *ErrorKind         `json:"kind,omitzero"`
+	Status FailedEndingStatus `json:"status"`
+}
+
+// A limit stopped it.
+type LimitEnding struct {
+	Limit  Limit             `json:"limit"`
+	Status LimitEndingStatus `json:"status"`
+}
+
+// A call needs an approval that a later resume can give.
+type WaitingEnding struct {
+	Approval ApprovalRequest     `json:"approval"`
+	Status   WaitingEndingStatus `json:"status"`
+}
+
+// It was cancelled.
+type CancelledEnding struct {
+	Status CancelledEndingStatus `json:"status"`
 }
 
 // Something that happened in a run.
@@ -190,6 +225,7 @@ type Event struct {
 	Skill string `json:"skill"`
 	// One of ok, error, denied, done, failed, limit, waiting, cancelled.
 	Status  string    `json:"status,omitzero"`
+	Stopped *Ending   `json:"stopped"`
 	Task    string    `json:"task,omitzero"`
 	Text    string    `json:"text,omitzero"`
 	Type    EventType `json:"type"`
@@ -394,6 +430,12 @@ type SkillDefinition struct {
 	// Rules for what the skill may call. An empty list grants nothing, and an absent one
 	// inherits.
 	AllowedTools []string `json:"allowedTools,omitzero"`
+	// Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the
+	// prompt.
+	ArgumentHint string `json:"argumentHint,omitzero"`
+	// Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in
+	// the prompt.
+	Arguments []string `json:"arguments,omitzero"`
 	// A group for people and search.
 	Category string `json:"category,omitzero"`
 	// Skills that become `delegate_<name>` tools.
@@ -404,7 +446,12 @@ type SkillDefinition struct {
 	DisallowedTools []string `json:"disallowedTools,omitzero"`
 	// Demonstrations shown to the model.
 	Examples []Example `json:"examples,omitzero"`
-	Kind     *Kind     `json:"kind,omitzero"`
+	// Claude Code's hooks. They are never run, and a run that uses the skill says so.
+	Hooks any `json:"hooks"`
+	// Where the skill works when it runs as a child. If absent, it shares its parent's
+	// workspace.
+	Isolation *Isolation `json:"isolation,omitzero"`
+	Kind      *Kind      `json:"kind,omitzero"`
 	// A lower step limit for this skill's frames.
 	MaxSteps *int64 `json:"maxSteps,omitzero"`
 	// MCP servers by name, in the usual `mcpServers` form.
@@ -421,6 +468,8 @@ type SkillDefinition struct {
 	OnActivate string `json:"onActivate,omitzero"`
 	// The JSON Schema that the final answer must meet.
 	OutputSchema any `json:"outputSchema"`
+	// The prerequisites that are skipped when missing. Each must be in `requires` too.
+	Preloads []string `json:"preloads,omitzero"`
 	// Prerequisite skills, each composed in once.
 	Requires []string `json:"requires,omitzero"`
 	// How many frames of this skill a team starts, and how many may run at once.
@@ -442,6 +491,8 @@ type SkillDefinition struct {
 	Variables map[string]any `json:"variables,omitzero"`
 	// The skill's own version.
 	Version string `json:"version,omitzero"`
+	// Follows the description in the listing and in search.
+	WhenToUse string `json:"whenToUse,omitzero"`
 }
 
 // How many frames of this skill a team starts, and how many may run at once.
@@ -580,6 +631,12 @@ const (
 	DeniedCallStatus CallStatus = "denied"
 )
 
+type DoneEndingStatus string
+
+const (
+	DoneDoneEndingStatus DoneEndingStatus = "done"
+)
+
 // What sort of error something is. A server can choose its status code from this.
 type ErrorKind string
 
@@ -596,6 +653,12 @@ const (
 	OtherErrorKind       ErrorKind = "other"
 )
 
+type FailedEndingStatus string
+
+const (
+	FailedFailedEndingStatus FailedEndingStatus = "failed"
+)
+
 // The limit that ended a frame.
 type Limit string
 
@@ -609,6 +672,24 @@ const (
 	TimeoutLimit Limit = "timeout"
 	OutputLimit  Limit = "output"
 	ContextLimit Limit = "context"
+)
+
+type LimitEndingStatus string
+
+const (
+	LimitLimitEndingStatus LimitEndingStatus = "limit"
+)
+
+type WaitingEndingStatus string
+
+const (
+	WaitingWaitingEndingStatus WaitingEndingStatus = "waiting"
+)
+
+type CancelledEndingStatus string
+
+const (
+	CancelledCancelledEndingStatus CancelledEndingStatus = "cancelled"
 )
 
 type Status string
@@ -631,6 +712,16 @@ const (
 	RunScope       Scope = "run"
 )
 
+// How a child is kept apart from its parent's files.
+//
+// Where the skill works when it runs as a child. If absent, it shares its parent's
+// workspace.
+type Isolation string
+
+const (
+	WorktreeIsolation Isolation = "worktree"
+)
+
 // How a skill joins a frame.
 type Kind string
 
@@ -649,3 +740,22 @@ const (
 	RefuseOnAsk OnAsk = "refuse"
 	WaitOnAsk   OnAsk = "wait"
 )
+
+// How a frame or a run ended.
+//
+// The model gave its answer.
+//
+// The model, a hook or the journal failed.
+//
+// A limit stopped it.
+//
+// A call needs an approval that a later resume can give.
+//
+// It was cancelled.
+type Ending struct {
+	Cancelled *CancelledEnding
+	Done      *DoneEnding
+	Failed    *FailedEnding
+	Limit     *LimitEnding
+	Waiting   *WaitingEnding
+}

@@ -182,6 +182,13 @@ CASES: dict[str, list[Json]] = {
         ),
         session((resume("held"), refused("needs the journal")), noJournal=True),
     ],
+    "a stored conversation": [
+        session((run("$MESSAGES", conversation="talk"), says("1"))),
+        session(
+            (run("$MESSAGES", conversation="talk"), says("3")),
+            (run("$MESSAGES", conversation="talk", caller={"id": "other"}), refused("another caller")),
+        ),
+    ],
     "many runs at once": [
         session(
             (run(call("nested"), do="crowd"), {"value": [SUM] * 50}),

@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs'
 import type { Socket } from 'node:net'
 import { fileURLToPath } from 'node:url'
 import { inspect } from 'node:util'
-import { ClosedError, RolecastError } from './errors.js'
+import { ClosedError, RolecastError, refusal } from './errors.js'
 import type { CancelParams, Event, EventParams, Failure, ReleaseParams } from './types.js'
 
 const MAX_MESSAGE_BYTES = 64 << 20
@@ -139,7 +139,7 @@ export class Connection {
       if (request?.events.push(event) === 1) request.wake?.()
     } else if (id !== undefined) {
       if (method) void this.#answer(id, method, params)
-      else this.#settle(id, { result, error: error && new RolecastError(error.message) })
+      else this.#settle(id, { result, error: error && refusal(error) })
     } else if (method === 'cancel') {
       this.#callbacks.get((params as CancelParams).id)?.abort()
     } else if (method === 'release') {

@@ -79,20 +79,6 @@ export type EventType =
   | "frameEnded"
   | "runEnded";
 /**
- * What sort of error something is. A server can choose its status code from this.
- */
-export type ErrorKind =
-  | "invalid"
-  | "notFound"
-  | "forbidden"
-  | "busy"
-  | "conflict"
-  | "auth"
-  | "rateLimit"
-  | "overflow"
-  | "unavailable"
-  | "other";
-/**
  * Something that happened in a run.
  */
 export type Event =
@@ -311,6 +297,10 @@ export interface RunOptions {
    * Names the run, so that it can be resumed after a crash. The default is a random id.
    */
   runId?: string | null;
+  /**
+   * The id of a stored conversation, which the caller chooses. The run is its next turn, or its first.
+   */
+  conversation?: string | null;
   /**
    * The id of the run whose conversation this one continues.
    */

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, cast
 
-from ._errors import ClosedError, RolecastError
+from ._errors import ClosedError, RolecastError, refusal
 from ._schema import dump
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -140,7 +140,8 @@ class Connection(asyncio.SubprocessProtocol):
         elif method is None:
             error = message.get("error")
             if answered := self._requests.pop(message["id"], None):
-                answered.result, answered.error = message.get("result"), error and RolecastError(error["message"])
+                answered.result = message.get("result")
+                answered.error = error and refusal(error["message"], error.get("data", {}).get("kind", "other"))
                 answered.ended = True
                 answered.changed.set()
         elif "id" in message:

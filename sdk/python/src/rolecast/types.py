@@ -140,6 +140,22 @@ What a policy says of a call.
 """
 
 
+class Ending1(TypedDict):
+    """
+    The model gave its answer.
+    """
+
+    status: Literal["done"]
+
+
+class Ending5(TypedDict):
+    """
+    It was cancelled.
+    """
+
+    status: Literal["cancelled"]
+
+
 ErrorKind: TypeAlias = Literal[
     "invalid",
     "notFound",
@@ -280,6 +296,12 @@ class HostTool(TypedDict):
     """
     Seconds for one call. The default is 600.
     """
+
+
+Isolation: TypeAlias = Literal["worktree"]
+"""
+How a child is kept apart from its parent's files.
+"""
 
 
 Kind: TypeAlias = Literal["instruction", "persona", "tool"]
@@ -485,6 +507,10 @@ class RunOptions(TypedDict):
     run_id: NotRequired[str | None]
     """
     Names the run, so that it can be resumed after a crash. The default is a random id.
+    """
+    conversation: NotRequired[str | None]
+    """
+    The id of a stored conversation, which the caller chooses. The run is its next turn, or its first.
     """
     after: NotRequired[str | None]
     """
@@ -934,33 +960,9 @@ class ApprovalRequest(TypedDict):
     """
     Why it needs approval.
     """
-
-
-class CallEndedEvent(TypedDict):
+    exact: NotRequired[bool]
     """
-    The call has its result.
-    """
-
-    type: Literal["callEnded"]
-    call: str
-    name: str
-    status: CallStatus
-    content: str
-    runId: str
-    """
-    The run.
-    """
-    frame: str
-    """
-    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
-    """
-    skill: str
-    """
-    The frame's skill.
-    """
-    recalled: NotRequired[bool]
-    """
-    Set when a request or call is not made now, but taken from the journal.
+    Set if an approval for the run would cover only later calls with these very arguments.
     """
 
 
@@ -994,7 +996,7 @@ class CallRecord(TypedDict):
     """
     arguments: Any
     """
-    The arguments, or their text if that was not JSON.
+    The arguments, after any change by middleware, or their text if that was not JSON.
     """
     status: CallStatus
 
@@ -1025,6 +1027,43 @@ class DecidedEvent(TypedDict):
     """
     Set when a request or call is not made now, but taken from the journal.
     """
+
+
+class Ending2(TypedDict):
+    """
+    The model, a hook or the journal failed.
+    """
+
+    status: Literal["failed"]
+    error: str
+    """
+    The cause and the remedy.
+    """
+    kind: NotRequired[ErrorKind]
+
+
+class Ending3(TypedDict):
+    """
+    A limit stopped it.
+    """
+
+    status: Literal["limit"]
+    limit: Limit
+
+
+class Ending4(TypedDict):
+    """
+    A call needs an approval that a later resume can give.
+    """
+
+    status: Literal["waiting"]
+    approval: ApprovalRequest
+
+
+Ending: TypeAlias = Ending1 | Ending2 | Ending3 | Ending4 | Ending5
+"""
+How a frame or a run ended.
+"""
 
 
 class Failure(TypedDict):
@@ -1244,6 +1283,59 @@ class SkillDefinition(TypedDict):
     category: NotRequired[str | None]
     """
     A group for people and search.
+    """
+    whenToUse: NotRequired[str | None]
+    """
+    Follows the description in the listing and in search.
+    """
+    arguments: NotRequired[list[str] | None]
+    """
+    Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in the prompt.
+    """
+    argumentHint: NotRequired[str | None]
+    """
+    Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the prompt.
+    """
+    preloads: NotRequired[list[str]]
+    """
+    The prerequisites that are skipped when missing. Each must be in `requires` too.
+    """
+    hooks: NotRequired[Any]
+    """
+    Claude Code's hooks. They are never run, and a run that uses the skill says so.
+    """
+    isolation: NotRequired[Isolation | None]
+    """
+    Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
+    """
+
+
+class CallEndedEvent(TypedDict):
+    """
+    The call has its result. `stopped` says what cut it short, such as a cancel or its child's failure.
+    """
+
+    type: Literal["callEnded"]
+    call: str
+    name: str
+    status: CallStatus
+    content: str
+    stopped: NotRequired[Ending | None]
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 
