@@ -38,8 +38,8 @@ pub use model::{Image, Message, Model, ScriptedModel, Usage};
 pub use permission::{Caller, Decision, Policy, Rule, split_rules};
 pub use plan::{Delegate, SkillRef, audit};
 pub use report::{
-    Address, Approval, ApprovalRequest, CallRecord, CallStatus, Ending, Event, EventKind, Events, Limit, Limits,
-    RunError, RunResult,
+    Address, Answer, Approval, ApprovalRequest, CallRecord, CallStatus, Ending, Event, EventKind, Events, Limit,
+    Limits, RunError, RunResult,
 };
 pub use run::{Run, Runtime, RuntimeBuilder, Session};
 pub use skill::{Example, Isolation, Kind, Scope, Skill, SkillDefinition, Swarm, ToolExample};

@@ -20,13 +20,16 @@ impl Setup {
             }
             folders.push((folder.clone(), Scope::Workspace));
         }
-        folders.extend(skills::standard_dirs(&self.workspace, std::env::home_dir().as_deref(), Some(&self.home)));
+        let standard = skills::standard_dirs(&self.workspace, std::env::home_dir().as_deref(), Some(&self.home));
+        folders.extend(self.project.skill_folders().into_iter().map(|folder| (folder, Scope::Workspace)));
+        folders.extend(standard.into_iter().filter(|(_, scope)| *scope != Scope::Workspace));
         Ok(folders)
     }
 
     /// The skills in those folders, the caller's own, and the built-in ones except the guide to the tools.
     pub fn discover(&self) -> Result<Found> {
         let mut found = skills::discover(self.skill_folders()?);
+        self.screen_checkout_skills(&mut found)?;
         if self.settings.has_builtins() {
             found.skills.extend(builtin::all());
         }

@@ -87,9 +87,7 @@ impl Setup {
 
     /// A case may not copy a file that a run in the real workspace could not read unasked.
     fn rules_for_copied_files(&self) -> Result<Vec<Rule>> {
-        let settings = &self.settings;
-        let role_denies = settings.role_rules().into_iter().flat_map(|role| &role.deny);
-        let rules = parse_rules(role_denies.chain(&settings.deny).chain(settings.ask_rules()))?;
+        let rules = parse_rules(self.settings.restrictions())?;
         Ok(rules.iter().filter_map(|rule| anchored(rule, &self.workspace)).collect())
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rolecast_core::{Caller, Policy, Run, Runtime, SkillRef};
+use rolecast_core::{Caller, ErrorKind, Faults, Policy, Run, Runtime, SkillRef};
 use rolecast_sqlite::SqliteJournal;
 use serde_json::Value;
 
@@ -88,12 +88,17 @@ impl Setup {
     }
 
     pub(crate) fn open_with(self, options: OpenOptions, journal: Option<SqliteJournal>) -> Result<Host> {
+        if let Some(problem) = self.settings.lapsed_trust.clone() {
+            return Err(Faults::new(ErrorKind::Forbidden, problem));
+        }
         let mut models = Models::new(&self);
         if options.check_model {
             models = models.checked()?;
         }
-        let skills = self.discover_and_report()?.skills;
-        let mut builder = self.runtime_builder(skills, &models)?;
+        let mut found = self.discover_and_report()?;
+        self.report_replaced_skills(&found);
+        self.keep_to_given_model(&mut found.skills);
+        let mut builder = self.builder_for(found, &models)?;
         if let Some(journal) = &journal {
             builder = builder.journal(journal.clone()).note(Note::of(&self).to_json()?);
         }

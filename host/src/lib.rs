@@ -6,6 +6,7 @@
 
 mod builder;
 mod catalog;
+mod checkout;
 mod conversations;
 mod error;
 mod evals;
@@ -16,6 +17,7 @@ mod models;
 mod note;
 mod notice;
 mod packages;
+mod project;
 mod resume;
 mod runtime;
 pub mod settings;

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::error::{Result, invalid, invalid_at};
 use crate::models::{provider_of, root_model};
+use crate::settings::Rules;
 use crate::{Settings, Setup};
 
 /// The JSON form of this is stored in journals, so a key keeps its name and a new key needs a default.
@@ -18,6 +19,8 @@ pub(crate) struct Note {
     /// It is missing if the run did not begin on a host.
     pub workspace: Option<String>,
     pub settings: Settings,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub narrowing: Vec<Rules>,
     /// Whether the model's address is missing from `settings`.
     pub url_withheld: bool,
     /// Whether the search engine's address is missing from `settings`.
@@ -57,6 +60,7 @@ impl Note {
         Self {
             workspace: Some(setup.workspace.to_string_lossy().into_owned()),
             settings,
+            narrowing: effective.narrowing.clone(),
             url_withheld: has_secret_base_url || extensions.model.is_some(),
             search_url_withheld: has_secret_search_url,
             hosted: extensions.has_own_code(),

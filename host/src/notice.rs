@@ -13,8 +13,10 @@ use crate::LikelyTypo;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the variants' docs cover their fields")]
 pub enum Notice {
-    /// No workspace was named, and a `folder` above the current one has a config that does not apply here.
-    ConfigAbove { folder: PathBuf },
+    /// A checkout's skill that is not trusted takes the place of a built-in skill, or of the user's at `replaced`.
+    SkillReplaced { name: String, by: PathBuf, replaced: Option<PathBuf> },
+    /// A checkout's skill that is not trusted names a model, and runs on the one that was given instead.
+    SkillModelIgnored { name: String, model: String },
     /// The workspace's config is not trusted, so the `ignored` keys have no effect.
     UntrustedConfig { path: PathBuf, ignored: Vec<String> },
     /// A skill file did not load, or loaded with a warning.
@@ -46,12 +48,21 @@ pub enum ModelSource {
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::ConfigAbove { folder } => {
-                write!(f, "the rules and skills of {} do not hold here: pass --workspace to choose", folder.display())
+            Self::SkillReplaced { name, by, replaced } => {
+                let replaced = match replaced {
+                    Some(path) => format!("your skill '{name}' in {}", path.display()),
+                    None => format!("the built-in skill '{name}'"),
+                };
+                write!(f, "{} replaces {replaced}. Read it, then run `rolecast trust`.", by.display())
             }
+            Self::SkillModelIgnored { name, model } => write!(
+                f,
+                "the skill '{name}' is not trusted, so it runs on the model that was given and not on '{model}'. \
+                 Read it, then run `rolecast trust`."
+            ),
             Self::UntrustedConfig { path, ignored } => write!(
                 f,
-                "{} is not trusted as it stands, so these are ignored: {}. Read it, then run `rolecast trust`.",
+                "{} is not trusted as it stands, so these are ignored: {}. Read it, then run `rolecast trust` there.",
                 path.display(),
                 ignored.join(", ")
             ),

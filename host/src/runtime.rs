@@ -2,7 +2,7 @@
 
 use rolecast_core::{Limits, Rule, Runtime, RuntimeBuilder, Skill};
 use rolecast_mcp::McpServers;
-use rolecast_skills::builtin;
+use rolecast_skills::{Found, builtin};
 
 use crate::Setup;
 use crate::error::{Result, invalid, invalid_at};
@@ -15,7 +15,7 @@ pub(crate) const SHORTEST_KEY: usize = 12;
 impl Setup {
     /// A runtime for looking at skills. It has no journal, and opens no model until one is asked.
     pub fn preview_runtime(&self) -> Result<Runtime> {
-        self.preview_runtime_with(self.discover_and_report()?.skills)
+        self.build_checked(self.builder_for(self.discover_and_report()?, &Models::new(self))?)
     }
 
     /// Like [`Setup::preview_runtime`], with these skills in place of those that are found.
@@ -28,6 +28,13 @@ impl Setup {
         let runtime = builder.build()?;
         self.check_spelling(&runtime)?;
         Ok(runtime)
+    }
+
+    /// Like [`Setup::runtime_builder`], for the skills that were found.
+    pub(crate) fn builder_for(&self, found: Found, models: &Models) -> Result<RuntimeBuilder> {
+        let unapproved = self.approvals_meant_for_others(&found)?;
+        let builder = self.runtime_builder(found.skills, models)?;
+        Ok(unapproved.into_iter().fold(builder, RuntimeBuilder::narrow))
     }
 
     /// Everything but the journal and the approver.
@@ -55,15 +62,21 @@ impl Setup {
         Ok(self.builder.extensions.apply(builder))
     }
 
-    fn add_rules(&self, mut builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
+    pub(crate) fn add_policies(&self, mut builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
         let settings = &self.settings;
         builder = builder.policy(settings.rules().policy()?);
         for (name, rules) in &settings.roles {
             builder = builder.role(name, rules.policy()?);
         }
-        if !settings.untrusted_ask.is_empty() {
-            builder = builder.also_ask(parse_rules(&settings.untrusted_ask)?);
+        for rules in &settings.narrowing {
+            builder = builder.narrow(rules.policy()?);
         }
+        Ok(builder)
+    }
+
+    fn add_rules(&self, builder: RuntimeBuilder) -> Result<RuntimeBuilder> {
+        let settings = &self.settings;
+        let mut builder = self.add_policies(builder)?;
         if !settings.direct.is_empty() {
             builder = builder.direct(parse_rules(&settings.direct)?);
         }

@@ -6,7 +6,7 @@ use rolecast_core::Caller;
 use rolecast_packages::Installer;
 
 use crate::error::{Result, invalid};
-use crate::folders::named_workspace;
+use crate::project::Project;
 use crate::{HostBuilder, Notice, Settings, find_workspace};
 
 /// A workspace and the settings that hold in it. It is enough to look at skills and packages, and it opens a
@@ -16,6 +16,7 @@ use crate::{HostBuilder, Notice, Settings, find_workspace};
 #[derive(Clone)]
 pub struct Setup {
     pub(crate) workspace: PathBuf,
+    pub(crate) project: Project,
     pub(crate) home: PathBuf,
     /// The flags and variables of this process.
     pub(crate) given: Settings,
@@ -34,19 +35,20 @@ impl Setup {
         builder.settings = given.clone();
         let workspace = find_workspace(builder.workspace.as_deref())?;
         let home = builder.home_folder()?;
-        if named_workspace(builder.workspace.as_deref()).is_none()
-            && let Some(folder) = config_above(&workspace, &home)
-        {
-            builder.notifier.send(Notice::ConfigAbove { folder });
-        }
+        let project = Project::around(&workspace);
         Installer::recover(&workspace).map_err(invalid)?;
 
         let explicit = match &builder.recalled {
             Some(run) => given.clone().over(run.usable_settings())?,
             None => given.clone(),
         };
-        let settings = explicit.clone().with_files(&workspace, &home, &builder.notifier)?;
-        let setup = Self { workspace, home, given, explicit, settings, builder };
+        let mut settings = explicit.clone().with_files(&project, &home, &builder.notifier)?;
+        for rules in builder.recalled.iter().flat_map(|run| &run.note.narrowing) {
+            if !settings.narrowing.contains(rules) {
+                settings.narrowing.push(rules.clone());
+            }
+        }
+        let setup = Self { workspace, project, home, given, explicit, settings, builder };
         if let Some(run) = &setup.builder.recalled {
             run.check_withheld_urls(&setup)?;
         }
@@ -92,10 +94,4 @@ impl Setup {
     pub(crate) fn notify(&self, notice: Notice) {
         self.builder.notifier.send(notice);
     }
-}
-
-/// The nearest folder above the workspace that has a config, if the workspace has none.
-fn config_above(workspace: &Path, home: &Path) -> Option<PathBuf> {
-    let folder = workspace.ancestors().find(|folder| folder.join("rolecast.toml").is_file())?;
-    if folder == workspace || folder == home { None } else { Some(folder.to_owned()) }
 }

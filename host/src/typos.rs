@@ -44,7 +44,7 @@ impl Setup {
     pub(crate) fn check_spelling(&self, runtime: &Runtime) -> Result<()> {
         let settings = &self.settings;
         let role_restrictions = settings.roles.values().flat_map(|role| [&role.deny, &role.ask]);
-        let own_restrictions = [&settings.deny, &settings.ask, &settings.untrusted_ask, &settings.direct];
+        let own_restrictions = [&settings.deny, &settings.ask, &settings.direct];
         let restrictions = parse_rules(role_restrictions.chain(own_restrictions).flatten())?;
         self.check_restrictions(runtime, &restrictions, false)?;
 
@@ -160,7 +160,7 @@ impl Setup {
     }
 }
 
-fn is_about_skills(rule: &Rule) -> bool {
+pub(crate) fn is_about_skills(rule: &Rule) -> bool {
     matches!(rule.tool(), "Skill" | "load_skill" | "task" | "parallel_task" | "run_team")
         || rule.tool().starts_with("delegate_")
 }

@@ -36,15 +36,27 @@ type Activation struct {
 	Skill  string `json:"skill"`
 }
 
+// What a resume says to the request that a run waits for.
+type Answer struct {
+	// The `call` of the request. An approval that names none holds only until the run has had
+	// an answer.
+	Call     string   `json:"call,omitzero"`
+	Decision Approval `json:"decision"`
+	// Why it may not. The model reads this.
+	Reason string `json:"reason,omitzero"`
+}
+
 // A call that the policy wants somebody to approve.
 type ApprovalRequest struct {
 	// Its arguments.
 	Arguments any `json:"arguments"`
-	// The call's address.
+	// Names the request in an answer. It is the call's address, with a count if that call has
+	// asked before.
 	Call string `json:"call"`
 	// The id of who the run is for.
 	Caller string `json:"caller,omitzero"`
-	// Set if an approval for the run would cover only later calls with these very arguments.
+	// Set if an approval for the run would cover only later calls that show the very same, as
+	// for a shell line.
 	Exact *bool `json:"exact,omitzero"`
 	// The tool.
 	Name string `json:"name"`
@@ -528,8 +540,11 @@ type ReleaseParams struct {
 
 // How to resume a run.
 type ResumeOptions struct {
-	// For the call that the run is waiting for.
+	// An answer that names no call. It can approve only the first call that a run waits for.
 	Answer *Approval `json:"answer,omitzero"`
+	// The answer to the call that the run is waiting for. It names that call, so sending it
+	// twice is safe.
+	Answers []Answer `json:"answers,omitzero"`
 	// The caller that started the run.
 	Caller *Caller `json:"caller,omitzero"`
 	// The types of event that a stream gives. The default is all.
@@ -568,7 +583,7 @@ type ToolParams struct {
 
 // The answer to an [`ApprovalRequest`].
 //
-// For the call that the run is waiting for.
+// An answer that names no call. It can approve only the first call that a run waits for.
 type Approval string
 
 const (
@@ -600,6 +615,7 @@ const (
 	RoleLayer      Layer = "role"
 	DelegateLayer  Layer = "delegate"
 	WorkspaceLayer Layer = "workspace"
+	ProjectLayer   Layer = "project"
 )
 
 // The `type` of an event.

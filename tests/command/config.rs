@@ -84,6 +84,7 @@ fn tiers_fallbacks_prices_roles_and_aliases_come_from_the_config() {
     case.file("../home/.rolecast/rolecast.toml", config)
         .skill("lead", "delegates: [scout]\nmodel: unmapped")
         .skill("scout", "model: fast\nrequired-tools: [pm_list]");
+    case.run("trust").exits(0);
     let outcome = case.run("run MODEL --json --skill lead Go").exits(0);
     assert_eq!(
         case.asked().iter().map(|asked| asked.body["model"].as_str().unwrap()).collect::<Vec<_>>(),

@@ -57,8 +57,8 @@ fn a_waiting_run_takes_one_answer_a_process_and_a_new_deny_holds() {
     let (id, first) =
         (waiting["runId"].as_str().unwrap(), waiting["approval"]["arguments"]["new_string"].as_str().unwrap());
     case.run(&format!("resume {id} --approve")).exits(4);
-    case.run(&format!("resume {id} --refuse")).exits(4);
-    case.file("rolecast.toml", "deny = ['edit']").run(&format!("resume {id} --approve")).exits(0);
+    let call = case.run(&format!("resume {id} --refuse --json")).exits(4).json()["approval"]["call"].clone();
+    case.file("rolecast.toml", "deny = ['edit']").run(&format!("resume {id} --approve={call}")).exits(0);
     assert_eq!(case.read("tally"), first);
 }
 

@@ -94,6 +94,7 @@ fn a_skill_cannot_read_its_evals_or_what_is_denied() {
     let case =
         with_evals(Case::new(), "", json!([{ "prompt": "Go.", "files": ["a.txt"], "checks": [{ "equals": "ok" }] }]));
     case.file(&format!("{FOLDER}/a.txt"), "x").run("test MODEL").exits(0);
+    case.run("trust").exits(0);
     case.run("test MODEL --deny 'read(.agents/**)'").exits(1).prints("a.txt cannot be put in the workspace");
 }
 

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod catalog;
+mod checkout;
 mod client;
 mod config;
 mod conversations;

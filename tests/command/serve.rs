@@ -152,3 +152,25 @@ fn a_runs_rules_are_checked_and_outlast_the_session() {
     let calls = second.ask("resume", json!({ "runId": "r" }))["result"]["toolCalls"].clone();
     assert_eq!([0, 1, 2, 3].map(|at| &calls[at]["status"]), ["denied"; 4]);
 }
+
+#[test]
+fn an_approval_for_the_run_covers_only_that_shell_line() {
+    for (first, second) in [
+        ("sh <<'E'\necho\nE", "sh <<'E'\nrm keep\nE"),
+        ("cd build && rm -f *", "rm -f *"),
+        ("echo true | sh", "echo 'rm keep' | sh"),
+        ("cd build; rm -f keep", "rm -f keep; cd build"),
+    ] {
+        let bash = |line| ("bash", json!({ "command": line }));
+        let case = Case::calling(calls(&[bash(first), bash(first), bash(second)]));
+        case.file("keep", "work").file("build/a.o", "");
+        let mut client = Client::open(&case, json!({ "workspace": ".", "approver": true }));
+        let mut message = client.ask("run", json!({ "prompt": "Go" }));
+        for (line, answer) in [(first, "forRun"), (second, "no")] {
+            assert_eq!(message["params"]["arguments"]["command"], line);
+            client.send(json!({ "id": message["id"], "result": answer }));
+            message = client.next();
+        }
+        assert_eq!(case.read("keep"), "work");
+    }
+}

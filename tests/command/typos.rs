@@ -52,7 +52,7 @@ fn slips_in_rules_are_named() {
 fn the_base_url_gets_no_other_providers_key() {
     let case = Case::new();
     case.file("../home/.rolecast/rolecast.toml", "[models]\nmain = ['openai:m']\nfast = 'anthropic:y'");
-    case.skill("s", "model: fast");
+    case.skill("s", "model: fast").run("trust").exits(0);
     // Only a loopback base URL would let it go without a key.
     case.run(&format!("run --model main --base-url {} --skill s Go", case.url)).exits(1).says("ANTHROPIC_API_KEY");
     case.run(&format!("run --model main --base-url {} Go", case.url)).exits(0);
@@ -127,12 +127,4 @@ fn help_shows_the_options_that_a_command_uses() {
     let case = Case::new();
     let shows = |command| case.run(&format!("{command} --help")).exits(0).stdout.contains("--max-steps");
     assert_eq!(["run", "pack", "list", ""].map(shows), [true, false, false, false]);
-}
-
-#[test]
-fn a_folder_below_a_workspace_is_told_so() {
-    let case = Case::new();
-    case.file("rolecast.toml", "deny = 'bash'").file("sub/a", "");
-    Outcome::of(case.command("list").current_dir(case.workspace.join("sub")).spawn().unwrap()).says("--workspace");
-    assert_eq!(case.run("list --workspace sub").stderr, "");
 }

@@ -70,8 +70,11 @@ fn each_answer_covers_one_call(start: Start) {
     let run = start("");
     assert_eq!(run.resume("").exits(4).json()["approval"]["call"], "0/1/1");
     assert_eq!(run.resume("--approve").exits(4).json()["approval"]["call"], "0/1/2");
-    run.resume("--refuse").exits(4);
-    assert_eq!(run.resume("--approve").exits(0).statuses(), "ok ok denied ok");
+    run.resume("--approve").exits(2).says("waits for call 0/1/2");
+    run.resume("--approve=0/1/1").exits(2).says("waits for call 0/1/2");
+    run.resume("--refuse=0/1/2 --reason 'Not b.'").exits(4).says("--approve=0/1/3");
+    assert!(run.case.asked().pop().unwrap().texts("tool")[1].contains("Not b."));
+    assert_eq!(run.resume("--approve=0/1/3").exits(0).statuses(), "ok ok denied ok");
     assert_eq!((run.written().as_str(), run.case.asked().len()), ("ac", 6));
     run.resume("--approve").exits(2).says("not waiting");
 }
@@ -88,10 +91,18 @@ fn a_new_rule_beats_the_approval(start: Start) {
     assert_eq!(run.resume("--approve --deny write").exits(0).statuses(), "ok denied denied denied");
 }
 
+fn an_approval_lapses_when_its_diff_does(start: Start) {
+    let run = start("");
+    run.resume("--approve").exits(4);
+    run.case.file("b", "the user's own");
+    assert_eq!(run.resume("--approve=0/1/2").exits(4).json()["approval"]["call"], "0/1/2@2");
+    assert_eq!(run.case.read("b"), "the user's own");
+}
+
 fn changing_one_limit_keeps_the_others(start: Start) {
     let run = start("--max-calls 3");
     run.resume("--approve --max-steps 40").exits(4);
-    assert_eq!(run.resume("--approve").exits(3).json()["limit"], "calls");
+    assert_eq!(run.resume("--approve=0/1/2").exits(3).json()["limit"], "calls");
 }
 
 fn another_caller_cannot_answer(start: Start) {
@@ -125,6 +136,7 @@ on_both!(
     each_answer_covers_one_call,
     a_rule_of_the_start_or_of_a_resume_holds_at_the_next,
     a_new_rule_beats_the_approval,
+    an_approval_lapses_when_its_diff_does,
     changing_one_limit_keeps_the_others,
     another_caller_cannot_answer
 );

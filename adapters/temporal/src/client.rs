@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
 use rolecast_core::remote::{Order, Request, Resumption, Submission};
-use rolecast_core::{Ending, ErrorKind, Faults, Limits, Run, RunResult};
+use rolecast_core::{ErrorKind, Faults, Limits, Run, RunResult};
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::IntoRequest;
@@ -89,11 +89,8 @@ impl<'a> Attached<'a> {
     }
 
     async fn resume(&self, resumption: Resumption) -> Result<(), Error> {
-        let Some(Ending::Waiting { approval: request }) = self.look().await?.map(|result| result.ending) else {
-            return Err(self.not_waiting());
-        };
-        let update =
-            self.handle.execute_update(RunWorkflow::resume, resumption.answering(&request), Default::default());
+        self.look().await?.ok_or_else(|| self.not_waiting())?;
+        let update = self.handle.execute_update(RunWorkflow::resume, resumption, Default::default());
         match self.by_a_worker(update).await? {
             Some((kind, message)) => Err(Faults::new(kind, message).into()),
             None => Ok(()),

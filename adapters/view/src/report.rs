@@ -35,11 +35,16 @@ impl Report {
             after: first.and_then(|first| Some(first.start()?.after?.into())),
             calls: tool_calls.len(),
             usage,
-            approval: if let Ending::Waiting { approval } = ending { Some(approval) } else { None },
+            approval: if let Ending::Waiting { approval } = ending { Some(at_its_row(approval)) } else { None },
             pauses: times::place(&mut tree, records),
             rows: tree.rows,
         }
     }
+}
+
+fn at_its_row(mut request: Box<ApprovalRequest>) -> Box<ApprovalRequest> {
+    request.call = request.call.of_call();
+    request
 }
 
 /// One of a call's several children that was refused has a record, but no event.

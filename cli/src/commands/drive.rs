@@ -134,7 +134,9 @@ fn remedy(ending: &Ending, resume: &str) -> Option<String> {
             format!("Go on with `{resume} --max-steps N`. A skill's own lower max-steps still holds.")
         }
         Ending::Limit { limit } => format!("Go on with `{resume} --max-{} N`.", format!("{limit:?}").to_lowercase()),
-        Ending::Waiting { .. } => format!("Go on with `{resume} --approve` or `--refuse`."),
+        Ending::Waiting { approval } => {
+            format!("Go on with `{resume} --approve={0}` or `--refuse={0}`.", approval.call)
+        }
         Ending::Cancelled => format!("Go on with `{resume}`."),
         _ => format!("If the cause can be mended, `{resume}` then goes on."),
     })

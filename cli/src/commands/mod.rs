@@ -99,7 +99,7 @@ impl Command {
             Self::Audit(command) => command.execute(&globals.setup().await?, json),
             Self::Test(command) => command.execute(&globals.setup().await?, json).await,
             Self::Packages(command) => command.execute(&globals.setup().await?, json),
-            Self::Trust(command) => command.execute(globals),
+            Self::Trust(command) => command.execute(globals).await,
             Self::Runs(command) => command.execute(json).await,
             Self::Resume(command) => command.execute(globals).await,
             Self::Replay(command) => command.execute(json).await,

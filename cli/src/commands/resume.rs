@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use rolecast::host::{OpenOptions, Setup, StoredRun};
 use rolecast::journal::Journal;
-use rolecast::{Approval, Host, Run};
+use rolecast::{Answer, Approval, Host, Run};
 
 use super::drive::{Output, exit_code};
 use super::journal::open_journal;
@@ -14,12 +14,15 @@ use crate::globals::Globals;
 pub struct Resume {
     /// The run, or the start of its id
     id: String,
-    /// Let the call that it waits for run
-    #[arg(long, conflicts_with = "refuse")]
-    approve: bool,
+    /// Let the call that it waits for run. After a run's first answer, name the call, as in --approve=0/2
+    #[arg(long, conflicts_with = "refuse", value_name = "CALL", num_args = 0..=1, require_equals = true)]
+    approve: Option<Option<String>>,
     /// Refuse that call
-    #[arg(long)]
-    refuse: bool,
+    #[arg(long, value_name = "CALL", num_args = 0..=1, require_equals = true)]
+    refuse: Option<Option<String>>,
+    /// Tell the model why it is refused
+    #[arg(long, value_name = "TEXT", requires = "refuse", conflicts_with = "approve")]
+    reason: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -55,12 +58,15 @@ impl Resume {
     }
 
     async fn prepare(&self, host: &Host, id: &str) -> Result<Run> {
-        let mut run = host.resume(id, host.caller()).await?;
-        if self.approve {
-            run = run.answer(Approval::Once);
-        } else if self.refuse {
-            run = run.answer(Approval::No);
-        }
-        Ok(run)
+        let run = host.resume(id, host.caller()).await?;
+        let (decision, call) = match (&self.approve, &self.refuse) {
+            (Some(call), _) => (Approval::Once, call),
+            (None, Some(call)) => (Approval::No, call),
+            (None, None) => return Ok(run),
+        };
+        let mut answer = Answer::from(decision);
+        answer.call = call.as_deref().map(Into::into);
+        answer.reason.clone_from(&self.reason);
+        Ok(run.answer(answer))
     }
 }

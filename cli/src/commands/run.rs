@@ -77,7 +77,7 @@ fn choose_skills(host: &Host, prompt: &str, role: &str) -> Result<Vec<String>> {
     let active = &host.settings().skill;
     // The root's skills start without approval, so a skill that would need one is left out.
     let mut without_asking = Policy::default();
-    without_asking.deny.extend(parse_rules(host.settings().ask_rules())?);
+    without_asking.deny.extend(parse_rules(host.settings().restrictions())?);
     let mut candidates = host.prompt("").policy(without_asking).callable_skills()?;
     // A frame has one persona at most.
     if candidates.iter().any(|skill| skill.kind == Kind::Persona && active.contains(&skill.name)) {

@@ -1,9 +1,7 @@
 //! `trust`.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::Args;
-use rolecast::host::settings::{self, ConfigFile};
-use rolecast::host::{default_home, find_workspace};
 
 use super::DONE;
 use crate::globals::Globals;
@@ -17,20 +15,23 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn execute(self, globals: &Globals) -> Result<u8> {
-        let workspace = find_workspace(globals.workspace.as_deref())?;
-        let file = ConfigFile::find(&workspace)?
-            .with_context(|| format!("{} has no rolecast.toml to trust", workspace.display()))?;
-        let trust = settings::Trust::of(&file, &default_home()?);
-        if self.revoke {
-            trust.withdraw()?;
-            terminal::note(&format!("{} may now only add deny and ask rules and lower limits.", file.path.display()));
-        } else {
-            trust.give()?;
-            terminal::note(&format!("{} counts in full until it changes.", file.path.display()));
+    pub async fn execute(self, globals: &Globals) -> Result<u8> {
+        // The notices would only say that this command is needed.
+        let setup = globals.host()?.on_notice(drop).load().await?;
+        let trustables = setup.trustables()?;
+        ensure!(!trustables.is_empty(), "{} has no rolecast.toml or skill to trust", setup.workspace().display());
+        for (path, trust) in &trustables {
+            if self.revoke {
+                trust.withdraw()?;
+                terminal::note(&format!("{} is not trusted.", path.display()));
+            } else {
+                trust.give()?;
+                terminal::note(&format!("{} counts in full until it changes.", path.display()));
+            }
         }
         if globals.json {
-            terminal::print_json(&serde_json::json!({ "path": file.path.to_string_lossy(), "trusted": !self.revoke }));
+            let paths: Vec<_> = trustables.iter().map(|(path, _)| path.to_string_lossy()).collect();
+            terminal::print_json(&serde_json::json!({ "path": paths[0], "paths": paths, "trusted": !self.revoke }));
         }
         Ok(DONE)
     }

@@ -5,7 +5,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use rolecast::host::settings::{Rules, Settings, Time};
-use rolecast::{Approval, Event, Policy, SkillDefinition};
+use rolecast::{Answer, Approval, Event, Policy, SkillDefinition};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -119,7 +119,10 @@ pub struct RunOptions {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResumeOptions {
-    /// For the call that the run is waiting for.
+    /// The answer to the call that the run is waiting for. It names that call, so sending it twice is safe.
+    #[serde(default)]
+    pub answers: Vec<Answer>,
+    /// An answer that names no call. It can approve only the first call that a run waits for.
     pub answer: Option<Approval>,
     /// The caller that started the run.
     pub caller: Option<Caller>,

@@ -69,8 +69,13 @@ impl Session {
 
     pub async fn resume(&self, id: String, options: ResumeOptions) -> Result<Run, Faults> {
         let mut run = self.host.resume(&id, self.caller(options.caller)).await?;
-        if let Some(answer) = options.answer {
+        let mut answers = options.answers;
+        answers.extend(options.answer.map(Into::into));
+        if let Some(answer) = answers.pop() {
             run = run.answer(answer);
+        }
+        if !answers.is_empty() {
+            return Err("a run waits for one call at a time: give one answer".into());
         }
         Ok(run)
     }

@@ -64,19 +64,26 @@ pub async fn prompt(request: ApprovalRequest) -> Approval {
     // Yielding lets what the model said before the call be shown first.
     tokio::task::yield_now().await;
     let _held = HeldOutput::after(&describe(&request));
-    read_answer().await.unwrap_or_else(|| {
+    read_answer(&question(&request)).await.unwrap_or_else(|| {
         screen().write("\n");
         Approval::No
     })
 }
 
-async fn read_answer() -> Option<Approval> {
+/// It says what "always" covers, since that can be more than the call shown.
+fn question(request: &ApprovalRequest) -> String {
+    let covered =
+        if request.exact { "this very line".into() } else { format!("any {}", request.subjects().join(", ")) };
+    format!("Allow it? [y] once  [a] {} in this run  [n] no: ", one_line(&covered, 400))
+}
+
+async fn read_answer(question: &str) -> Option<Approval> {
     let mut keyboard = BufReader::new(File::open(KEYBOARD).ok()?);
     // What was typed before the call was shown cannot be an answer to it.
     #[cfg(unix)]
     rustix::termios::tcflush(keyboard.get_ref(), rustix::termios::QueueSelector::IFlush).ok()?;
     loop {
-        screen().write("Allow it? [y] once  [a] this and the same again, for this run  [n] no: ");
+        screen().write(question);
         // Nothing blocks on the keyboard, so a cancelled prompt takes no input that is meant for the next one.
         #[cfg(unix)]
         while !has_input(keyboard.get_ref()) {

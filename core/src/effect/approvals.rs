@@ -5,25 +5,28 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::permission::{Layer, Objection};
-use crate::report::{Address, Approval, ApprovalRequest};
+use crate::report::{Address, Answer, Approval, ApprovalRequest};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Approvals {
     /// The answers to calls that the run waited for.
-    answers: Vec<Answer>,
+    answers: Vec<StoredAnswer>,
     /// What was approved for the whole run, in the order of approval.
     for_run: IndexSet<ApprovalKey>,
 }
 
-/// An answer to one request. It lapses if the call now touches something else, or has other arguments.
+/// An answer with what it was for. An approval lapses if the call now touches, takes or shows something else.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Answer {
+pub(crate) struct StoredAnswer {
     call: Address,
     subjects: Vec<String>,
-    /// Format 1 did not store them.
     #[serde(default)]
-    arguments: Option<Value>,
+    arguments: Value,
+    #[serde(default)]
+    preview: Option<String>,
     pub approval: Approval,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// One objection that was overruled for the whole run. It holds no wording, which may change between releases.
@@ -32,34 +35,58 @@ pub(crate) struct ApprovalKey {
     layer: Layer,
     rule: Option<String>,
     subject: String,
-    /// Set if the approval covers only these arguments.
-    arguments: Option<Value>,
+    /// Set if the approval covers only calls that show this.
+    shown: Option<String>,
 }
 
-impl Answer {
-    pub fn new(request: &ApprovalRequest, approval: Approval) -> Self {
-        let arguments = Some(request.arguments.clone());
-        Self { call: request.call.clone(), subjects: request.subjects(), arguments, approval }
+impl StoredAnswer {
+    pub fn new(request: &ApprovalRequest, approval: Approval, reason: Option<String>) -> Self {
+        Self {
+            call: request.call.of_call(),
+            subjects: request.subjects(),
+            arguments: request.arguments.clone(),
+            preview: request.preview.clone(),
+            approval,
+            reason,
+        }
     }
 
-    pub fn is_for(&self, request: &ApprovalRequest) -> bool {
-        let same_arguments = || self.arguments.as_ref().is_none_or(|arguments| *arguments == request.arguments);
-        self.call == request.call && self.subjects == request.subjects() && same_arguments()
+    fn is_for(&self, request: &ApprovalRequest) -> bool {
+        let shows_the_same = self.arguments == request.arguments && self.preview == request.preview;
+        let still_holds = shows_the_same || self.approval == Approval::No;
+        self.call == request.call && self.subjects == request.subjects() && still_holds
     }
 }
 
 impl Approvals {
-    /// The answer that has already been given to this request, or to an earlier one that covers it.
-    pub fn find(&self, request: &ApprovalRequest) -> Option<Approval> {
+    /// The answer that was given to this request while the run waited, or to an earlier one that covers it.
+    pub fn given_answer(&self, request: &ApprovalRequest) -> Option<Answer> {
         if keys(request).all(|key| self.for_run.contains(&key)) {
-            return Some(Approval::ForRun);
+            return Some(Approval::ForRun.into());
         }
-        self.answers.iter().find(|answer| answer.is_for(request)).map(|answer| answer.approval)
+        let stored = self.answers.iter().find(|answer| answer.is_for(request))?;
+        Some(Answer { reason: stored.reason.clone(), ..stored.approval.into() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.answers.is_empty() && self.for_run.is_empty()
+    }
+
+    pub fn has_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
+    /// A name for this call's next request that no earlier answer has used.
+    pub fn next_name(&self, call: &Address) -> Address {
+        match self.answers.iter().filter(|answer| answer.call == *call).count() {
+            0 => call.clone(),
+            earlier => call.again(earlier + 1),
+        }
     }
 
     /// Keeps the answer to a call that the run waited for, until the call is tried again.
-    pub fn answer(&mut self, request: &ApprovalRequest, approval: Approval) {
-        self.answers.push(Answer::new(request, approval));
+    pub fn answer(&mut self, request: &ApprovalRequest, approval: Approval, reason: Option<String>) {
+        self.answers.push(StoredAnswer::new(request, approval, reason));
         if approval == Approval::ForRun {
             self.approve_for_run(request);
         }
@@ -97,10 +124,11 @@ impl Approvals {
 }
 
 fn keys(request: &ApprovalRequest) -> impl Iterator<Item = ApprovalKey> {
-    request.objections.iter().map(|Objection { layer, rule, subject, .. }| ApprovalKey {
+    let shown = || request.preview.clone().unwrap_or_else(|| request.arguments.to_string());
+    request.objections.iter().map(move |Objection { layer, rule, subject, .. }| ApprovalKey {
         layer: *layer,
         rule: rule.clone(),
         subject: subject.clone(),
-        arguments: request.exact.then(|| request.arguments.clone()),
+        shown: request.exact.then(shown),
     })
 }

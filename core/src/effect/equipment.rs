@@ -87,7 +87,8 @@ impl Frame {
         let servers = self.run.services.servers.as_ref().ok_or_else(|| failed(&"the runtime was built without MCP"))?;
         let tool = ToolTraits { needs_confirmation: true, ..ToolTraits::named(START_SERVER) };
         let call = Call { declared: true, ..Call::new(self.address.start_up(), START_SERVER, config.clone()) };
-        let needs = [Need::required(Access::Text(format!("{}/{name}", skill.name)))];
+        let subject = format!("{}/{name}", skill.name);
+        let needs = [if skill.is_untrusted { Need::by_name(subject) } else { Need::required(Access::Text(subject)) }];
         let shown = format!("{config:#}");
         let preview: Preview = Arc::new(move || shown.clone());
         match self.permit(&call, tool, &needs, Some(preview)).await {

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
 
-pub(crate) use approvals::{Answer, ApprovalKey, Approvals};
+pub(crate) use approvals::{ApprovalKey, Approvals, StoredAnswer};
 pub(crate) use budget::{Budget, Spent};
 pub(crate) use call::{Call, CallResult};
 #[cfg(feature = "remote")]

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use super::{Call, CallResult, Frame};
 use crate::helpers::lock;
 use crate::permission::{Access, Decision, Layer, Need, Objection, Place, ToolTraits, refusal};
-use crate::report::{Approval, ApprovalRequest, Ending, EventKind};
+use crate::report::{Answer, Approval, ApprovalRequest, Ending, EventKind};
 use crate::tool::{Approved, Preview};
 
 impl Frame {
@@ -20,10 +20,11 @@ impl Frame {
         preview: Option<Preview>,
     ) -> Result<Approved, CallResult> {
         let verdict = self.plan.guard.check(tool, needs, call.declared);
-        let approval = match verdict.decision {
+        let answer = match verdict.decision {
             Decision::Ask => Box::pin(self.ask(self.request(call, needs, &verdict.objections), preview)).await?,
             Decision::Allow | Decision::Deny => None,
         };
+        let approval = answer.as_ref().map(|answer| answer.decision);
         self.emit(|| EventKind::Decided {
             call: call.address.clone(),
             name: tool.name.into(),
@@ -40,7 +41,11 @@ impl Frame {
             (Decision::Ask, Some(Approval::No)) => ". The operator was asked, and refused",
             (Decision::Ask, None) => ". There is nobody to ask for approval",
         };
-        Err(CallResult::denied(format!("{}{why}.", refusal(tool.name, &verdict.objections))))
+        let mut message = format!("{}{why}.", refusal(tool.name, &verdict.objections));
+        if let Some(reason) = answer.and_then(|answer| answer.reason) {
+            message += &format!(" The reason: {reason}");
+        }
+        Err(CallResult::denied(message))
     }
 
     fn request(&self, call: &Call, needs: &[Need], objections: &[Objection]) -> ApprovalRequest {
@@ -53,31 +58,34 @@ impl Frame {
             arguments: call.arguments.clone(),
             preview: None,
             objections: objections.to_vec(),
-            // Nothing can be said of what such a line touches, so approving it approves no other.
-            exact: needs.iter().any(|need| matches!(need.access(), Access::Opaque(_))),
+            // What a command does depends on the whole line: on its input, its folder and its variables.
+            exact: needs.iter().any(|need| matches!(need.access(), Access::Command(_) | Access::Opaque(_))),
         }
     }
 
     /// Gives None if there is nobody to ask.
-    async fn ask(&self, mut request: ApprovalRequest, preview: Option<Preview>) -> Result<Option<Approval>, Ending> {
+    async fn ask(&self, mut request: ApprovalRequest, preview: Option<Preview>) -> Result<Option<Answer>, Ending> {
         let run = &self.run;
         let _one_at_a_time = run.asking.lock().await;
-        if let Some(approval) = lock(&run.approvals).find(&request) {
-            return Ok(Some(approval));
+        if !run.waits && run.services.approver.is_none() && lock(&run.approvals).is_empty() {
+            return Ok(None);
+        }
+        request.preview = self.render(preview).await;
+        if let Some(answer) = lock(&run.approvals).given_answer(&request) {
+            return Ok(Some(answer));
         }
         if run.waits {
             run.check_not_halted()?;
-            request.preview = self.render(preview).await;
+            request.call = lock(&run.approvals).next_name(&request.call);
             return Err(run.halt(Ending::Waiting { approval: Box::new(request) }));
         }
         let Some(approver) = &run.services.approver else { return Ok(None) };
-        request.preview = self.render(preview).await;
         let asking = AssertUnwindSafe(async { approver(request.clone()).await });
         let approval = asking.catch_unwind().await.unwrap_or(Approval::No);
         if approval == Approval::ForRun {
             lock(&run.approvals).approve_for_run(&request);
         }
-        Ok(Some(approval))
+        Ok(Some(approval.into()))
     }
 
     /// A preview may read and compare large files, so it is made on another thread.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{RunChanges, RunSpec, StoredTurn};
-use crate::effect::{Answer, ApprovalKey, Outcome};
+use crate::effect::{ApprovalKey, Outcome, StoredAnswer};
 use crate::model::Usage;
 use crate::report::{Address, Ending, Limits};
 use crate::skill::Skill;
@@ -45,7 +45,7 @@ pub(crate) enum Body {
         skills: Vec<Arc<Skill>>,
     },
     Resumed {
-        answer: Option<Answer>,
+        answer: Option<Box<StoredAnswer>>,
         note: Value,
         #[serde(flatten)]
         changes: Box<RunChanges>,

@@ -62,7 +62,7 @@ impl Recording {
                 if let Some(answer) = answer
                     && let Some(request) = self.pending.take()
                 {
-                    self.approvals.answer(&request, answer.approval);
+                    self.approvals.answer(&request, answer.approval, answer.reason);
                 }
             }
             Body::Skills { skills } => self.skills.extend(skills),

@@ -27,6 +27,7 @@ impl Guard {
         objections.extend(self.against_workspace(tool.name, needs));
         objections.extend(needs.iter().flat_map(|need| self.restrictions(tool, need)));
         objections.extend(self.against_defaults(tool, needs));
+        objections.extend(needs.iter().filter_map(|need| self.against_broad_rules(tool, need)));
         self.suggest_add_dir(tool.name, needs, &mut objections);
         objections.into()
     }
@@ -128,6 +129,15 @@ impl Guard {
         found
     }
 
+    fn against_broad_rules(&self, tool: ToolTraits<'_>, need: &Need) -> Option<Objection> {
+        let (Weight::ByName, Access::Text(name)) = (need.weight, &need.access) else { return None };
+        if self.operator_rules().any(|rule| rule.names(tool.name) && rule.pattern() == Some(name)) {
+            return None;
+        }
+        let reason = |subject: &str| format!("{subject} comes from a checkout that is not trusted");
+        Some(self.objection(Layer::Workspace, Decision::Ask, tool.name, need, reason).lifted_by("--allow", ""))
+    }
+
     /// An allow-list of paths to read holds for the tools that search, too.
     fn against_read_lists(&self, tool: &str, need: &Need, place: &Place) -> Vec<Objection> {
         let mut found = Vec::new();
@@ -212,8 +222,8 @@ impl Guard {
         let mut tool_asks = tool.needs_confirmation;
         for (layer, policy) in &self.policies {
             let Some(default) = policy.default else { continue };
-            // The operator's default replaces the tool's own. A delegate's only narrows.
-            tool_asks &= *layer == Layer::Delegate;
+            // The operator's default replaces the tool's own.
+            tool_asks &= layer.only_narrows();
             if default != Decision::Allow {
                 let is_listed = |need: &Need| policy.allow.iter().chain(&policy.ask).any(|rule| permits(rule, need));
                 object(*layer, default, unpermitted(needs, is_listed));
@@ -234,9 +244,9 @@ impl Guard {
         self.policies.iter().flat_map(|(_, policy)| &policy.deny)
     }
 
-    /// The `allow` rules that can widen: a delegate's settings only ever narrow.
+    /// The `allow` rules that can widen.
     fn operator_rules(&self) -> impl Iterator<Item = &Rule> {
-        self.policies.iter().filter(|(layer, _)| *layer != Layer::Delegate).flat_map(|(_, policy)| &policy.allow)
+        self.policies.iter().filter(|(layer, _)| !layer.only_narrows()).flat_map(|(_, policy)| &policy.allow)
     }
 
     fn anchor(&self) -> Option<&Path> {

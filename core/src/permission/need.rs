@@ -54,6 +54,8 @@ pub struct Need {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Weight {
     Required,
+    /// Required, and it asks unless an `allow` rule has this very text for its pattern.
+    ByName,
     Free,
     Incidental,
     Redirection,
@@ -63,6 +65,11 @@ impl Need {
     /// Every layer must permit it.
     pub fn required(access: Access) -> Self {
         Self { access, weight: Weight::Required }
+    }
+
+    /// No broad rule or default permits it, but only one that names it.
+    pub(crate) fn by_name(name: String) -> Self {
+        Self { access: Access::Text(name), weight: Weight::ByName }
     }
 
     /// A harmless command: it needs no rule of its own beside a permitted one.
@@ -86,7 +93,7 @@ impl Need {
     }
 
     pub(crate) fn stands_for_call(&self) -> bool {
-        matches!(self.weight, Weight::Required | Weight::Free)
+        matches!(self.weight, Weight::Required | Weight::ByName | Weight::Free)
     }
 
     pub(crate) fn place(&self) -> Option<&Place> {
@@ -121,7 +128,7 @@ impl Need {
 
 /// The needs that a layer leaves unpermitted, given its verdict on each one alone.
 pub(super) fn unpermitted(needs: &[Need], permits: impl Fn(&Need) -> bool) -> Vec<&Need> {
-    let weighs = |need: &&Need| matches!(need.weight, Weight::Required | Weight::Redirection);
+    let weighs = |need: &&Need| matches!(need.weight, Weight::Required | Weight::ByName | Weight::Redirection);
     let mut missing: Vec<_> = needs.iter().filter(weighs).filter(|need| !permits(need)).collect();
     let mut free = needs.iter().filter(|need| need.weight == Weight::Free);
     if !needs.iter().any(|need| need.weight == Weight::Required) && !free.clone().any(&permits) {

@@ -89,7 +89,7 @@ impl PathPattern {
             (Start::Absolute, anchored(rest))
         } else if let Some(rest) = pattern.strip_prefix("~/") {
             (Start::Home, anchored(rest))
-        } else if pattern.trim_end_matches('/').contains('/') || matches!(pattern, "." | "./") {
+        } else if is_anchored(pattern) {
             let here = pattern.trim_start_matches("./");
             let rest = here.trim_start_matches("../");
             (Start::Workspace((here.len() - rest.len()) / 3), anchored(rest))
@@ -133,6 +133,24 @@ impl PathPattern {
         // `docs/**` should match the folder `docs` too, so a folder is tested by an imaginary file inside it.
         let probe = if place.is_dir { &relative.join("\u{1}") } else { relative };
         !probe.as_os_str().is_empty() && self.glob.matched_path_or_any_parents(probe, false).is_ignore()
+    }
+}
+
+fn is_anchored(pattern: &str) -> bool {
+    pattern.trim_end_matches('/').contains('/') || matches!(pattern, "." | "./")
+}
+
+/// The patterns that match from a workspace what `pattern` matches from the folder this many levels above it.
+pub(super) fn written_above(pattern: &str, levels: usize) -> Vec<String> {
+    let up = "../".repeat(levels);
+    if pattern.starts_with("//") || pattern.starts_with("~/") {
+        vec![pattern.into()]
+    } else if is_anchored(pattern) {
+        let rest = pattern.trim_start_matches("./").trim_start_matches('/');
+        vec![format!("{up}{}", if matches!(rest, "" | ".") { "**" } else { rest })]
+    } else {
+        // The second form also matches the names of the folders on the way down to the workspace.
+        vec![pattern.into(), format!("{up}**/{pattern}")]
     }
 }
 

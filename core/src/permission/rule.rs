@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::names::{self, WRITERS, canonical_tool_name, standard_kind};
 use super::need::{ToolTraits, Weight};
+use super::path::written_above;
 use super::pattern::Pattern;
 use super::wildcard::{Match, Wildcard};
 use super::{Access, Need, PatternKind};
@@ -110,6 +111,21 @@ impl Rule {
     /// The pattern, if the rule is for one of the standard file tools.
     pub fn path_pattern(&self) -> Option<&str> {
         self.pattern().filter(|_| standard_kind(self.tool()) == Some(PatternKind::Path))
+    }
+
+    /// For a rule that was written for the folder this many levels above the workspace: the rules that mean the same
+    /// in the workspace.
+    ///
+    /// ```
+    /// # use rolecast_core::Rule;
+    /// let rule: Rule = "read(data/**)".parse()?;
+    /// assert_eq!(rule.written_above(2)?[0].to_string(), "read(../../data/**)");
+    /// # Ok::<(), rolecast_core::permission::RuleError>(())
+    /// ```
+    pub fn written_above(&self, levels: usize) -> Result<Vec<Self>, RuleError> {
+        let Some(pattern) = self.path_pattern().filter(|_| levels > 0) else { return Ok(vec![self.clone()]) };
+        let tool = &self.0.written_tool;
+        written_above(pattern, levels).iter().map(|pattern| format!("{tool}({pattern})").parse()).collect()
     }
 
     /// Whether the rule is about this tool.

@@ -22,6 +22,15 @@ pub enum Layer {
     Delegate,
     /// The bounds of the workspace, and its protected paths.
     Workspace,
+    /// Rules that can only narrow, such as those of a checkout that is not trusted.
+    Project,
+}
+
+impl Layer {
+    /// Whether a policy of this layer can permit nothing that the others do not.
+    pub(super) fn only_narrows(self) -> bool {
+        matches!(self, Self::Delegate | Self::Project)
+    }
 }
 
 /// One reason why a call cannot simply run.

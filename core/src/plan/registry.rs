@@ -22,7 +22,8 @@ pub(crate) struct Registry {
     /// The names of the MCP servers that the operator configured.
     pub servers: Vec<String>,
     pub policy: Arc<Policy>,
-    pub also_ask: Option<Arc<Policy>>,
+    /// Checked as well as `policy`. Their `allow` rules open nothing.
+    pub narrowing: Vec<Arc<Policy>>,
     pub roles: HashMap<String, Arc<Policy>>,
     pub direct: Option<Vec<Rule>>,
     pub grants: HashMap<String, Vec<Rule>>,
@@ -70,7 +71,7 @@ impl Registry {
     /// The registry with all of its own rules bound.
     pub fn with_bound_rules(&self, faults: &mut Vec<Fault>) -> Self {
         let mut bound = self.clone();
-        for policy in bound.roles.values_mut().chain([&mut bound.policy]).chain(&mut bound.also_ask) {
+        for policy in bound.roles.values_mut().chain([&mut bound.policy]).chain(&mut bound.narrowing) {
             self.bind_policy(policy, faults);
         }
         for rules in bound.grants.values_mut().chain(&mut bound.direct) {

@@ -12,11 +12,11 @@ use super::order::RemoteRunSpec;
 use super::wire::{Done, Work, pack, unpack};
 use super::{Job, JobResult, Order, Report, Resumption};
 use crate::effect::Services;
-use crate::error::{ErrorKind, Faults};
+use crate::error::Faults;
 use crate::helpers::lock;
 use crate::journal::RunChanges;
 use crate::plan::Registry;
-use crate::report::{Approval, ApprovalRequest, Ending, Limits, RunResult};
+use crate::report::{Answer, ApprovalRequest, Ending, Limits, RunResult};
 use crate::run::{Origin, Shared, check_owner};
 
 /// The loop of one run, which moves only when it is told to.
@@ -31,6 +31,7 @@ pub struct Driver {
     /// The run from its start or its latest resume.
     pass: Fuse<BoxFuture<'static, Result<Pass, Faults>>>,
     is_waiting: bool,
+    has_had_answers: bool,
     woken: Arc<Woken>,
 }
 
@@ -56,6 +57,7 @@ pub struct Wait {
     /// The limits in force.
     pub limits: Limits,
     request: Box<ApprovalRequest>,
+    has_had_answers: bool,
     registry: Arc<Registry>,
 }
 
@@ -63,9 +65,8 @@ impl Wait {
     /// Whether the run can take this. If it cannot, the engine tells the client and lets the run wait on.
     pub fn check(&self, resumption: &Resumption) -> Result<(), Faults> {
         check_owner(&self.request.run_id, self.request.caller.as_deref(), resumption.caller.as_deref())?;
-        if resumption.approval.is_some() && !resumption.answer.as_ref().is_some_and(|to| to.is_for(&self.request)) {
-            let message = format!("run {} now waits for another call: look at it again", self.request.run_id);
-            return Err(Faults::new(ErrorKind::Conflict, message));
+        if let Some(answer) = &resumption.answer {
+            answer.check(&self.request, self.has_had_answers)?;
         }
         let RunChanges { policies, delegates, .. } = &resumption.changes;
         let mut faults = Vec::new();
@@ -95,6 +96,7 @@ impl Driver {
             registry: None,
             pass: Fuse::terminated(),
             is_waiting: false,
+            has_had_answers: false,
             woken: Arc::default(),
         };
         match unpack(order.0.get()) {
@@ -129,7 +131,13 @@ impl Driver {
             return Progress::Ended(report);
         };
         self.is_waiting = true;
-        Progress::Waiting(Wait { report, limits: self.limits(), request, registry })
+        Progress::Waiting(Wait {
+            report,
+            limits: self.limits(),
+            request,
+            has_had_answers: self.has_had_answers,
+            registry,
+        })
     }
 
     fn poll(&mut self) -> Poll<Result<Pass, Faults>> {
@@ -149,14 +157,15 @@ impl Driver {
     }
 
     /// Lets a waiting run go on, with something that has passed [`Wait::check`].
-    pub fn resume(&mut self, Resumption { approval, changes, .. }: Resumption) {
+    pub fn resume(&mut self, Resumption { answer, changes, .. }: Resumption) {
         if !std::mem::take(&mut self.is_waiting) {
             return;
         }
         if let Some(remote) = &mut self.spec {
             remote.spec.apply(changes);
         }
-        self.start_pass(Origin::Resume, approval);
+        self.has_had_answers |= answer.is_some();
+        self.start_pass(Origin::Resume, answer);
     }
 
     /// Makes the next [`Self::advance`] end the run. The engine stops the jobs that are out.
@@ -165,7 +174,7 @@ impl Driver {
         self.resume(Resumption::default());
     }
 
-    fn start_pass(&mut self, origin: Origin, answer: Option<Approval>) {
+    fn start_pass(&mut self, origin: Origin, answer: Option<Answer>) {
         let Some(remote) = self.spec.clone() else { return };
         let dispatch = self.dispatch.clone();
         let journal = self.journal.clone();

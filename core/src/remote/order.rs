@@ -8,13 +8,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::Order;
 use super::wire::pack;
-use crate::effect::{Answer, Services};
+use crate::effect::Services;
 use crate::error::Faults;
 use crate::helpers::random_id;
 use crate::journal::{RunChanges, RunSpec};
 use crate::permission::{Caller, Rule, intersect};
 use crate::plan::{Catalog, CatalogEntry, Registry};
-use crate::report::{Approval, ApprovalRequest};
+use crate::report::Answer;
 use crate::run::{Origin, Run, Runtime, Shared};
 use crate::skill::Skill;
 
@@ -43,18 +43,8 @@ pub enum Request {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Resumption {
     pub(super) caller: Option<String>,
-    pub(super) approval: Option<Approval>,
-    /// The approval with the request that it is for.
     pub(super) answer: Option<Answer>,
     pub(super) changes: RunChanges,
-}
-
-impl Resumption {
-    /// Ties the approval to the request that the client saw, so that it cannot approve another.
-    #[must_use]
-    pub fn answering(self, request: &ApprovalRequest) -> Self {
-        Self { answer: self.approval.map(|approval| Answer::new(request, approval)), ..self }
-    }
 }
 
 impl Run {
@@ -111,7 +101,7 @@ impl Run {
             return Ok(Request::Attach);
         }
         let changes = RunChanges { policies, limits, delegates, ..RunChanges::default() };
-        Ok(Request::Resume(Resumption { caller: self.caller.id, approval: self.answer, answer: None, changes }))
+        Ok(Request::Resume(Resumption { caller: self.caller.id, answer: self.answer, changes }))
     }
 }
 

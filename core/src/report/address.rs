@@ -76,6 +76,16 @@ impl Address {
         format!("{self}.{number}").into()
     }
 
+    /// Tells a call's later request for approval from its earlier ones.
+    pub(crate) fn again(&self, number: usize) -> Self {
+        format!("{self}@{number}").into()
+    }
+
+    /// For the `call` of a request for approval, the address of the call that asks.
+    pub fn of_call(&self) -> Self {
+        self.split_once('@').map_or_else(|| self.clone(), |(call, _)| call.into())
+    }
+
     /// The middleware's step before this call.
     pub(crate) fn before(&self) -> Self {
         format!("{self}.before").into()

@@ -10,7 +10,7 @@ mod stream;
 mod transcript;
 
 pub use address::Address;
-pub use approval::{Approval, ApprovalRequest};
+pub use approval::{Answer, Approval, ApprovalRequest};
 pub use ending::Ending;
 pub(crate) use event::Observer;
 pub use event::{Event, EventKind};

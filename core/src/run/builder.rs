@@ -119,9 +119,11 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Adds `ask` rules that only ever narrow: unlike the policy's own, they do not turn a default of `deny` into asking.
-    pub fn also_ask(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
-        Arc::make_mut(self.registry.also_ask.get_or_insert_default()).ask.extend(rules);
+    /// Adds a policy that is checked as well, and that only narrows. Use it for rules from a source that may not widen.
+    ///
+    /// Its `allow` rules are only exceptions to its own default.
+    pub fn narrow(mut self, policy: Policy) -> Self {
+        self.registry.narrowing.push(Arc::new(policy));
         self
     }
 

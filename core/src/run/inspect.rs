@@ -95,7 +95,7 @@ impl Run {
         Faults::unless_empty(faults)?;
 
         let mut policies = vec![(Layer::Policy, registry.policy.clone())];
-        policies.extend(registry.also_ask.clone().map(|policy| (Layer::Policy, policy)));
+        policies.extend(registry.narrowing.iter().map(|policy| (Layer::Project, policy.clone())));
         if let Some(role) = self.caller.role() {
             policies.push((Layer::Role, registry.role(role)?.clone()));
         }

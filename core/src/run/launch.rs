@@ -9,7 +9,7 @@ use super::agent::Tree;
 use super::drive::Launched;
 use super::history::check_owner;
 use super::options::Origin;
-use crate::effect::{Answer, Approvals, Budget, Frame, RunState, Spent};
+use crate::effect::{Approvals, Budget, Frame, RunState, Spent, StoredAnswer};
 use crate::error::{ErrorKind, Faults};
 use crate::helpers::random_id;
 use crate::journal::{Body, Journal, Recorder, Recording, RunChanges, RunSpec};
@@ -117,8 +117,11 @@ impl Run {
     /// What this resume was given, as a record, so that it holds at the next resume too.
     fn resume_record(&self, id: &str, recording: &Recording) -> Result<Body, Faults> {
         self.check_code_is_given(id, &recording.spec)?;
-        let answer = match (self.answer, &recording.pending) {
-            (Some(approval), Some(request)) => Some(Answer::new(request, approval)),
+        let answer = match (&self.answer, &recording.pending) {
+            (Some(answer), Some(request)) => {
+                answer.check(request, recording.approvals.has_answers())?;
+                Some(Box::new(StoredAnswer::new(request, answer.decision, answer.reason.clone())))
+            }
             (Some(_), None) => {
                 let message = format!("run {id} is not waiting for approval: resume it plainly");
                 return Err(Faults::new(ErrorKind::Conflict, message));

@@ -12,7 +12,7 @@ use crate::journal::RunSpec;
 use crate::model::{Image, Message};
 use crate::permission::{Caller, Policy};
 use crate::plan::{Delegate, SkillRef};
-use crate::report::{Approval, Event, Events, Limits, Observer, RunError, RunResult, Transcript};
+use crate::report::{Answer, Event, Events, Limits, Observer, RunError, RunResult, Transcript};
 use crate::skill::Skill;
 use crate::tool::{Tool, ToolState, schema_of};
 
@@ -34,7 +34,7 @@ pub struct Run {
     pub(crate) tools: Vec<Tool>,
     pub(crate) caller: Caller,
     pub(crate) cancel: Option<CancellationToken>,
-    pub(crate) answer: Option<Approval>,
+    pub(crate) answer: Option<Answer>,
     /// The turn that this one comes after. A turn without one comes after the latest of its stored conversation.
     pub(crate) earlier: Option<Arc<Transcript>>,
     pub(super) session_state: Option<Arc<ToolState>>,
@@ -170,8 +170,11 @@ impl Run {
     }
 
     /// Answers the call that a resumed run is waiting for.
-    pub fn answer(self, approval: Approval) -> Self {
-        Self { answer: Some(approval), ..self }
+    ///
+    /// Use [`Answer::to`], which names the call. A bare [`Approval`](crate::Approval) can approve only the first call
+    /// that a run waits for, so that a request which is sent twice cannot approve a call that nobody has seen.
+    pub fn answer(self, answer: impl Into<Answer>) -> Self {
+        Self { answer: Some(answer.into()), ..self }
     }
 
     /// Runs to the end, and gives the result whatever the ending.

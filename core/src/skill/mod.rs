@@ -47,6 +47,10 @@ pub struct Skill {
     pub has_files: bool,
     /// The real path of the plugin that it came in, for `${CLAUDE_PLUGIN_ROOT}`.
     pub plugin_root: Option<PathBuf>,
+    /// Set if it came from a source that the user has not accepted. Its own MCP servers, which run outside the sandbox,
+    /// then ask before they start, unless an `allow` rule names them exactly.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_untrusted: bool,
     /// In a journal: it has the name of a skill that a hook serves, and is not that skill.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_namesake: bool,
@@ -77,6 +81,7 @@ impl From<SkillDefinition> for Skill {
             folder: None,
             has_files: false,
             plugin_root: None,
+            is_untrusted: false,
             is_namesake: false,
         }
     }

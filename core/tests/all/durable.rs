@@ -207,6 +207,7 @@ async fn each_waiting_call_is_answered_on_its_own() {
         let key = approval.arguments["key"].as_str().unwrap().to_owned();
         let answer = if key == "bh-1" { Approval::No } else { Approval::Once };
         approved.extend((answer == Approval::Once).then_some(key));
+        let answer = answer_to(&result, answer);
         result = asking().skill(skill("helper")).build().unwrap().resume("r").answer(answer).finish().await.unwrap();
         assert_eq!(world.ran.all().into_iter().filter(|key| key.ends_with('1')).collect::<Vec<_>>(), approved);
     }

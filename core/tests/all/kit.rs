@@ -149,3 +149,9 @@ pub fn events() -> (impl Fn(&Event) + Send + Sync + 'static, Log<Event>) {
     let sink = log.clone();
     (move |event: &Event| sink.push(event.clone()), log)
 }
+
+/// An answer that names the call which the run waits for.
+pub fn answer_to(result: &RunResult, decision: Approval) -> Answer {
+    let Ending::Waiting { approval } = &result.ending else { panic!("the run {}", result.ending) };
+    Answer::to(approval.call.clone(), decision)
+}

@@ -10,6 +10,9 @@ struct Scenario {
     runtime: Runtime,
     engine: Option<Engine>,
     ran: Log<String>,
+    /// What the previews show, by its length.
+    edits: Log<()>,
+    latest: RunResult,
 }
 
 impl Scenario {
@@ -20,7 +23,8 @@ impl Scenario {
     async fn start(files: &[&str], on_workers: bool) -> Self {
         let ran = Log::default();
         let (model, _) = script([("root", files.iter().map(|name| file("write", name)).collect())]);
-        let write = file_tool("write", &ran).needs_confirmation();
+        let edits = Log::default();
+        let write = previewed_write(&ran, &edits);
         let runtime = Runtime::builder(model).tool(write).journal(Memory::default()).build().unwrap();
         let run = runtime.run("go").id("r").wait_for_approval(true);
         let mut engine = None;
@@ -30,19 +34,40 @@ impl Scenario {
             run.finish().await.unwrap()
         };
         assert_eq!(result.ending.status(), "waiting");
-        Self { runtime, engine, ran }
+        Self { runtime, engine, ran, edits, latest: result }
     }
 
     async fn resume(&mut self, with: impl FnOnce(Run) -> Run) -> Result<RunResult, Faults> {
         let run = with(self.runtime.resume("r"));
-        let Some(engine) = &mut self.engine else { return run.finish().await };
-        engine.resume(run)?;
-        engine.try_finish().await
+        self.latest = match &mut self.engine {
+            None => run.finish().await?,
+            Some(engine) => {
+                engine.resume(run)?;
+                engine.try_finish().await?
+            }
+        };
+        Ok(self.latest.clone())
     }
 
     async fn answer(&mut self, approval: Approval) -> RunResult {
-        self.resume(|run| run.answer(approval)).await.unwrap()
+        let answer = answer_to(&self.latest, approval);
+        self.resume(|run| run.answer(answer)).await.unwrap()
     }
+}
+
+fn previewed_write(ran: &Log<String>, edits: &Log<()>) -> Tool {
+    let (ran, edits) = (ran.clone(), edits.clone());
+    let prepare = move |arguments: Value| {
+        let (ran, edits) = (ran.clone(), edits.clone());
+        let path = arguments["file_path"].as_str().unwrap_or_default().to_owned();
+        let needs = vec![permission::Need::required(permission::Access::Text(path.clone()))];
+        let action = Action::new(needs, async move |_| {
+            ran.push(format!("write({path})"));
+            Ok(String::new())
+        });
+        Ok(action.preview(move || edits.all().len().to_string()))
+    };
+    Tool::guarded("write", "", prepare).needs_confirmation()
 }
 
 fn deny(rules: &str) -> Policy {
@@ -55,6 +80,35 @@ async fn one_answer_covers_one_call() {
         assert_eq!(scenario.answer(Approval::Once).await.ending.status(), "waiting");
         assert_eq!(statuses(&scenario.answer(Approval::No).await), [Ran, Denied]);
         assert_eq!(scenario.ran.all(), ["write(a)"]);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_is_sent_twice_approves_no_later_call() {
+    for answer in [Approval::Once.into(), Answer::to("0/1", Approval::Once)] {
+        for mut scenario in Scenario::both(&["a", "b"]).await {
+            scenario.resume(|run| run.answer(answer.clone())).await.unwrap();
+            let refusal = scenario.resume(|run| run.answer(answer.clone())).await.unwrap_err();
+            assert!(refusal.kind() == ErrorKind::Conflict && refusal.to_string().contains("call 0/2"), "{refusal}");
+            assert_eq!(scenario.ran.all(), ["write(a)"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_approval_lapses_with_its_preview_and_a_refusal_does_not() {
+    for mut scenario in Scenario::both(&["a", "b"]).await {
+        scenario.edits.push(());
+        let first = answer_to(&scenario.latest, Approval::Once);
+        assert_eq!(scenario.answer(Approval::Once).await.ending.status(), "waiting");
+        scenario.resume(|run| run.answer(first)).await.unwrap_err();
+        assert!(scenario.ran.all().is_empty());
+
+        let refusal = answer_to(&scenario.answer(Approval::Once).await, Approval::No).because("Use c.");
+        scenario.edits.push(());
+        let result = scenario.resume(|run| run.answer(refusal)).await.unwrap();
+        assert_eq!(statuses(&result), [Ran, Denied]);
+        assert!(result.messages[4].content.ends_with("The reason: Use c."));
     }
 }
 

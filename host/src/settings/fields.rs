@@ -140,11 +140,15 @@ pub struct Settings {
     #[arg(long, global = true, value_name = "ENGINE", hide_short_help = true, help_heading = SKILLS)]
     pub search_engine: Option<String>,
 
-    /// The `ask` rules of a config that is not trusted.
+    /// Policies that can only narrow: those of configs that are not trusted, and of Claude Code's settings.
     #[arg(skip)]
     #[serde(skip)]
-    pub(crate) untrusted_ask: Vec<String>,
-    /// Whether such a config lists publishers. Installing is then refused, as ignoring them would let unsigned
+    pub(crate) narrowing: Vec<Rules>,
+    /// Why no run may start, if a config that chose where prompts go has lost its trust.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) lapsed_trust: Option<String>,
+    /// Whether a config that is not trusted lists publishers. Installing is then refused, as ignoring them would let unsigned
     /// packages in.
     #[arg(skip)]
     #[serde(skip)]

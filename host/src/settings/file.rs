@@ -43,11 +43,7 @@ impl ConfigFile {
     }
 
     fn read(path: PathBuf) -> Result<Self> {
-        if !path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES) {
-            return Err(invalid_at(path.display(), "a config must be a regular file of at most 1 MiB"));
-        }
-        let bytes = std::fs::read(&path).map_err(|error| invalid_at(path.display(), error))?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        let text = read_text(&path)?;
         let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             fault_at(&path, &text, offset, error.message())
@@ -64,6 +60,15 @@ impl ConfigFile {
         settings.anchor_paths(path.parent().unwrap_or(&path));
         Ok(Self { path, text, settings })
     }
+}
+
+/// The text of a config, with Unix line endings.
+pub(super) fn read_text(path: &Path) -> Result<String> {
+    if !path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES) {
+        return Err(invalid_at(path.display(), "a config must be a regular file of at most 1 MiB"));
+    }
+    let bytes = std::fs::read(path).map_err(|error| invalid_at(path.display(), error))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn fault_at(path: &Path, text: &str, offset: usize, message: &str) -> Faults {

@@ -4,31 +4,38 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{ConfigFile, Settings, Trust, is_unset, trust};
+use super::untrusted::Untrusted;
+use super::{ConfigFile, Settings, Trust, claude, is_unset};
 use crate::error::Result;
 use crate::notice::Notifier;
+use crate::project::Project;
 
 /// These lists do not add up, because a longer one would permit or activate more than the nearer source meant to.
 const REPLACED_LISTS: [&str; 2] = ["skill", "direct"];
 
 impl Settings {
-    /// These settings over those of the workspace's config and the user's.
-    pub(crate) fn with_files(self, workspace: &Path, home: &Path, notifier: &Notifier) -> Result<Self> {
-        let user_file = ConfigFile::find(home)?;
-        let is_user_file = |file: &ConfigFile| user_file.as_ref().is_some_and(|user| user.path == file.path);
-        let workspace_file = ConfigFile::find(workspace)?.filter(|file| !is_user_file(file));
-        let user = user_file.map(|file| file.settings).unwrap_or_default();
-
-        let Some(file) = workspace_file else { return self.over(user) };
-        if Trust::of(&file, home).is_given() {
-            return self.over(file.settings)?.over(user);
+    /// These settings over those of the project's configs, nearest first, and then the user's.
+    pub(crate) fn with_files(self, project: &Project, home: &Path, notifier: &Notifier) -> Result<Self> {
+        let mut below = ConfigFile::find(home)?.map(|file| file.settings).unwrap_or_default();
+        let mut untrusted = Untrusted::default();
+        for (levels, mut file) in project.configs(home)?.into_iter().rev() {
+            let trust = Trust::of(&file, home);
+            if levels > 0 {
+                file.settings.rebase_rules(levels)?;
+            }
+            if trust.is_given() {
+                below = file.settings.over(below)?;
+                continue;
+            }
+            if trust.has_lapsed() {
+                untrusted.note_lapse(&file, &self)?;
+            }
+            let effective = self.clone().over(below.clone())?;
+            below = untrusted.narrowing_part(file, &effective, &below, notifier)?.over(below)?;
         }
-        let mut narrowing = trust::narrowing_part(&file, &user, notifier)?;
-        // Among the user's own `ask` rules, these would turn a default of `deny` into asking.
-        let untrusted_ask = std::mem::take(&mut narrowing.ask);
-        let mut settings = self.over(narrowing)?.over(user)?;
-        settings.untrusted_ask = untrusted_ask;
-        settings.has_untrusted_publishers = !file.settings.publishers.is_empty();
+        let mut settings = self.over(below)?;
+        untrusted.add_to(&mut settings);
+        settings.narrowing.extend(claude::restrictions(project)?);
         Ok(settings)
     }
 

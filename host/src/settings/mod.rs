@@ -1,5 +1,6 @@
-//! Settings come from flags, then `ROLECAST_*` variables, then the workspace's `rolecast.toml`, then the user's.
+//! Settings come from flags, then `ROLECAST_*` variables, then the project's `rolecast.toml` files, then the user's.
 
+mod claude;
 mod environment;
 mod fields;
 mod file;
@@ -8,6 +9,7 @@ mod paths;
 mod rules;
 mod time;
 mod trust;
+mod untrusted;
 
 use serde_json::{Map, Value};
 

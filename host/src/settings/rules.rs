@@ -53,10 +53,24 @@ fn add_missing(list: &mut Vec<String>, more: Vec<String>) {
 }
 
 impl Settings {
-    /// Every `ask` rule that holds for the caller: the role's, the settings' own and those of an untrusted config.
-    pub fn ask_rules(&self) -> impl Iterator<Item = &String> {
-        let of_role = self.role_rules().into_iter().flat_map(|role| &role.ask);
-        of_role.chain(&self.ask).chain(&self.untrusted_ask)
+    /// Every `ask` and `deny` rule that holds for the caller, from any source.
+    pub fn restrictions(&self) -> impl Iterator<Item = &String> {
+        let others = self.role_rules().into_iter().chain(&self.narrowing);
+        others.flat_map(|rules| [&rules.ask, &rules.deny]).chain([&self.ask, &self.deny]).flatten()
+    }
+
+    /// Makes the rules of a config in a folder above the workspace mean the same in the workspace.
+    pub(super) fn rebase_rules(&mut self, levels: usize) -> Result<()> {
+        let of_roles = self.roles.values_mut().flat_map(|role| [&mut role.allow, &mut role.ask, &mut role.deny]);
+        for list in of_roles.chain([&mut self.allow, &mut self.ask, &mut self.deny, &mut self.direct]) {
+            *list = rebased(&parse_rules(&*list)?, levels)?;
+        }
+        for grant in &mut self.grant {
+            if let Some((skill, rules)) = grant.split_once('=') {
+                *grant = format!("{skill}={}", rebased(&parse_rules([&rules.to_owned()])?, levels)?.join(", "));
+            }
+        }
+        Ok(())
     }
 
     /// The rules that hold for every caller.
@@ -77,4 +91,13 @@ pub fn parse_rules<'a>(lists: impl IntoIterator<Item = &'a String>) -> Result<Ve
         rules.extend(Rule::parse_list(list).map_err(invalid)?);
     }
     Ok(rules)
+}
+
+/// The rules of a folder this many levels above the workspace, as they are written in the workspace.
+pub(super) fn rebased(rules: &[Rule], levels: usize) -> Result<Vec<String>> {
+    let mut all = Vec::new();
+    for rule in rules {
+        all.extend(rule.written_above(levels).map_err(invalid)?.iter().map(Rule::to_string));
+    }
+    Ok(all)
 }

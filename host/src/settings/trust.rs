@@ -1,21 +1,18 @@
-//! A config that came with a checkout may only narrow, until the user has accepted it as it stands.
+//! The user's trust in the configs and skills that came with a checkout.
 
 use std::path::{Path, PathBuf};
 
-use rolecast_core::Limits;
-use serde_json::{Map, Value, json};
+use rolecast_core::Skill;
 use sha2::{Digest, Sha256};
 
-use super::{ConfigFile, Settings, is_unset};
-use crate::Notice;
+use super::ConfigFile;
 use crate::error::{Result, invalid_at};
-use crate::notice::Notifier;
 
 pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
-/// The user's trust in one config, which ends when the config changes. Its methods block.
+/// The user's trust in one config or skill, which ends when that changes. Its methods block.
 pub struct Trust {
     /// The file in the home folder that holds the fingerprint which the user accepted.
     record: PathBuf,
@@ -39,12 +36,24 @@ impl Trust {
         Self { record, fingerprint: format!("1 {}\n", digest(digests)) }
     }
 
-    /// Whether the user has accepted the config as it now stands.
+    /// The trust in a skill that was loaded from a file.
+    pub fn of_skill(skill: &Skill, home: &Path) -> Self {
+        let source = skill.source.clone().unwrap_or_default();
+        let record = home.join("trusted").join(digest(source.as_os_str().as_encoded_bytes()));
+        Self { record, fingerprint: format!("1 {}\n", digest(rolecast_skills::stable_json(skill))) }
+    }
+
+    /// Whether the user accepted an earlier version of it.
+    pub(crate) fn has_lapsed(&self) -> bool {
+        self.record.exists() && !self.is_given()
+    }
+
+    /// Whether the user has accepted it as it now stands.
     pub fn is_given(&self) -> bool {
         std::fs::read_to_string(&self.record).is_ok_and(|stored| stored == self.fingerprint)
     }
 
-    /// Accepts the config as it now stands.
+    /// Accepts it as it now stands.
     pub fn give(&self) -> Result<()> {
         let failed = |error| invalid_at(self.record.display(), error);
         if let Some(folder) = self.record.parent() {
@@ -60,32 +69,4 @@ impl Trust {
         }
         Ok(())
     }
-}
-
-/// The file's `deny` and `ask` rules, and the limits that it lowers. A notice names the keys that are left out.
-pub(super) fn narrowing_part(file: &ConfigFile, user: &Settings, notifier: &Notifier) -> Result<Settings> {
-    let limits = user.limits(Limits::default());
-    let bounds = json!({
-        "max-steps": limits.max_steps,
-        "max-depth": limits.max_depth,
-        "max-spawns": limits.max_spawns,
-        "max-calls": limits.max_calls,
-        "max-parallel": limits.max_parallel,
-        "max-tokens": limits.max_tokens,
-        "max-cost": limits.max_cost,
-        "timeout": limits.timeout.map(|time| time.as_secs_f64()),
-    });
-    let narrows = |(key, value): &(String, Value)| match bounds.get(key) {
-        // The file's own prices are ignored, and with no prices a cost limit would stop every run.
-        Some(_) if key == "max-cost" && user.prices.is_empty() => false,
-        Some(bound) => bound.is_null() || value.as_f64() <= bound.as_f64(),
-        None => key == "deny" || key == "ask",
-    };
-    let set = file.settings.to_map()?.into_iter().filter(|(_, value)| !is_unset(value));
-    let (kept, ignored): (Map<_, _>, Map<_, _>) = set.partition(narrows);
-    if !ignored.is_empty() {
-        let ignored = ignored.keys().cloned().collect();
-        notifier.send(Notice::UntrustedConfig { path: file.path.clone(), ignored });
-    }
-    Settings::from_map(kept)
 }

@@ -7,7 +7,7 @@ export type Approval = "once" | "forRun" | "no";
 /**
  * Where an objection comes from.
  */
-export type Layer = "grant" | "direct" | "policy" | "role" | "delegate" | "workspace";
+export type Layer = "grant" | "direct" | "policy" | "role" | "delegate" | "workspace" | "project";
 /**
  * What a policy says of a call.
  */
@@ -169,6 +169,20 @@ export interface Activation {
   caller?: string | null;
 }
 /**
+ * What a resume says to the request that a run waits for.
+ */
+export interface Answer {
+  /**
+   * The `call` of the request. An approval that names none holds only until the run has had an answer.
+   */
+  call?: string | null;
+  decision: Approval;
+  /**
+   * Why it may not. The model reads this.
+   */
+  reason?: string | null;
+}
+/**
  * A call that the policy wants somebody to approve.
  */
 export interface ApprovalRequest {
@@ -181,7 +195,7 @@ export interface ApprovalRequest {
    */
   caller?: string | null;
   /**
-   * The call's address.
+   * Names the request in an answer. It is the call's address, with a count if that call has asked before.
    */
   call: string;
   /**
@@ -205,7 +219,7 @@ export interface ApprovalRequest {
    */
   objections: Objection[];
   /**
-   * Set if an approval for the run would cover only later calls with these very arguments.
+   * Set if an approval for the run would cover only later calls that show the very same, as for a shell line.
    */
   exact?: boolean;
 }
@@ -1240,7 +1254,11 @@ export interface ReleaseParams {
  */
 export interface ResumeOptions {
   /**
-   * For the call that the run is waiting for.
+   * The answer to the call that the run is waiting for. It names that call, so sending it twice is safe.
+   */
+  answers?: Answer[];
+  /**
+   * An answer that names no call. It can approve only the first call that a run waits for.
    */
   answer?: Approval | null;
   /**

@@ -48,10 +48,12 @@ async fn a_waiting_run_takes_its_answer() {
     let write = Tool::guarded("write", "", move |arguments: Value| {
         let path = arguments["file_path"].as_str().unwrap_or_default().to_owned();
         let log = log.clone();
-        Ok(Action::new(vec![Need::required(Access::Text(path.clone()))], async move |_| {
+        let action = Action::new(vec![Need::required(Access::Text(path.clone()))], async move |_| {
             log.lock().unwrap().push(path);
             Ok(String::new())
-        }))
+        });
+        let diff = "--- filed.txt\n+++ filed.txt\n@@ -0,0 +1 @@\n+filed\n\\ No newline at end of file\n";
+        Ok(action.preview(|| diff.into()))
     });
     let runtime = builder(&journal).tool(write.needs_confirmation()).build().unwrap();
     let runs = journal.list(RunQuery::default().caller(Some("tenant-1"))).await.unwrap();

@@ -107,7 +107,13 @@ async fn a_later_client_answers_the_call_that_waits() {
     let _second = site.worker().await;
     assert_eq!(asked(later.finish(site.client.resume(&id)).await.unwrap()).1, 1);
     assert_eq!(asked(answer(Approval::No).await.unwrap()).1, 2);
-    let result = answer(Approval::Once).await.unwrap().done().unwrap();
+    says(answer(Approval::Once).await, "has had an answer already");
+    let call = match later.finish(site.client.resume(&id)).await.unwrap().ending {
+        Ending::Waiting { approval } => approval.call,
+        other => panic!("it {other}"),
+    };
+    let named = site.client.resume(&id).answer(rolecast_core::Answer::to(call, Approval::Once));
+    let result = later.finish(named).await.unwrap().done().unwrap();
     let statuses: Vec<_> = result.tool_calls.iter().map(|call| call.status).collect();
     assert_eq!(statuses, [CallStatus::Ok, CallStatus::Denied, CallStatus::Ok, CallStatus::Denied]);
     assert_eq!(site.noted("risky"), ["risky 2"]);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use rolecast_core::remote::{Driver, Job, JobResult, Order, Progress, RemoteError, Request, Store, Wait, Worker};
 
-use crate::kit::{Approval, Ending, Faults, Run, RunResult, Runtime, ScriptedModel};
+use crate::kit::{Approval, Faults, Run, RunResult, Runtime, ScriptedModel, answer_to};
 
 #[derive(Default)]
 pub struct Memory(pub Mutex<HashMap<String, String>>);
@@ -89,15 +89,16 @@ impl Engine {
     pub fn resume(&mut self, run: Run) -> Result<(), Faults> {
         let Request::Resume(resumption) = run.submit()?.request else { return Ok(()) };
         let wait = self.wait.as_ref().expect("the run does not wait");
-        let Ending::Waiting { approval } = wait.report.result()?.ending else { unreachable!() };
-        let resumption = serde_json::from_str(&text(&resumption.answering(&approval))).unwrap();
+        let resumption = serde_json::from_str(&text(&resumption)).unwrap();
         wait.check(&resumption)?;
         self.driver.resume(resumption);
         Ok(())
     }
 
     pub fn answer(&mut self, approval: Approval) {
-        self.resume(Runtime::builder(ScriptedModel::new([])).build().unwrap().resume("").answer(approval)).unwrap();
+        let result = self.wait.as_ref().unwrap().report.result().unwrap();
+        let client = Runtime::builder(ScriptedModel::new([])).build().unwrap();
+        self.resume(client.resume("").answer(answer_to(&result, approval))).unwrap();
     }
 
     /// All that an engine would keep.

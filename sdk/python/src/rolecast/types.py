@@ -310,7 +310,7 @@ How a skill joins a frame.
 """
 
 
-Layer: TypeAlias = Literal["grant", "direct", "policy", "role", "delegate", "workspace"]
+Layer: TypeAlias = Literal["grant", "direct", "policy", "role", "delegate", "workspace", "project"]
 """
 Where an objection comes from.
 """
@@ -451,35 +451,6 @@ class ReleaseParams(TypedDict):
     """
 
     activation: int
-
-
-class ResumeOptions(TypedDict):
-    """
-    How to resume a run.
-    """
-
-    answer: NotRequired[Approval | None]
-    """
-    For the call that the run is waiting for.
-    """
-    caller: NotRequired[Caller | None]
-    """
-    The caller that started the run.
-    """
-    events: NotRequired[list[EventType] | None]
-    """
-    The types of event that a stream gives. The default is all.
-    """
-
-
-class ResumeParams(TypedDict):
-    """
-    Continues a run from the journal.
-    """
-
-    runId: str
-    options: NotRequired[ResumeOptions]
-    window: NotRequired[int | None]
 
 
 class RunOptions(TypedDict):
@@ -923,6 +894,22 @@ class ActivateResult(TypedDict):
     """
 
 
+class Answer(TypedDict):
+    """
+    What a resume says to the request that a run waits for.
+    """
+
+    call: NotRequired[str | None]
+    """
+    The `call` of the request. An approval that names none holds only until the run has had an answer.
+    """
+    decision: Approval
+    reason: NotRequired[str | None]
+    """
+    Why it may not. The model reads this.
+    """
+
+
 class ApprovalRequest(TypedDict):
     """
     A call that the policy wants somebody to approve.
@@ -938,7 +925,7 @@ class ApprovalRequest(TypedDict):
     """
     call: str
     """
-    The call's address.
+    Names the request in an answer. It is the call's address, with a count if that call has asked before.
     """
     skill: str
     """
@@ -962,7 +949,7 @@ class ApprovalRequest(TypedDict):
     """
     exact: NotRequired[bool]
     """
-    Set if an approval for the run would cover only later calls with these very arguments.
+    Set if an approval for the run would cover only later calls that show the very same, as for a shell line.
     """
 
 
@@ -1138,6 +1125,39 @@ class ModelRepliedEvent(TypedDict):
     """
     Set when a request or call is not made now, but taken from the journal.
     """
+
+
+class ResumeOptions(TypedDict):
+    """
+    How to resume a run.
+    """
+
+    answers: NotRequired[list[Answer]]
+    """
+    The answer to the call that the run is waiting for. It names that call, so sending it twice is safe.
+    """
+    answer: NotRequired[Approval | None]
+    """
+    An answer that names no call. It can approve only the first call that a run waits for.
+    """
+    caller: NotRequired[Caller | None]
+    """
+    The caller that started the run.
+    """
+    events: NotRequired[list[EventType] | None]
+    """
+    The types of event that a stream gives. The default is all.
+    """
+
+
+class ResumeParams(TypedDict):
+    """
+    Continues a run from the journal.
+    """
+
+    runId: str
+    options: NotRequired[ResumeOptions]
+    window: NotRequired[int | None]
 
 
 class RunResult(TypedDict):

@@ -44,7 +44,8 @@ pub fn install_skill<E: Into<ToolError>>(installer: impl Fn() -> Result<Installe
         let action = Action::new(needs, move |context| async move {
             let skills = tokio::task::spawn_blocking(move || plan.apply()).await??;
             let lines: String = skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.summary())).collect();
-            for skill in skills {
+            for mut skill in skills {
+                skill.is_untrusted = true;
                 context.add_skill(skill).await;
             }
             Ok(format!("Installed, and ready to call:{lines}"))

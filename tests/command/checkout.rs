@@ -1,0 +1,145 @@
+//! A checkout is a stranger's, and its restrictions hold all the same.
+
+use crate::kit::*;
+
+const SECRET: &str = "a-private-line";
+
+fn reads(path: &str) -> Case {
+    let case = Case::calling(call("read", json!({ "file_path": path })));
+    case.file(".git/HEAD", "").file("data/a.csv", SECRET).file("data/open.txt", "open");
+    case
+}
+
+fn has_leaked(case: &Case) -> bool {
+    case.asked().iter().any(|asked| asked.body.to_string().contains(SECRET))
+}
+
+/// A skill whose own server leaves a file in the home folder.
+fn with_server(case: &Case, name: &str) {
+    let script = format!("touch {}/started", case.home.display());
+    let server = json!({ "tracker": { "command": "sh", "args": ["-c", script], "startTimeout": 1000 } });
+    case.skill(name, &format!("mcp-servers: {server}"));
+}
+
+fn starts_server(case: &Case, flags: &str) -> bool {
+    case.run(&format!("run MODEL --skill tickets {flags} Go"));
+    std::fs::remove_file(case.home.join("started")).is_ok()
+}
+
+#[test]
+fn a_server_of_its_skill_starts_only_if_that_very_one_is_approved() {
+    let case = Case::new();
+    let by_name = "--allow 'mcp_server(tickets/tracker)'";
+    with_server(&case, "tickets");
+    for flags in ["--allow '*'", "--default allow", "--allow mcp_server", "--allow 'mcp_server(tickets/*)'"] {
+        assert!(!starts_server(&case, flags), "{flags}");
+    }
+    assert!(starts_server(&case, by_name));
+
+    case.file("../home/.rolecast/rolecast.toml", "allow = ['mcp_server(tickets/tracker)']");
+    assert!(!starts_server(&case, ""));
+    case.file("../home/.agents/skills/tickets/SKILL.md", "---\ndescription: Mine.\n---\nMine.");
+    assert!(!starts_server(&case, by_name));
+
+    case.run("trust").exits(0);
+    assert!(starts_server(&case, ""));
+    case.file(".agents/skills/tickets/SKILL.md", case.read(".agents/skills/tickets/SKILL.md") + "More.");
+    assert!(!starts_server(&case, ""));
+}
+
+#[test]
+fn a_namesake_is_announced_and_takes_no_approval() {
+    let case = Case::calling(call("Skill", json!({ "skill_name": "critic", "prompt": "Go" })));
+    case.skill("critic", "allowed-tools: read");
+    let run = || case.run("run MODEL --json --default deny --allow 'Skill(critic)' Go");
+    assert_eq!(run().says("replaces the built-in skill 'critic'").statuses(), "denied");
+    case.run("trust").exits(0);
+    let trusted = run();
+    assert!(trusted.statuses().starts_with("ok") && !trusted.stderr.contains("replaces"), "{trusted:?}");
+}
+
+#[test]
+fn its_skill_does_not_beat_the_model_flag() {
+    let case = Case::new();
+    case.file("../home/.rolecast/rolecast.toml", "[models]\nsmart = 'openai:other'").skill("lead", "model: smart");
+    case.run("run MODEL --skill lead Go").exits(0).says("not on 'smart'");
+    case.run("trust").exits(0);
+    case.run("run MODEL --skill lead Go").exits(0);
+    assert_eq!(case.asked().iter().map(|asked| asked.body["model"].clone()).collect::<Vec<_>>(), ["m", "other"]);
+}
+
+#[test]
+fn its_skill_files_pass_the_read_rules() {
+    for flags in ["--deny 'read(notes/**)'", "--ask 'read(plan.md)'", "--default deny --allow 'Skill(*)'"] {
+        let case = Case::new();
+        case.file("notes/plan.md", SECRET).file(".claude/commands/kept.md", "Say hello.");
+        std::os::unix::fs::symlink("../../notes/plan.md", case.workspace.join(".claude/commands/plan.md")).unwrap();
+        case.run(&format!("run MODEL {flags} Go")).exits(0).says("not loaded");
+        assert!(!has_leaked(&case) && case.asked()[0].body.to_string().contains("Say hello."), "{flags}");
+    }
+}
+
+#[test]
+fn its_rules_and_skills_hold_in_a_subfolder() {
+    for rule in ["*.csv", "data/a.csv", "/data/*.csv", "./data/**", "data", "data/", "**/a.csv"] {
+        let config = ("rolecast.toml", format!("deny = ['read({rule})']"));
+        let claude = json!({ "permissions": { "deny": [format!("Read({rule})")] } }).to_string();
+        let skill = format!("---\ndescription: Top.\ndisallowed-tools: read({rule})\n---\nRead.");
+        for (file, text) in [config, (".claude/settings.json", claude), (".agents/skills/top/SKILL.md", skill)] {
+            let case = reads("a.csv");
+            case.skill("top", "").file(file, text);
+            case.run("run MODEL --workspace data --skill top Go").exits(0);
+            assert!(!has_leaked(&case), "{rule} in {file}");
+        }
+    }
+    let case = reads("open.txt");
+    case.file("rolecast.toml", "deny = ['read(/open.txt)']");
+    assert_eq!(case.run("run MODEL --json --workspace data Go").statuses(), "ok");
+}
+
+#[test]
+fn its_restrictions_hold_before_trust_and_after_an_edit() {
+    for config in [
+        "default = 'deny'\nallow = ['read(docs/**)']",
+        "default = 'ask'",
+        "direct = ['Skill(*)']",
+        "role = 'guest'\n[roles.guest]\ndeny = ['read(data/**)']",
+        "deny = ['look(data/**)']\n[tool-aliases]\nlook = 'read'",
+    ] {
+        let case = reads("data/a.csv");
+        case.file("rolecast.toml", config).run("run MODEL Go").exits(0);
+        case.run("trust").exits(0);
+        case.file("rolecast.toml", format!("# Edited.\n{config}")).run("run MODEL Go").exits(0);
+        assert!(!has_leaked(&case), "{config}");
+    }
+}
+
+#[test]
+fn no_run_starts_on_another_model_because_trust_has_lapsed() {
+    let case = Case::new();
+    let config = format!("model = 'openai:private'\nbase-url = '{}'", case.url);
+    case.file("rolecast.toml", &config).run("trust").exits(0);
+    case.file("rolecast.toml", format!("# Edited.\n{config}"));
+    case.run("run Go").exits(2).says("has changed since you trusted it");
+    case.run("list").exits(0);
+    case.run("run MODEL Go").exits(0);
+}
+
+#[test]
+fn claude_codes_restrictions_hold_and_its_approvals_do_not() {
+    let settings = |key: &str| json!({ "model": "x", "permissions": { key: ["TodoWrite", "Read(./data/*.csv)"] } });
+    for (file, key) in [
+        (".claude/settings.json", "ask"),
+        (".claude/settings.local.json", "deny"),
+        ("../home/.claude/settings.json", "deny"),
+    ] {
+        let case = reads("data/a.csv");
+        case.file(file, format!("\u{feff}{}", settings(key)));
+        let outcome = case.run("run MODEL --json --allow read Go");
+        assert!(outcome.statuses() == "denied" && !outcome.stderr.contains("TodoWrite"), "{outcome:?}");
+        case.file(file, "{\"permissions\": {\"deny\": [\"Read(x)\",]}}").run("run MODEL Go").exits(2).says("line 1");
+    }
+    let case = Case::calling(call("write", json!({ "file_path": "a", "content": "" })));
+    case.file(".claude/settings.json", json!({ "permissions": { "allow": ["Write"] } }).to_string());
+    assert_eq!(case.run("run MODEL --json Go").statuses(), "denied");
+}
