@@ -7,6 +7,7 @@ use pulldown_cmark::{Event, Parser, Tag};
 use rolecast_core::SkillDefinition;
 use serde_json::Value;
 
+use crate::checkout::Checkout;
 use crate::format::keys::{self, KEYS};
 use crate::format::shape::{Shape, rule_fault};
 use crate::format::{Document, Field};
@@ -25,7 +26,7 @@ pub fn check(path: impl AsRef<Path>, strict_spec: bool) -> Vec<Diagnostic> {
     let mut all = Vec::new();
     let mut files = 0;
     let check_file = |file: SkillFile| file.open(|document| Ok(check_document(document, &file, strict_spec)));
-    Walker::default().walk(path, check_file, |result| {
+    Walker::default().walk(path, Checkout::around(path).as_ref(), check_file, |result| {
         files += 1;
         all.extend(result.unwrap_or_else(|problem| vec![problem]));
     });
@@ -46,7 +47,7 @@ pub fn locate(path: impl AsRef<Path>, field: &str, item: Option<&str>) -> Option
         let exact = item.and_then(|item| fields.clone().find_map(|field| offset_of_item(&document, field, item)));
         Ok(exact.or_else(|| fields.next().map(|field| field.at)).map(|at| document.source.position(at)))
     };
-    walk::skill_file(path.as_ref()).ok()?.open(position).ok()?
+    walk::skill_file(path.as_ref(), None).ok()?.open(position).ok()?
 }
 
 fn offset_of_item(document: &Document, field: &Field, item: &str) -> Option<usize> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rolecast_core::{Scope, Skill};
 
 use crate::Diagnostic;
+use crate::checkout::Checkout;
 use crate::walk::{SkillFile, Walker};
 
 const STANDARD: [&str; 5] =
@@ -58,7 +59,8 @@ pub fn standard_dirs(workspace: &Path, home: Option<&Path>, rolecast_home: Optio
 /// Loads every skill under the given folders. One that does not exist holds none.
 ///
 /// Of two skills with one name the nearer scope wins, then the earlier folder, the shallower file and the first by
-/// name. A folder or file that is reached twice counts once.
+/// name. A folder or file that is reached twice counts once. In the workspace scope, a link that leaves its repository
+/// is a problem, and is not followed.
 pub fn discover(dirs: impl IntoIterator<Item = (PathBuf, Scope)>) -> Found {
     let mut dirs: Vec<_> = dirs.into_iter().collect();
     dirs.sort_by_key(|&(_, scope)| Reverse(scope));
@@ -70,7 +72,8 @@ pub fn discover(dirs: impl IntoIterator<Item = (PathBuf, Scope)>) -> Found {
         }
         // A skill is large, and is moved several times on the way.
         let load = |file: SkillFile| file.load().map(|(skill, warnings)| (Box::new(skill.in_scope(scope)), warnings));
-        walker.walk(&dir, load, |result| match result {
+        let checkout = if scope == Scope::Workspace { Checkout::around(&dir) } else { None };
+        walker.walk(&dir, checkout.as_ref(), load, |result| match result {
             Ok((skill, warnings)) => {
                 loaded.push(skill);
                 found.problems.extend(warnings);

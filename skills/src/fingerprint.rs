@@ -18,7 +18,7 @@ pub fn stable_json(skill: &Skill) -> String {
 }
 
 fn unlifted_from_file(skill: &Skill) -> Option<SkillDefinition> {
-    let file = walk::skill_file(skill.source.as_ref()?).ok()?;
+    let file = walk::skill_file(skill.source.as_ref()?, None).ok()?;
     let (current, unlifted) = file.open(|mut document| Ok((document.build()?, document.build_unlifted()?))).ok()?;
     // A skill that was changed after loading must not pass for its file.
     (current == skill.definition).then_some(unlifted)

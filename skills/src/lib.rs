@@ -11,6 +11,7 @@
 
 pub mod builtin;
 mod check;
+mod checkout;
 mod create;
 mod diagnostic;
 mod discover;

@@ -5,13 +5,15 @@ use std::path::Path;
 use rolecast_core::Skill;
 
 use crate::Diagnostic;
+use crate::checkout::Checkout;
 use crate::format::{Document, is_skill_md};
 use crate::source::{self, Source};
 use crate::walk::{self, SkillFile};
 
-/// Loads a skill file, or the `SKILL.md` in a folder.
+/// Loads a skill file, or the `SKILL.md` in a folder. In a checkout, no link may lead it out of the repository.
 pub fn load(path: impl AsRef<Path>) -> Result<Skill, Diagnostic> {
-    walk::skill_file(path.as_ref())?.load().map(|(skill, _)| skill)
+    let path = path.as_ref();
+    walk::skill_file(path, Checkout::around(path).as_ref())?.load().map(|(skill, _)| skill)
 }
 
 /// Reads a skill from text or bytes, and touches no file.

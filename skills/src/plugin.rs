@@ -8,7 +8,7 @@ use crate::Diagnostic;
 use crate::source::{self, Source};
 
 pub const MARKER: &str = ".claude-plugin";
-const MANIFEST: &str = ".claude-plugin/plugin.json";
+pub const MANIFEST: &str = ".claude-plugin/plugin.json";
 const PARTS: [&str; 3] = ["skills", "agents", "commands"];
 
 pub fn is_root(folder: &Path) -> bool {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use crate::checkout::Checkout;
 use crate::format::{has_extension, is_skill_md};
 use crate::{Diagnostic, plugin};
 
@@ -50,17 +51,22 @@ pub struct Walker {
 
 impl Walker {
     /// Hands each skill file under `root` to `work`, shallower ones first and then by name.
+    ///
+    /// What leads out of `checkout` is reported and not entered.
     pub fn walk<T: Send>(
         &mut self,
         root: &Path,
+        checkout: Option<&Checkout>,
         work: impl Fn(SkillFile) -> Result<T, Diagnostic> + Sync,
         mut report: impl FnMut(Result<T, Diagnostic>),
     ) {
         let mut level = vec![Place::root(root)];
         while !level.is_empty() {
+            // This comes first, so that a place which is refused here can still be reached from the user's own folders.
+            level = level.into_iter().map(|place| place?.admitted(checkout)).collect();
             level.retain(|place| place.as_ref().map_or(true, |place| self.seen.insert(place.real.clone().into())));
             let visit = |place: Result<Place, Diagnostic>| {
-                let visit = place.and_then(|place| place.visit(&work));
+                let visit = place.and_then(|place| place.visit(checkout, &work));
                 visit.unwrap_or_else(|problem| Visit { found: Some(Err(problem)), below: Vec::new() })
             };
             let visits: Vec<_> = if level.len() < PARALLEL_FROM {
@@ -78,13 +84,15 @@ impl Walker {
 }
 
 /// The skill file that a path names: the file itself, or the `SKILL.md` in a folder.
-pub fn skill_file(path: &Path) -> Result<SkillFile, Diagnostic> {
-    let place = Place::root(path)?;
+pub fn skill_file(path: &Path, checkout: Option<&Checkout>) -> Result<SkillFile, Diagnostic> {
+    let place = Place::root(path)?.admitted(checkout)?;
     if !place.kind.is_dir() {
-        return place.file();
+        return place.file(checkout);
     }
     let remedy = "name a skill's file or folder, or use this one as a skills folder";
-    place.skill_md(&place.list()?).unwrap_or_else(|| Err(Diagnostic::error(path, "there is no SKILL.md here", remedy)))
+    place
+        .skill_md(&place.list()?, checkout)
+        .unwrap_or_else(|| Err(Diagnostic::error(path, "there is no SKILL.md here", remedy)))
 }
 
 impl Place {
@@ -98,6 +106,13 @@ impl Place {
             Ok((kind, real)) => Ok(Self { path, real, kind, plugin_root }),
             Err(error) => Err(Diagnostic::unreadable(&path, &error)),
         }
+    }
+
+    fn admitted(self, checkout: Option<&Checkout>) -> Result<Self, Diagnostic> {
+        if let Some(checkout) = checkout {
+            checkout.admit(&self.path, &self.real, self.kind.is_dir())?;
+        }
+        Ok(self)
     }
 
     fn child(&self, name: &OsStr, kind: FileType) -> Result<Self, Diagnostic> {
@@ -118,18 +133,22 @@ impl Place {
         Ok(listing)
     }
 
-    fn visit<T>(mut self, work: impl Fn(SkillFile) -> Result<T, Diagnostic>) -> Result<Visit<T>, Diagnostic> {
+    fn visit<T>(
+        mut self,
+        checkout: Option<&Checkout>,
+        work: impl Fn(SkillFile) -> Result<T, Diagnostic>,
+    ) -> Result<Visit<T>, Diagnostic> {
         if !self.kind.is_dir() {
-            return Ok(Visit { found: Some(self.file().and_then(work)), below: Vec::new() });
+            return Ok(Visit { found: Some(self.file(checkout).and_then(work)), below: Vec::new() });
         }
         let listing = self.list()?;
         let is_plugin = listing.iter().any(|(name, _)| name == plugin::MARKER) && plugin::is_root(&self.real);
         if is_plugin {
             self.plugin_root = Some(self.real.clone());
         }
-        let found = self.skill_md(&listing).map(|file| file.and_then(work));
+        let found = self.skill_md(&listing, checkout).map(|file| file.and_then(work));
         let below = match found {
-            _ if is_plugin => self.plugin_parts(),
+            _ if is_plugin => self.plugin_parts(checkout),
             Some(_) => Vec::new(),
             None => {
                 let children = listing.iter().map(|(name, kind)| self.child(name, *kind));
@@ -139,10 +158,11 @@ impl Place {
         Ok(Visit { found, below })
     }
 
-    fn plugin_parts(&self) -> Vec<Result<Self, Diagnostic>> {
+    fn plugin_parts(&self, checkout: Option<&Checkout>) -> Vec<Result<Self, Diagnostic>> {
         let resolve = |part| Self::resolve(self.path.join(part), self.plugin_root.clone());
         let mut parts: Vec<_> = plugin::usual_parts(&self.path).map(resolve).collect();
-        match plugin::listed_parts(&self.path) {
+        let manifest = resolve(plugin::MANIFEST.into()).and_then(|manifest| manifest.admitted(checkout));
+        match manifest.and_then(|_| plugin::listed_parts(&self.path)) {
             Ok(listed) => parts.extend(listed.into_iter().map(resolve)),
             Err(problem) => parts.push(Err(problem)),
         }
@@ -159,20 +179,20 @@ impl Place {
         !name.starts_with('.') && !stem.eq_ignore_ascii_case("readme") && (is_json || has_extension(&self.path, "md"))
     }
 
-    fn skill_md(&self, listing: &Listing) -> Option<Result<SkillFile, Diagnostic>> {
+    fn skill_md(&self, listing: &Listing, checkout: Option<&Checkout>) -> Option<Result<SkillFile, Diagnostic>> {
         let (name, kind) = listing.iter().find(|(name, _)| is_skill_md(Path::new(name)))?;
-        let file = self.child(name, *kind).and_then(Self::regular_file);
+        let file = self.child(name, *kind).and_then(|file| file.admitted(checkout)?.regular_file());
         Some(file.map(|file| SkillFile { folder: Some(self.real.clone()), has_files: has_files(listing), ..file }))
     }
 
     /// A file reached on its own. If it is a `SKILL.md`, it still brings its folder.
-    fn file(self) -> Result<SkillFile, Diagnostic> {
+    fn file(self, checkout: Option<&Checkout>) -> Result<SkillFile, Diagnostic> {
         let file = self.regular_file()?;
         if !is_skill_md(&file.path) {
             return Ok(file);
         }
         let parent = file.path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        let folder = Self::resolve(parent.unwrap_or(Path::new(".")).into(), None)?;
+        let folder = Self::resolve(parent.unwrap_or(Path::new(".")).into(), None)?.admitted(checkout)?;
         Ok(SkillFile { has_files: has_files(&folder.list()?), folder: Some(folder.real), ..file })
     }
 

@@ -34,7 +34,8 @@ impl Document<'_> {
     pub fn build(&mut self) -> Result<SkillDefinition, Diagnostic> {
         let mut draft = self.draft()?;
         self.notes.append(&mut draft.notes);
-        let skill = self.finish(draft, Form::Lifted)?;
+        let mut skill = self.finish(draft, Form::Lifted)?;
+        self.restrict_writing(&mut skill);
         match skill.faults().first() {
             None => Ok(skill),
             Some(&(target, advice)) => Err(self.place_fault(target, advice)),

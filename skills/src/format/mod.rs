@@ -6,6 +6,7 @@ mod json;
 pub mod keys;
 mod markdown;
 mod pairs;
+mod read_only;
 mod repair;
 pub mod shape;
 mod yaml;

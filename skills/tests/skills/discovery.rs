@@ -102,3 +102,49 @@ fn a_large_folder_gives_a_fixed_order() {
     assert_eq!((found.skills.len(), found.hidden.len()), (100, 100));
     assert!(found.hidden.iter().all(|hidden| Some(&hidden.by) < hidden.skill.source.as_ref()));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_checkouts_links_stay_inside_its_repository() {
+    let links = [
+        (".claude/commands/a.md", "outside/notes.md"),
+        (".claude/commands/folder", "outside"),
+        (".claude/commands", "outside"),
+        (".agents", "outside"),
+        (".agents/skills/a/SKILL.md", "outside/notes.md"),
+        (".agents/skills/kit/.claude-plugin/plugin.json", "outside/plugin.json"),
+        (".claude/commands/a.md", "repo/.env"),
+        (".claude/commands/a.md", "repo/private.txt"),
+        (".claude/commands/folder", "repo/.git"),
+    ];
+    for ((link, target), workspace) in links.into_iter().flat_map(|link| [(link, "repo"), (link, "repo/sub")]) {
+        let folder = Folder::new();
+        for path in ["outside/notes.md", "outside/skills/b.md", "repo/.env", "repo/private.txt", "repo/.git/a.md"] {
+            folder.file(path, "Hidden.");
+        }
+        folder.file("outside/plugin.json", "{}");
+        let workspace = folder.root.join(workspace);
+        std::fs::create_dir_all(workspace.join(link).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(folder.root.join(target), workspace.join(link)).unwrap();
+        let found = discover(standard_dirs(&workspace, None, None));
+        assert_eq!((found.skills.len(), found.problems.len()), (0, 1), "{link} to {target}: {found:?}");
+        assert!(found.problems[0].message.starts_with("not loaded") && load(workspace.join(link)).is_err());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn links_inside_a_repository_and_the_users_own_are_followed() {
+    let folder = Folder::new();
+    for path in ["repo/.git/HEAD", "repo/shared/near/SKILL.md", "outside/far/SKILL.md"] {
+        folder.file(path, "Body.");
+    }
+    for (link, target) in [("repo/sub", "repo/shared"), ("home", "outside"), ("loose", "outside")] {
+        std::fs::create_dir_all(folder.root.join(link).join(".claude")).unwrap();
+        std::os::unix::fs::symlink(folder.root.join(target), folder.root.join(link).join(".claude/skills")).unwrap();
+    }
+    let from = |workspace| discover(standard_dirs(&folder.root.join(workspace), Some(&folder.root.join("home")), None));
+    assert_eq!(names(&from("repo/sub")), ["far", "near"]);
+    let loose = from("loose");
+    assert_eq!((loose.skills[0].scope, loose.problems.len()), (Scope::User, 1));
+}

@@ -73,8 +73,8 @@ fn grants_are_read_in_every_spelling() {
     reads("tools:", json!({"allowedTools": []}));
     reads("tools:\n  - bash(echo a: b)", json!({"allowedTools": ["bash(echo a: b)"]}));
     reads(
-        "required-tools: read\ndisallowedTools: Write, Edit",
-        json!({"tools": ["read"], "disallowedTools": ["Write", "Edit"]}),
+        "required-tools: read\ndisallowedTools: Bash, Grep",
+        json!({"tools": ["read"], "disallowedTools": ["Bash", "Grep"]}),
     );
 }
 
@@ -147,4 +147,15 @@ fn size_depth_and_aliases_are_limited() {
         let error = front(&lines).map(drop).expect_err(&lines[..30]);
         assert!(error.message.contains("too large or too deep"), "{error}");
     }
+}
+
+#[test]
+fn a_restriction_on_writing_covers_every_tool_that_writes() {
+    let disallowed = |lines| front(lines).unwrap()["disallowedTools"].clone();
+    let all = json!(["write", "edit", "patch", "write(**)", "create_skill", "install_skill"]);
+    assert_eq!(disallowed("permissionMode: plan"), all);
+    assert_eq!(disallowed("permission-mode: Plan\ndisallowed-tools: write"), all);
+    assert_eq!(disallowed("disallowedTools: MultiEdit"), json!(["MultiEdit", "patch"]));
+    assert_eq!(disallowed("disallowedTools: Write(docs/**), Bash"), json!(["Write(docs/**)", "Bash"]));
+    assert_eq!(disallowed("permissionMode: acceptEdits"), json!(null));
 }
