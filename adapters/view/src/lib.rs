@@ -3,13 +3,16 @@
 //! ```no_run
 //! # async fn write() -> Result<(), Box<dyn std::error::Error>> {
 //! let journal = rolecast_sqlite::SqliteJournal::open("runs.db")?;
-//! std::fs::write("run.html", rolecast_view::page(journal, "9f2c41d07a6be385").await?)?;
+//! rolecast_view::save("run.html", &rolecast_view::page(journal, "9f2c41d07a6be385").await?)?;
 //! # Ok(()) }
 //! ```
 
 mod report;
 mod times;
 mod tree;
+
+use std::io::{self, Write};
+use std::path::Path;
 
 use futures::StreamExt;
 use rolecast_core::journal::Journal;
@@ -44,6 +47,20 @@ pub async fn page(journal: impl Journal, run_id: &str) -> Result<String, Faults>
         }
     }
     Err(format!("the replay of run {run_id} gave no result").into())
+}
+
+/// Writes a page in one step, to a file that only its owner can read: it holds all that the journal does.
+pub fn save(path: impl AsRef<Path>, page: &str) -> io::Result<()> {
+    let path = path.as_ref();
+    // A pipe or a device cannot be replaced.
+    if path.metadata().is_ok_and(|old| !old.is_file()) {
+        return std::fs::write(path, page);
+    }
+    let path = std::path::absolute(path)?;
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    draft.write_all(page.as_bytes())?;
+    draft.persist(path)?;
+    Ok(())
 }
 
 fn html(report: &Report) -> Result<String, Faults> {

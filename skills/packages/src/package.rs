@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::path::Path;
 
 use rolecast_core::Skill;
@@ -28,6 +29,25 @@ pub struct Package {
 
 pub fn is_skill_md(name: &str) -> bool {
     name.eq_ignore_ascii_case("SKILL.md")
+}
+
+fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let old = path.metadata().ok();
+    // A pipe or a device has no content to keep.
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return std::fs::write(path, bytes);
+    }
+    let real = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    // A plain new file, as a temporary one would be readable by its owner alone.
+    let mut draft =
+        tempfile::Builder::new().make_in(real.parent().unwrap_or(&real), |new| std::fs::File::create_new(new))?;
+    draft.write_all(bytes)?;
+    if let Some(old) = old {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file().sync_data()?;
+    draft.persist(real)?;
+    Ok(())
 }
 
 impl Package {
@@ -97,6 +117,11 @@ impl Package {
         let signature = self.signature.iter().map(|(armored, _)| (SIGNATURE, &armored[..], 0o644));
         let files = self.files.iter().map(|(path, file)| (path.as_str(), &file.bytes[..], file.mode()));
         archive::write(self.name(), [(MANIFEST, self.manifest(), 0o644)].into_iter().chain(signature).chain(files))
+    }
+
+    /// Writes the `.skill` to a file in one step, so that a failure leaves the old one.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        replace_file(path.as_ref(), &self.to_bytes()?).at(path.as_ref().display())
     }
 
     /// Signs it through `ssh-keygen`. `key` is a private key's file, or the `.pub` file of a key in `ssh-agent`.

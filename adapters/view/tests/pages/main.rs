@@ -111,3 +111,15 @@ async fn the_pages_work_in_a_browser() {
     }
     assert!(Command::new("node").arg("tests/browser.js").env("PAGES", folder).status().unwrap().success());
 }
+
+#[cfg(unix)]
+#[test]
+fn a_saved_page_is_its_owners_alone() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.html");
+    std::fs::write(&path, "old").unwrap();
+    rolecast_view::save(&path, "new").unwrap();
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(std::fs::read_to_string(path).unwrap(), "new");
+}

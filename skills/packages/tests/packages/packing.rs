@@ -77,3 +77,14 @@ fn dependencies_follow_requires_and_delegates() {
     refused(with_front("skill-versions: {typo: ^1}"), "'typo', which is not in");
     refused(with_front("delegates: [c]\nskill-versions: {c: 1.10}"), "write it as in ^1.2");
 }
+
+#[test]
+fn saving_never_writes_into_the_old_package() {
+    let folder = folder(&[("old.skill", "old")]);
+    let [path, same] = ["old.skill", "same"].map(|name| folder.path().join(name));
+    std::fs::hard_link(&path, &same).unwrap();
+    crate::invoice().save(&path).unwrap();
+    assert_eq!(Package::pack(&path).unwrap().name(), "invoice");
+    assert_eq!(std::fs::read_to_string(same).unwrap(), "old");
+    refused(crate::invoice().save(folder.path().join("none/a.skill")), "none/a.skill");
+}
