@@ -11,6 +11,8 @@ mod examples;
 mod kit;
 mod packages;
 mod run;
+#[cfg(target_os = "linux")]
+mod secrets;
 mod serve;
 mod slips;
 #[cfg(feature = "temporal")]

@@ -8,6 +8,7 @@ use crate::environment::Environment;
 pub const CREDENTIALS: &[&str] = &[
     ".aws",
     ".azure",
+    ".bash_history",
     ".cache/huggingface/stored_tokens",
     ".cache/huggingface/token",
     ".cargo/credentials",
@@ -31,23 +32,31 @@ pub const CREDENTIALS: &[&str] = &[
     ".git-credentials",
     ".gnupg",
     ".kube",
+    ".local/share/fish/fish_history",
     ".local/share/keyrings",
+    ".local/share/uv/credentials",
     ".mozilla",
     ".my.cnf",
+    ".mysql_history",
     ".netrc",
+    ".node_repl_history",
     ".npmrc",
     ".password-store",
     ".pgpass",
+    ".psql_history",
     ".pypirc",
+    ".python_history",
     ".ssh",
     ".terraform.d/credentials.tfrc.json",
     ".vault-token",
+    ".zsh_history",
     "Library/Keychains",
 ];
 
 /// Variables that move a part of the home folder elsewhere.
 const RELOCATIONS: &[(&str, &str)] = &[
     (".aws/credentials", "AWS_SHARED_CREDENTIALS_FILE"),
+    (".bash_history", "HISTFILE"),
     (".cache", "XDG_CACHE_HOME"),
     (".cargo", "CARGO_HOME"),
     (".config", "XDG_CONFIG_HOME"),
@@ -60,7 +69,7 @@ const RELOCATIONS: &[(&str, &str)] = &[
 
 /// Every place where [`CREDENTIALS`] may be, given the user's environment.
 pub(crate) fn locate(host: &Environment) -> Vec<PathBuf> {
-    let home = host.path("HOME").or_else(std::env::home_dir);
+    let home = host.home();
     let mut paths: Vec<_> = home.iter().flat_map(|home| CREDENTIALS.iter().map(|entry| home.join(entry))).collect();
     for (usual, variable) in RELOCATIONS {
         let Some(moved) = host.path(variable) else { continue };

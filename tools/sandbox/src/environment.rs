@@ -46,6 +46,16 @@ impl Environment {
         self.0.values().flat_map(std::env::split_paths).filter(|path| path.is_absolute())
     }
 
+    /// The absolute folders of `PATH`.
+    pub fn search_path(&self) -> impl Iterator<Item = PathBuf> {
+        let value = self.0.get(OsStr::new("PATH"));
+        value.into_iter().flat_map(std::env::split_paths).filter(|path| path.is_absolute())
+    }
+
+    pub fn home(&self) -> Option<PathBuf> {
+        self.path("HOME").or_else(std::env::home_dir)
+    }
+
     /// Cargo's folder, if the user has one.
     pub fn cargo_home(&self) -> Option<PathBuf> {
         self.path("CARGO_HOME").or_else(|| Some(self.path("HOME")?.join(".cargo")))?.canonicalize().ok()

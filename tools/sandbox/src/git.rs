@@ -8,6 +8,8 @@ const MAX_SUBMODULE_DEPTH: usize = 32;
 
 /// The repository that a workspace belongs to.
 pub(crate) struct Repository {
+    /// The top of the checkout.
+    pub top: PathBuf,
     /// The folder that a commit writes to.
     pub git_dir: PathBuf,
     /// What decides which programs git runs, later and outside the sandbox.
@@ -32,13 +34,22 @@ impl Repository {
         let mut controls = vec![git_dir.join("hooks"), git_dir.join("config")];
         add_submodules(&git_dir.join("modules"), 0, &mut controls);
         controls.extend(pointers.into_iter().filter(|path| path.is_file()));
-        Some(Self { git_dir, controls })
+        Some(Self { top: top.into(), git_dir, controls })
     }
 }
 
 /// The git directory that a command in `workspace` can write to, if it is in a repository.
 pub fn git_dir(workspace: &Path) -> Option<PathBuf> {
     Repository::around(workspace).map(|repository| repository.git_dir)
+}
+
+/// Whether `folder` is a linked worktree of the repository around `workspace`, and takes its config from there.
+pub fn is_worktree_of(folder: &Path, workspace: &Path) -> bool {
+    let shared = || {
+        let own = claimed_dir(folder)?;
+        own.join(read_start(&own.join("commondir"))?.trim()).canonicalize().ok()
+    };
+    shared().is_some_and(|shared| Some(shared) == git_dir(workspace))
 }
 
 /// A submodule's git directory is named for its path, which may have several parts.
@@ -67,7 +78,9 @@ fn claimed_dir(top: &Path) -> Option<PathBuf> {
 }
 
 /// The start of a regular file: a pipe or a huge file in its place must not stall us.
-fn read_start(path: &Path) -> Option<String> {
+pub(crate) fn read_start(path: &Path) -> Option<String> {
     fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?;
-    std::io::read_to_string(File::open(path).ok()?.take(1 << 16)).ok()
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(1 << 20).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::git::Repository;
 use crate::route::{Route, outermost, within};
-use crate::{Error, Sandbox, credentials};
+use crate::{Error, Sandbox, credentials, home};
 
 /// Real paths, as they are when a command starts.
 pub(crate) struct Layout {
@@ -27,7 +27,8 @@ impl Layout {
         let mut read_only = routes(&sandbox.read_only);
         let frozen = ends(read_only.iter().filter(|route| !route.dead_end));
         let mut wanted = routes(sandbox.writable.iter().chain([&sandbox.workspace, &caches]));
-        if let Some(repository) = Repository::around(&sandbox.workspace) {
+        let repository = Repository::around(&sandbox.workspace);
+        if let Some(repository) = &repository {
             let submodules = Some(repository.git_dir.join("modules")).filter(|all| sandbox.writable.contains(all));
             let is_open =
                 |path: &PathBuf| sandbox.writable.contains(path) || submodules.iter().any(|all| path.starts_with(all));
@@ -39,8 +40,8 @@ impl Layout {
 
         // A command may have planted a link in any folder that it can write to, so such links open nothing.
         let exposed = ends(&wanted);
-        let trusted =
-            |route: &&Route| route.exists() && !route.barred && !route.links.iter().any(|link| within(link, &exposed));
+        let is_planted = |route: &Route| route.links.iter().any(|link| within(link, &exposed));
+        let trusted = |route: &&Route| route.exists() && !route.barred && !is_planted(route);
         let mut writable = ends(wanted.iter().filter(trusted).filter(|route| !within(&route.end, &frozen)));
         let readable: Vec<_> =
             routes(&sandbox.readable).iter().filter(trusted).map(|route| route.end.clone()).collect();
@@ -49,10 +50,36 @@ impl Layout {
         for route in routes(credentials::locate(&sandbox.host)).into_iter().filter(Route::exists) {
             close_around(route, &readable, &mut unreadable);
         }
+        unreadable.extend(closed_in_home(sandbox, repository.as_ref(), &caches, is_planted));
         unreadable.retain(Route::exists);
         writable.retain(|path| !unreadable.iter().any(|route| path.starts_with(&route.end)));
         Ok(Self { writable, readable, read_only, unreadable, caches })
     }
+}
+
+/// All of the home folder that was not asked for, and that neither the project nor a toolchain needs.
+fn closed_in_home(
+    sandbox: &Sandbox,
+    repository: Option<&Repository>,
+    caches: &Path,
+    is_planted: impl Fn(&Route) -> bool,
+) -> Vec<Route> {
+    // Service accounts have `/` or a folder of programs for a home.
+    let is_personal = |home: &PathBuf| home.parent().is_some() && !home.ends_with("bin") && !home.ends_with("sbin");
+    let Some(home) = sandbox.host.home().and_then(|home| home.canonicalize().ok()).filter(is_personal) else {
+        return Vec::new();
+    };
+    let mut open = routes(sandbox.writable.iter().chain(&sandbox.readable).chain([&sandbox.workspace]));
+    open.retain(|route| !is_planted(route));
+    if within(&home, &ends(&open)) {
+        return Vec::new();
+    }
+    let mut needed = home::toolchains(&home, &sandbox.environment(&sandbox.scratch.tmp()));
+    needed.extend([caches.to_owned(), sandbox.scratch.path().into()]);
+    needed.extend(repository.into_iter().flat_map(|repository| [repository.top.clone(), repository.git_dir.clone()]));
+    // Neither a variable nor a repository of dotfiles opens all of it.
+    open.extend(routes(needed).into_iter().filter(|route| !is_planted(route) && !home.starts_with(&route.end)));
+    home::closed_entries(&home, &open)
 }
 
 /// Closes a credential path, or only its other entries if it holds something `readable`.

@@ -22,7 +22,9 @@ mod credentials;
 mod environment;
 mod error;
 mod git;
+mod git_config;
 mod hint;
+mod home;
 #[cfg(unix)]
 mod keeper;
 mod layout;
@@ -37,6 +39,7 @@ mod seatbelt;
 pub use child::Child;
 pub use credentials::CREDENTIALS;
 pub use error::Error;
-pub use git::git_dir;
+pub use git::{git_dir, is_worktree_of};
+pub use git_config::GitConfig;
 pub use hint::{Hint, hint};
 pub use sandbox::Sandbox;

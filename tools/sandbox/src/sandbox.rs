@@ -22,6 +22,8 @@ pub struct Sandbox {
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) read_only: Vec<PathBuf>,
     pub(crate) unreadable: Vec<PathBuf>,
+    /// Shell patterns of absolute paths.
+    pub(crate) reserved: Vec<String>,
     pub(crate) network: bool,
     pub(crate) cache: PathBuf,
     pub(crate) host: Environment,
@@ -40,6 +42,7 @@ impl Sandbox {
             readable: Vec::new(),
             read_only: Vec::new(),
             unreadable: Vec::new(),
+            reserved: Vec::new(),
             network: false,
             cache: scratch.path().join("cache"),
             host: Environment(std::env::vars_os().collect()),
@@ -55,7 +58,8 @@ impl Sandbox {
         self
     }
 
-    /// Keeps paths readable although they are among the [`CREDENTIALS`](crate::CREDENTIALS) or in the real `/tmp`.
+    /// Keeps paths readable although they are in the home folder or the real `/tmp`. One of the
+    /// [`CREDENTIALS`](crate::CREDENTIALS) opens only if named exactly.
     pub fn readable(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         self.readable.extend(below(&self.workspace, paths));
         self
@@ -70,6 +74,22 @@ impl Sandbox {
     /// Closes existing files or folders to reading and writing.
     pub fn unreadable(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         self.unreadable.extend(below(&self.workspace, paths));
+        self
+    }
+
+    /// Makes git refuse to create the files that these shell patterns match, in which `*` matches `/` too.
+    ///
+    /// Nothing else is kept from making them. It is for a caller that takes such files away afterwards, which git
+    /// would see as a change to commit.
+    pub fn reserved(mut self, patterns: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let mut start = String::new();
+        for letter in self.workspace.to_string_lossy().chars() {
+            if letter.is_ascii_punctuation() && letter != '/' {
+                start.push('\\');
+            }
+            start.push(letter);
+        }
+        self.reserved.extend(patterns.into_iter().map(|pattern| format!("{start}/{}", pattern.as_ref())));
         self
     }
 

@@ -6,6 +6,7 @@ mod blocking;
 mod files;
 mod handle;
 mod protected;
+mod secrets;
 mod shell;
 mod workspace;
 

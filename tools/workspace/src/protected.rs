@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use rolecast_core::permission::{Place, SECRET_FOLDERS, holds_secrets};
-use rolecast_sandbox::CREDENTIALS;
+use rolecast_sandbox::{CREDENTIALS, GitConfig};
 
 use crate::Workspace;
+use crate::workspace::real_path;
 
 /// Where the next run would read its config and skills from.
 pub(crate) const SETTINGS: [&str; 7] = [
@@ -17,6 +18,70 @@ pub(crate) const SETTINGS: [&str; 7] = [
     ".claude/agents",
     ".claude/commands",
 ];
+
+/// Files from which other tools run commands with no sandbox, when somebody opens the folder or commits in it.
+pub(crate) const LAUNCHERS: &[&str] = &[
+    // Agents.
+    ".claude/hooks",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/config.toml",
+    ".cursor/hooks.json",
+    ".cursor/mcp.json",
+    ".gemini/settings.json",
+    ".mcp.json",
+    "opencode.json",
+    // Editors.
+    ".devcontainer",
+    ".devcontainer.json",
+    ".vscode/launch.json",
+    ".vscode/mcp.json",
+    ".vscode/settings.json",
+    ".vscode/tasks.json",
+    ".zed/settings.json",
+    ".zed/tasks.json",
+    // Git and its hook managers.
+    ".gitconfig",
+    ".githooks",
+    ".husky",
+    ".lefthook.yml",
+    ".pre-commit-config.yaml",
+    "lefthook.yml",
+    // Shells.
+    ".bash_profile",
+    ".bashrc",
+    ".envrc",
+    ".mise.toml",
+    ".profile",
+    ".zprofile",
+    ".zshenv",
+    ".zshrc",
+    "mise.toml",
+];
+
+/// The places that need protection under another name: where a protected link leads, and what git's config names.
+pub(crate) fn indirect_paths(root: &Path) -> Vec<PathBuf> {
+    let named = SETTINGS.iter().chain(LAUNCHERS).chain(&[".git/hooks", ".git/config"]).map(|name| root.join(name));
+    let linked = named.filter_map(|path| real_path(&path).ok().filter(|real| *real != path));
+    let of_git = GitConfig::of(root).launchers().into_iter().filter_map(|path| real_path(&path).ok());
+    linked.chain(of_git).collect()
+}
+
+/// The protected name that `parts` start with.
+fn protected_start(parts: &[&str]) -> Option<String> {
+    // Not only hooks and config: other files in `.git` can point git at them.
+    if parts.first()?.eq_ignore_ascii_case(".git") {
+        return Some(parts[..parts.len().min(2)].join("/"));
+    }
+    let is_start = |name: &&&str| {
+        let mut parts = parts.iter();
+        name.split('/').all(|wanted| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(wanted)))
+    };
+    // This runs for each file before each command, so most names are ruled out by their first letter.
+    let initial = parts.first()?.bytes().next()?.to_ascii_lowercase();
+    let mut candidates = SETTINGS.iter().chain(LAUNCHERS).filter(|name| name.as_bytes()[0] == initial);
+    candidates.find(is_start).map(|name| name.to_string())
+}
 
 impl Workspace {
     pub(crate) fn secret_name(&self, place: &Place) -> Option<String> {
@@ -35,18 +100,10 @@ impl Workspace {
     pub(crate) fn guarded_name(&self, place: &Place) -> Option<String> {
         spellings(place).find_map(|path| {
             let parts: Vec<_> = self.parts(path).collect();
-            let known = (0..parts.len()).filter(|&at| parts[at].starts_with(['.', 'r', 'R'])).find_map(|at| {
-                let (one, two) = (parts[at], parts[at..parts.len().min(at + 2)].join("/"));
-                // Not only hooks and config: other files in `.git` can point git at them.
-                if one.eq_ignore_ascii_case(".git") {
-                    return Some(two);
-                }
-                SETTINGS
-                    .iter()
-                    .find(|name| name.eq_ignore_ascii_case(one) || name.eq_ignore_ascii_case(&two))
-                    .map(|name| name.to_string())
-            });
-            known.or_else(|| self.listed(&self.guarded, path)).or_else(|| self.listed(&self.secret, path))
+            let known = (0..parts.len()).find_map(|at| protected_start(&parts[at..]));
+            known.or_else(|| {
+                [&self.guarded, &self.indirect, &self.secret].iter().find_map(|list| self.listed(list, path))
+            })
         })
     }
 

@@ -6,10 +6,9 @@ use cap_std::fs::Dir;
 use rolecast_core::permission::{Access, Anchors, Place};
 use rolecast_core::{Tool, ToolError};
 
-use crate::protected::SETTINGS;
-use crate::{files, shell};
+use crate::{files, protected, shell};
 
-/// How many dangling links one path may lead through.
+/// How many links one path may lead through.
 const MAX_LINKS: u32 = 40;
 
 type Make = fn(Arc<Workspace>) -> Tool;
@@ -24,6 +23,8 @@ pub struct Workspace {
     /// A handle on the workspace, and on each added folder.
     pub(crate) roots: Vec<(PathBuf, Arc<Dir>)>,
     pub(crate) guarded: Vec<PathBuf>,
+    /// Protected too: see [`protected::indirect_paths`].
+    pub(crate) indirect: Vec<PathBuf>,
     pub(crate) secret: Vec<PathBuf>,
     pub(crate) shell: shell::Settings,
     /// The workspace that holds this one, for a child that works in a git worktree.
@@ -35,14 +36,13 @@ impl Workspace {
     pub fn new(root: impl AsRef<Path>) -> io::Result<Self> {
         let root = open_root(root.as_ref())?;
         let home = std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home));
-        // Where one of these is a link, the place that it leads to is as much in need of protection.
-        let settings = SETTINGS.iter().chain(&[".git/hooks", ".git/config"]).map(|name| root.0.join(name));
-        let guarded = settings.filter_map(|path| real_path(&path, 0).ok().filter(|real| *real != path)).collect();
+        let indirect = protected::indirect_paths(&root.0);
         let anchors = Arc::new(Anchors { workspace: root.0.clone(), added: Vec::new(), home });
         Ok(Self {
             anchors,
             roots: vec![root],
-            guarded,
+            guarded: Vec::new(),
+            indirect,
             secret: Vec::new(),
             shell: shell::Settings::default(),
             around: None,
@@ -64,13 +64,13 @@ impl Workspace {
 
     /// Makes writing to more paths ask, as writing to skill folders does.
     pub fn protect(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
-        self.guarded.extend(paths.into_iter().filter_map(|path| real_path(&std::path::absolute(path).ok()?, 0).ok()));
+        self.guarded.extend(paths.into_iter().filter_map(|path| real_path(&std::path::absolute(path).ok()?).ok()));
         self
     }
 
     /// Makes reading or writing a path ask, as reading `.env` does.
     pub fn keep_secret(mut self, path: impl AsRef<Path>) -> Self {
-        self.secret.extend(std::path::absolute(path).and_then(|path| real_path(&path, 0)));
+        self.secret.extend(std::path::absolute(path).and_then(|path| real_path(&path)));
         self
     }
 
@@ -80,7 +80,7 @@ impl Workspace {
         self
     }
 
-    /// Passes more environment variables to commands, by name.
+    /// Passes more environment variables to commands, by name. The tools blank their values in results.
     pub fn pass_env(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.shell.passed_env.extend(names.into_iter().map(Into::into));
         self
@@ -136,6 +136,7 @@ impl Workspace {
                 return Err(format!("{} leads out of the workspace", folder.display()).into());
             }
             Arc::make_mut(&mut moved.anchors).workspace.clone_from(&root.0);
+            moved.indirect.extend(protected::indirect_paths(&root.0));
             moved.roots[0] = root;
             moved.around.get_or_insert_with(|| original.clone());
             Ok(Arc::new(moved).tool(make))
@@ -149,11 +150,10 @@ impl Workspace {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.root().join(path),
         };
-        let real = real_path(&written, 0).map_err(|error| format!("{}: {error}", path.display()))?;
-        let mut place = self.place(real.clone(), real.is_dir(), &self.linked_worktrees());
-        if written != real && !written.components().any(|part| part == Component::ParentDir) {
-            place.aliases.push(written.components().collect());
-        }
+        let (real, aliases) = resolve(&written).map_err(|error| format!("{}: {error}", path.display()))?;
+        let is_dir = real.is_dir();
+        let mut place = self.place(real, is_dir, &self.linked_worktrees());
+        place.aliases.extend(aliases);
         Ok(place)
     }
 
@@ -162,6 +162,15 @@ impl Workspace {
         let aliases =
             worktrees.iter().filter_map(|worktree| Some(self.root().join(real.strip_prefix(worktree).ok()?))).collect();
         Place { real, aliases, is_dir, protected: None, anchors: self.anchors.clone() }
+    }
+
+    /// A place below `start`, which has an alias below each of that folder's.
+    pub(crate) fn place_below(&self, start: &Place, real: PathBuf, is_dir: bool, worktrees: &[PathBuf]) -> Place {
+        let mut place = self.place(real, is_dir, worktrees);
+        if let Ok(rest) = place.real.strip_prefix(&start.real) {
+            place.aliases.extend(start.aliases.iter().map(|alias| alias.iter().chain(rest).collect::<PathBuf>()));
+        }
+        place
     }
 
     /// The top of the repository that holds the workspace, and the way from there to the workspace.
@@ -221,22 +230,44 @@ fn open_root(folder: &Path) -> io::Result<(PathBuf, Arc<Dir>)> {
 }
 
 /// Like `canonicalize`, for a path whose end does not exist yet or is a dangling link.
-fn real_path(path: &Path, links: u32) -> io::Result<PathBuf> {
-    if let Ok(real) = path.canonicalize() {
-        return Ok(real);
-    }
-    let mut real = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            real.pop();
-        } else if let Ok(target) = real.join(part).read_link() {
-            if links == MAX_LINKS {
-                return Err(io::Error::other("its links form a loop"));
+pub(crate) fn real_path(path: &Path) -> io::Result<PathBuf> {
+    resolve(path).map(|(real, _)| real)
+}
+
+/// The real path, and its spelling by way of each link that leads to it.
+fn resolve(path: &Path) -> io::Result<(PathBuf, Vec<PathBuf>)> {
+    let mut path = path.to_owned();
+    let mut aliases = Vec::new();
+    for _ in 0..=MAX_LINKS {
+        let mut parts = path.components();
+        let mut real = PathBuf::new();
+        let target = loop {
+            match parts.next() {
+                // Only the system knows a name's letter case, where that does not count.
+                None => return Ok((real.canonicalize().unwrap_or(real), aliases)),
+                Some(Component::ParentDir) => _ = real.pop(),
+                Some(part) => real.push(part),
             }
-            real = real_path(&real.join(target), links + 1)?;
+            if let Ok(target) = real.read_link() {
+                break target;
+            }
+        };
+        aliases.extend(below(&real, parts.as_path()));
+        real.pop();
+        path = real.join(target).components().chain(parts).collect();
+    }
+    Err(io::Error::other("its links form a loop"))
+}
+
+/// `rest` below `folder`, without `..`. None if it leaves the folder.
+fn below(folder: &Path, rest: &Path) -> Option<PathBuf> {
+    let mut kept = Vec::new();
+    for part in rest.components() {
+        if part == Component::ParentDir {
+            kept.pop()?;
         } else {
-            real.push(part);
+            kept.push(part);
         }
     }
-    Ok(real)
+    Some(folder.components().chain(kept).collect())
 }

@@ -10,6 +10,7 @@
 mod cargo;
 mod failure;
 mod filters;
+mod git_wrapper;
 mod mounts;
 mod placeholders;
 mod plan;
@@ -33,8 +34,9 @@ use crate::{Child, Error, Sandbox, child, keeper};
 
 pub(crate) fn spawn(sandbox: &Sandbox, mut command: Command) -> Result<Child, Error> {
     let layout = Layout::of(sandbox)?;
-    let environment = sandbox.confined_environment(Path::new("/tmp"), &layout.caches);
+    let mut environment = sandbox.confined_environment(Path::new("/tmp"), &layout.caches);
     let plan = Plan::new(sandbox, layout, &environment)?;
+    git_wrapper::put_on_path(&mut environment, &sandbox.reserved);
     let mut launch = Launch {
         kept: Vec::with_capacity(plan.placeholders.len() + 2),
         plan,

@@ -90,8 +90,11 @@ impl Mounts {
             copy(path, MOUNT_ATTR_RDONLY).and_then(|tree| attach(&tree, path)).path(path)?;
         }
         for path in &self.unreadable {
-            let cover = if is_folder(&locate(path).path(path)?) { CLOSED_FOLDER } else { CLOSED_FILE };
-            copy(cover, 0).and_then(|tree| attach(&tree, path)).path(path)?;
+            match cover(path) {
+                // Lock files come and go in a home folder.
+                Err(error) if error.kind() == io::ErrorKind::NotFound && locate(path).is_err() => {}
+                outcome => outcome.path(path)?,
+            }
         }
         rustix::process::chdir(&self.workspace).path(&self.workspace)?;
         Ok(self)
@@ -103,6 +106,11 @@ impl Mounts {
             |graft: &&Graft| graft.tree.is_some() && matches!(graft.source, Source::Writable(_) | Source::Overlay(_));
         self.grafts.iter().filter(open).map(|graft| graft.target.as_c_str()).chain([c"/dev"])
     }
+}
+
+fn cover(path: &CStr) -> io::Result<()> {
+    let node = if is_folder(&locate(path)?) { CLOSED_FOLDER } else { CLOSED_FILE };
+    attach(&copy(node, 0)?, path)
 }
 
 /// A handle on the entry at `path`. Plans hold real paths, so a link on the way was swapped in since, and is refused.

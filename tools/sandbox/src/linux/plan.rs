@@ -12,6 +12,7 @@ use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
 use super::cargo::{self, Overlay};
+use super::git_wrapper;
 use super::mounts::{CLOSED_FILE, CLOSED_FOLDER, Graft, Mounts, Source, c_path};
 use super::placeholders::{Placeholders, is_vacant};
 use crate::environment::Environment;
@@ -35,6 +36,7 @@ pub(crate) fn furnish(scratch: &Path) -> io::Result<()> {
         File::options().write(true).create_new(true).mode(0o000).open(file)?;
     }
     DirBuilder::new().mode(0o000).create(inside(CLOSED_FOLDER))?;
+    git_wrapper::install(scratch)?;
     let links =
         [("fd", "/proc/self/fd"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2"), ("ptmx", "pts/ptmx")];
     links.iter().try_for_each(|(name, target)| symlink(target, dev.join(name)))

@@ -3,7 +3,9 @@
 #![cfg(target_os = "linux")]
 
 mod files;
+mod git;
 mod hints;
+mod home;
 mod kit;
 mod network;
 mod processes;

@@ -40,7 +40,8 @@ async fn a_forged_git_pointer_opens_nothing() {
         let world = World::new();
         world.host(&format!("cd; {REPOSITORY}; git worktree add -q ../linked"));
         passes(&world.sandbox(), forgery).await;
-        fails(&world.sandbox(), "touch ~/.git/made || touch ~/.git/worktrees/linked/made", READ_ONLY).await;
+        let sandbox = world.sandbox().readable([&world.home]);
+        fails(&sandbox, "touch ~/.git/made || touch ~/.git/worktrees/linked/made", READ_ONLY).await;
     }
 }
 

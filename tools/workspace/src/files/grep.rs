@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::page::Page;
+use super::read::visible_text;
 use super::walk::{self, Walk};
 use crate::blocking::{Stop, blocking};
 use crate::{Workspace, handle};
@@ -41,7 +42,10 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
                 Walk { workspace: &workspace, context: &context, start: &start, only: only.as_ref(), offset, stop };
             let page = walk.run(|| {
                 let mut builder = SearcherBuilder::new();
-                builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LONGEST_LINE_BYTES));
+                builder
+                    .bom_sniffing(false)
+                    .binary_detection(BinaryDetection::quit(0))
+                    .heap_limit(Some(LONGEST_LINE_BYTES));
                 let mut worker =
                     Worker { walk: &walk, matcher: matcher.clone(), searcher: builder.build(), folder: None };
                 move |file: Place, regular, page: &mut Page| {
@@ -86,6 +90,7 @@ impl Worker<'_> {
             });
             Ok(!stop.requested())
         });
-        self.searcher.search_reader(&self.matcher, handle::open_in(dir, name)?, found)
+        let text = visible_text(workspace, &file.real, handle::open_in(dir, name)?);
+        self.searcher.search_reader(&self.matcher, text, found)
     }
 }

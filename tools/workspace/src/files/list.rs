@@ -36,7 +36,8 @@ pub(crate) fn ls(workspace: Arc<Workspace>) -> Tool {
             for entry in entries.map_err(workspace.at(&folder))?.flatten() {
                 stop.check()?;
                 let (name, is_dir) = (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
-                if context.may_touch(Access::Read(workspace.place(folder.real.join(&name), is_dir, &worktrees))) {
+                let place = workspace.place_below(&folder, folder.real.join(&name), is_dir, &worktrees);
+                if context.may_touch(Access::Read(place)) {
                     page.add(&name.to_string_lossy(), 0, || if is_dir { "/" } else { "" }.into());
                 } else {
                     page.withheld += 1;

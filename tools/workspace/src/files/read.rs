@@ -1,5 +1,7 @@
 use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,7 +11,9 @@ use rolecast_core::{Action, Image, Output, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::seen::{END, Position, Seen, Version};
 use crate::blocking::{Stop, blocking};
+use crate::handle::read_whole;
 use crate::{MAX_RESULT_BYTES, Workspace};
 
 const DEFAULT_LINES: u64 = 2000;
@@ -29,13 +33,13 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
     let prepare = move |args: Args| {
         let (place, workspace) = (workspace.locate(&args.file_path)?, workspace.clone());
         let needs = vec![Need::required(workspace.reading(&place))];
-        let work = move |stop: &Stop| {
+        let work = move |seen: Seen, stop: &Stop| {
             if place.is_dir {
                 return Err(workspace.at(&place)("it is a folder: list it with ls"));
             }
-            workspace.open_file(&place.real).and_then(|file| show(file, &args, stop)).map_err(workspace.at(&place))
+            show(&workspace, &place.real, &args, &seen, stop).map_err(workspace.at(&place))
         };
-        Ok(Action::new(needs, |_| blocking(work)))
+        Ok(Action::new(needs, |context| blocking(move |stop| work(Seen::by(&context), stop))))
     };
     Tool::guarded("read", "Reads a text file, with line numbers, or an image.", prepare).idempotent()
 }
@@ -53,7 +57,14 @@ pub fn image(mut file: impl Read) -> io::Result<Option<Image>> {
     Ok(Some(Image { media_type: kind.into(), data: BASE64_STANDARD.encode(bytes) }))
 }
 
-fn show(mut file: std::fs::File, args: &Args, stop: &Stop) -> io::Result<Output> {
+/// A file's text as the model may see it: in UTF-8, and without secrets.
+pub(super) fn visible_text(workspace: &Workspace, real: &Path, file: std::fs::File) -> impl Read + use<> {
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    workspace.secrets_in_file(real).reader(decoded)
+}
+
+fn show(workspace: &Workspace, real: &Path, args: &Args, seen: &Seen, stop: &Stop) -> io::Result<Output> {
+    let mut file = workspace.open_file(real)?;
     let size = file.metadata()?.len();
     if let Some(image) = image(&file)? {
         let mut output = Output::from(format!("[An image, {}, of {size} bytes.]", image.media_type));
@@ -61,10 +72,10 @@ fn show(mut file: std::fs::File, args: &Args, stop: &Stop) -> io::Result<Output>
         return Ok(output);
     }
     file.rewind()?;
-    let mut text = BufReader::with_capacity(
-        1 << 16,
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file),
-    );
+    // The version comes first, so that a change in between counts as unseen.
+    let version = read_whole(&file)?.as_deref().map(Version::of);
+    file.rewind()?;
+    let mut text = BufReader::with_capacity(1 << 16, visible_text(workspace, real, file));
     let mut start = Vec::new();
     text.by_ref().take(8000).read_to_end(&mut start)?;
     if start.contains(&0) {
@@ -73,15 +84,22 @@ fn show(mut file: std::fs::File, args: &Args, stop: &Stop) -> io::Result<Output>
         )
         .into());
     }
-    lines(start.chain(text), args, stop).map(Output::from)
+    let (shown, part) = lines(start.chain(text), args, stop)?;
+    if let Some(version) = version {
+        seen.add(real, version, part);
+    }
+    Ok(shown.into())
 }
 
-fn lines(mut text: impl BufRead, args: &Args, stop: &Stop) -> io::Result<String> {
+/// The lines that were asked for, and the part of the file that they are.
+fn lines(mut text: impl BufRead, args: &Args, stop: &Stop) -> io::Result<(String, Range<Position>)> {
     let (first, mut column) = (args.offset.unwrap_or(1).max(1), args.column.unwrap_or(0));
+    let start = (first, column);
+    let mut end = END;
     for skipped in 0..first - 1 {
         stop.check()?;
         if text.skip_until(b'\n')? == 0 {
-            return Ok(format!("[The file has only {skipped} lines.]"));
+            return Ok((format!("[The file has only {skipped} lines.]"), start..start));
         }
     }
     io::copy(&mut text.by_ref().take(column), &mut io::sink())?;
@@ -96,18 +114,21 @@ fn lines(mut text: impl BufRead, args: &Args, stop: &Stop) -> io::Result<String>
             number - first >= args.limit.unwrap_or(DEFAULT_LINES).max(1) || shown.len() + line.len() > MAX_RESULT_BYTES;
         if full {
             let _ = write!(shown, "[There is more: go on with offset {number}.]");
+            end = (number, 0);
             break;
         }
         if !line.ends_with(b"\n") && !text.fill_buf()?.is_empty() {
             // The last character may be cut in two, so it is left for the next part.
             let whole = line.iter().rposition(|byte| byte & 0xC0 != 0x80).filter(|&at| at > 0).unwrap_or(line.len());
             let (part, column) = (String::from_utf8_lossy(&line[..whole]), column + whole as u64);
-            return Ok(format!(
-                "{number}\t{part}\n[The line goes on: go on with offset {number} and column {column}.]"
-            ));
+            let note = format!("[The line goes on: go on with offset {number} and column {column}.]");
+            return Ok((format!("{number}\t{part}\n{note}"), start..(number, column)));
         }
         let _ = writeln!(shown, "{number}\t{}", String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']));
         column = 0;
     }
-    Ok(if shown.is_empty() { "[The file has no text there.]".into() } else { shown })
+    if shown.is_empty() {
+        shown.push_str("[The file has no text there.]");
+    }
+    Ok((shown, start..end))
 }

@@ -2,6 +2,8 @@
 
 use memchr::memmem;
 
+use crate::secrets::BLANK;
+
 pub(super) const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 pub(super) fn is_mostly_crlf(file: &[u8]) -> bool {
@@ -40,6 +42,11 @@ pub(super) fn edited(file: &[u8], old: &str, new: &str, all: bool) -> Result<(Ve
         }
     }
     match found.len() {
+        0 if old.contains(BLANK) || old.contains(char::REPLACEMENT_CHARACTER) => {
+            return Err(format!(
+                "old_string matches nowhere. Leave out {BLANK} and \u{FFFD}, which stand for other text"
+            ));
+        }
         0 => {
             return Err(
                 "old_string matches nowhere. Read the file again, and copy the text without its line numbers".into()

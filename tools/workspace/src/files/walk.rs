@@ -73,7 +73,7 @@ impl Walk<'_> {
                 } else if !kind.is_dir() && !wanted(entry.path()) {
                     return WalkState::Continue;
                 }
-                let place = workspace.place(entry.into_path(), kind.is_dir(), worktrees);
+                let place = workspace.place_below(start, entry.into_path(), kind.is_dir(), worktrees);
                 if !context.may_touch(Access::Read(place.clone())) {
                     share.0.withheld += 1;
                     return WalkState::Skip;

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
 use super::output::Captured;
+use super::strays::Strays;
 use super::{confine, parse};
 use crate::blocking::blocking;
 use crate::{Workspace, lock};
@@ -62,13 +63,28 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
                 None if page.is_some_and(|page| page > 1) => {
                     Err("no output of that command is kept: run it without page".into())
                 }
-                None => run(workspace, context, "bash", vec!["-c".into(), command], timeout).await,
+                None => run_line(workspace, context, command, timeout).await,
             }
         });
         Ok(action.preview(move || shown.clone()))
     };
     let description = "Runs a bash command in the workspace, in a sandbox. Nothing that it starts outlives it.";
     Tool::guarded("bash", description, prepare).needs_confirmation().ordered().timeout(MAX_TIMEOUT * 2)
+}
+
+/// Runs a shell line. It fails too if it made a file that it may not write.
+async fn run_line(
+    workspace: Arc<Workspace>,
+    context: ToolContext,
+    line: String,
+    timeout: Duration,
+) -> Result<String, ToolError> {
+    let watched = (workspace.clone(), context.clone());
+    let mut strays = blocking(move |_| Ok(Strays::watch(watched.0, watched.1))).await?;
+    let outcome = run(workspace, context, "bash", vec!["-c".into(), line], timeout).await;
+    let Some(notes) = blocking(move |_| Ok(strays.set_aside())).await? else { return outcome };
+    let text = outcome.unwrap_or_else(|error| error.to_string());
+    Err(format!("{}\n{notes}", text.trim_end()).trim_start().into())
 }
 
 /// Runs a program under the rules in force. A failure is an error that holds the output.
@@ -82,17 +98,19 @@ pub(super) async fn run(
     let (state, name) = (context.run_state::<RunState>(), output_key(&context, args.last().map_or("", |line| line)));
     lock(&state.outputs).retain(|(earlier, _)| *earlier != name);
     let _redirect = GitRedirect::watch(&workspace);
+    let mut blanker = workspace.secrets_in_output().stream();
     let mut child = start(&workspace, context.clone(), &state, program, args).await?;
     let mut output = Captured::default();
     let finish = async {
         let mut buffer = vec![0; 1 << 16];
         while let size @ 1.. = child.output().read(&mut buffer).await? {
-            output.push(&buffer[..size])?;
+            output.push(&blanker.push(&buffer[..size]))?;
         }
         child.wait().await
     };
     let status = tokio::time::timeout(timeout, finish).await;
     drop(child);
+    output.push(&blanker.finish())?;
 
     let text = output.text();
     if output.is_cut() {
@@ -129,7 +147,11 @@ fn hint(output: &str, workspace: &Workspace, context: &ToolContext) -> Option<St
         // No `allow` beats it.
         Some(rule) => Some(format!("The sandbox may have caused this: the rule {rule} closes {path}.")),
         // The file's own mode is the cause.
-        None if matches!(hint, Hint::AllowRead(_)) && context.may_touch(access.clone()) => None,
+        None if matches!(&access, Access::Read(place) if !is_in_closed_home(place))
+            && context.may_touch(access.clone()) =>
+        {
+            None
+        }
         None => Some(match access {
             // A guarded folder opens as a whole.
             Access::Write(Place { protected: Some(name), .. }) if path.starts_with(&name) => {
@@ -138,6 +160,11 @@ fn hint(output: &str, workspace: &Workspace, context: &ToolContext) -> Option<St
             _ => hint.to_string(),
         }),
     }
+}
+
+fn is_in_closed_home(place: &Place) -> bool {
+    let anchors = &place.anchors;
+    anchors.root_of(&place.real).is_none() && anchors.home.as_ref().is_some_and(|home| place.real.starts_with(home))
 }
 
 /// A `commondir` file would lead git to a config and hooks that the sandbox does not guard. No mount can keep it from

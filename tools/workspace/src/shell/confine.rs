@@ -5,14 +5,18 @@ use std::sync::Mutex;
 
 use ignore::{WalkBuilder, WalkState};
 use rolecast_core::ToolContext;
-use rolecast_core::permission::{Access, Place};
+use rolecast_core::permission::{Access, Place, holds_secrets};
 use rolecast_sandbox::Sandbox;
 
+use super::strays;
 use crate::blocking::Stop;
-use crate::protected::SETTINGS;
+use crate::protected::{LAUNCHERS, SETTINGS};
+use crate::workspace::repository_top;
 use crate::{Workspace, lock};
 
 const SUBMODULES: &str = ".git/modules";
+/// How far below the folder that holds the project its neighbours are searched for secrets.
+const NEIGHBOUR_DEPTH: usize = 3;
 
 #[derive(Default)]
 struct Paths {
@@ -23,16 +27,26 @@ struct Paths {
 }
 
 pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Sandbox {
-    let Paths { writable, readable, read_only, mut unreadable } = paths(workspace, context, stop);
+    let Paths { writable, mut readable, mut read_only, mut unreadable } = paths(workspace, context, stop);
     // From a worktree, the checkout around it can be read like any folder of the system.
-    unreadable.extend(workspace.around.iter().flat_map(|around| paths(around, context, stop).unreadable));
+    if let Some(around) = &workspace.around {
+        readable.push(around.root().into());
+        unreadable.extend(paths(around, context, stop).unreadable);
+    }
+    if let Some(worktree) = &workspace.shell.unguarded {
+        read_only.retain(|path| !path.starts_with(worktree));
+        unreadable.retain(|path| !path.starts_with(worktree));
+    }
+    let sandbox = sandbox.reserved(strays::patterns(workspace, context));
     sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable)
 }
 
 fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     let named: Vec<_> =
         context.path_patterns().into_iter().filter_map(|pattern| workspace.locate(stem(pattern)?).ok()).collect();
-    let standing = SETTINGS.iter().map(PathBuf::from).chain(workspace.guarded.clone()).chain(workspace.secret.clone());
+    let is_covered = |name: &&&str| !has_no_placeholder(name) || workspace.root().join(name).exists();
+    let names = SETTINGS.iter().chain(LAUNCHERS).filter(is_covered).map(PathBuf::from);
+    let standing = names.chain(workspace.guarded.clone()).chain(workspace.secret.clone());
     let standing: Vec<_> = standing
         .chain([".git/hooks".into(), ".git/config".into(), SUBMODULES.into()])
         .filter_map(|path| workspace.locate(path).ok())
@@ -43,16 +57,18 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     let path = |place: &Place| place.real.clone();
 
     let outside = named.iter().filter(|place| !is_inside(place) && workspace.secret_name(place).is_none()).map(path);
-    let Paths { unreadable, read_only, .. } = scan(workspace, context, outside, stop);
+    // Git needs the whole repository, of which the workspace may be a part.
+    let top = project_top(workspace);
+    let above = Some(top.to_owned()).filter(|top| top != workspace.root());
+    let Paths { mut unreadable, read_only, .. } = scan(workspace, context, outside.chain(above), stop);
+    let nearby = secrets_beside(top, workspace, stop).into_iter().filter_map(|path| workspace.locate(path).ok());
+    unreadable.extend(nearby.filter(|place| !may_read(&place)).map(|place| place.real));
     // These may not exist yet, so the scan cannot find them. A missing one is closed as a folder would be.
     let missing =
         named.iter().filter(|place| !place.real.exists()).map(|place| Place { is_dir: true, ..place.clone() });
     let missing: Vec<_> = missing.collect();
-    // The sandbox guards an existing repository itself. A missing lock file is not worth a placeholder in plain view.
-    let needs_cover = |place: &&Place| {
-        !place.real.starts_with(workspace.root().join(".git"))
-            && (place.real.exists() || !place.real.ends_with("rolecast.lock"))
-    };
+    // The sandbox guards an existing repository itself.
+    let needs_cover = |place: &&Place| !place.real.starts_with(workspace.root().join(".git"));
     let closed =
         standing.iter().filter(needs_cover).chain(&missing).filter(is_inside).filter(|place| !may_write(place));
     // The scan looks into neither of these: secrets outside the workspace, and git's own folder.
@@ -67,16 +83,77 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     let opened_secrets = named.iter().filter(|place| workspace.secret_name(place).is_some()).filter(may_read);
     Paths {
         writable: workspace.anchors.added.iter().cloned().chain(opened_git.filter(may_write).map(path)).collect(),
-        readable: context.skill_folders().into_iter().chain(opened_secrets.map(path)).collect(),
+        readable: [skill_folders(context), opened_secrets.map(path).collect(), allowed(workspace, context)].concat(),
         read_only: read_only.into_iter().chain(closed.chain(closed_in_git).map(path)).collect(),
         unreadable: unreadable.into_iter().chain(secret.chain(hidden_in_git).map(path)).collect(),
     }
 }
 
+/// Whether a protected name may be made while it is missing, to be [taken away](super::strays) afterwards.
+pub(super) fn has_no_placeholder(name: &str) -> bool {
+    name == "rolecast.lock" || LAUNCHERS.contains(&name)
+}
+
+/// The folders whose scripts a skill may run: its own, and its plugin's.
+fn skill_folders(context: &ToolContext) -> Vec<PathBuf> {
+    let mut folders = context.skill_folders();
+    let is_plugin = |folder: &&Path| folder.join(".claude-plugin/plugin.json").is_file();
+    let around: Vec<_> = folders.iter().filter_map(|own| own.ancestors().find(is_plugin)).map(PathBuf::from).collect();
+    folders.extend(around);
+    folders.extend(context.skills().iter().filter_map(|skill| skill.plugin_root.clone()));
+    folders.sort();
+    folders.dedup();
+    folders
+}
+
+/// The files and whole folders outside the workspace that an `allow` rule for reading names.
+fn allowed(workspace: &Workspace, context: &ToolContext) -> Vec<PathBuf> {
+    let opened = |pattern| {
+        let stem = stem(pattern)?;
+        let place = workspace.locate(&stem).ok().filter(|place| workspace.anchors.root_of(&place.real).is_none())?;
+        // Only an `allow` rule opens a protected path, so this tells one from a `deny` with the same stem.
+        let name = stem.trim_end_matches('/').rsplit('/').next()?;
+        let as_protected = Place { protected: Some(name.into()), ..place.clone() };
+        context.may_touch(Access::Read(as_protected)).then_some(place.real)
+    };
+    context.path_patterns().into_iter().filter_map(opened).collect()
+}
+
+/// The top of the repository, or else the workspace. A repository of dotfiles does not make the home folder a project.
+fn project_top(workspace: &Workspace) -> &Path {
+    let holds_home = |top: &Path| workspace.anchors.home.as_ref().is_some_and(|home| home.starts_with(top));
+    repository_top(workspace.root()).filter(|top| !holds_home(top)).unwrap_or(workspace.root())
+}
+
+/// The secret files of the projects beside `top`. In the home folder and in `/tmp`, the sandbox closes those whole.
+fn secrets_beside(top: &Path, workspace: &Workspace, stop: &Stop) -> Vec<PathBuf> {
+    let home = workspace.anchors.home.clone();
+    let is_in_home = move |path: &Path| home.as_ref().is_some_and(|home| path.starts_with(home));
+    let is_shared = |folder: &Path| folder.parent().is_none() || folder == Path::new("/tmp");
+    let Some(around) = top.parent().filter(|around| !is_shared(around) && !is_in_home(around)) else {
+        return Vec::new();
+    };
+    let top = top.to_owned();
+    let mut walk = WalkBuilder::new(around);
+    walk.standard_filters(false).same_file_system(true).max_depth(Some(NEIGHBOUR_DEPTH)).filter_entry(move |entry| {
+        let path = entry.path();
+        path != top && !path.ends_with(".git") && !is_generated(path) && !is_in_home(path)
+    });
+    let entries = walk.build().take_while(|_| !stop.requested()).flatten();
+    entries
+        .filter(|entry| entry.file_name().to_str().is_some_and(holds_secrets))
+        .map(ignore::DirEntry::into_path)
+        .collect()
+}
+
+/// In a rule, one slash starts at the workspace and two at the root.
+pub(super) fn as_path(pattern: &str) -> &str {
+    if pattern.starts_with("//") { &pattern[1..] } else { pattern.trim_start_matches('/') }
+}
+
 /// The folder or file that a path pattern starts with, before any wildcard.
 fn stem(pattern: &str) -> Option<String> {
-    let path = if pattern.starts_with("//") { &pattern[1..] } else { pattern.trim_start_matches('/') };
-    let plain: Vec<_> = path.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
+    let plain: Vec<_> = as_path(pattern).split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
     Some(plain.join("/").replace('\\', "")).filter(|stem| !stem.is_empty())
 }
 
@@ -86,19 +163,23 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
     let thorough = context.closes_paths();
     let mut walk = WalkBuilder::new(workspace.root());
     workspace.anchors.added.iter().cloned().chain(more).for_each(|root| _ = walk.add(root));
+    // A folder above the workspace leads into it a second time.
+    let root = workspace.root().to_owned();
+    walk.filter_entry(move |entry| entry.path() != root);
     let visit = |entry: ignore::DirEntry| {
         let (is_root, is_dir) = (entry.path() == workspace.root(), entry.file_type().is_some_and(|kind| kind.is_dir()));
         let is_link = entry.path_is_symlink();
         let place = workspace.place(entry.into_path(), is_dir, &worktrees);
         // Git writes its own folder at each commit, so only what would run code later is closed there.
         if place.real.ends_with(".git") {
-            let own = place.real.parent() == Some(workspace.root());
-            let risky = ["hooks", "config"].map(|name| place.real.join(name)).into_iter().filter(|_| is_dir && !own);
+            let is_nested = place.real.parent().is_some_and(|top| !workspace.root().starts_with(top));
+            let risky =
+                ["hooks", "config"].map(|name| place.real.join(name)).into_iter().filter(|_| is_dir && is_nested);
             // A submodule's is a file that says where its config is. A worktree's must stay removable.
             let is_worktree =
                 || place.real.parent().is_some_and(|top| worktrees.iter().any(|copy| copy.starts_with(top)));
             let is_opened = || workspace.locate(SUBMODULES).is_ok_and(|all| context.may_touch(workspace.writing(&all)));
-            let is_pointer = !is_dir && !is_link && !own && !is_worktree() && !is_opened();
+            let is_pointer = !is_dir && !is_link && is_nested && !is_worktree() && !is_opened();
             lock(&found).read_only.extend(risky.chain(is_pointer.then(|| place.real.clone())));
             let plain = Access::Read(place.clone());
             if !context.may_touch(plain) {
@@ -106,19 +187,19 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
             }
             return WalkState::Skip;
         }
-        let is_sample = || {
+        let is_sample = |plain: fn(Place) -> Access| {
             let mut folders = place.real.ancestors().take_while(|folder| *folder != workspace.root());
             place.real.starts_with(workspace.root())
                 && folders.any(is_generated)
-                && context.may_touch(Access::Read(place.clone()))
+                && context.may_touch(plain(place.clone()))
         };
-        if !is_root && !context.may_touch(workspace.reading(&place)) && !is_sample() {
+        if !is_root && !context.may_touch(workspace.reading(&place)) && !is_sample(Access::Read) {
             // A link is closed by closing what it leads to.
             lock(&found).unreadable.extend(if is_link { place.real.canonicalize().ok() } else { Some(place.real) });
             return WalkState::Skip;
         }
-        if !is_link && workspace.anchors.root_of(&place.real).is_some() && !context.may_touch(workspace.writing(&place))
-        {
+        let is_inside = workspace.anchors.root_of(&place.real).is_some();
+        if !is_link && is_inside && !context.may_touch(workspace.writing(&place)) && !is_sample(Access::Write) {
             let mut found = lock(&found);
             if !found.read_only.iter().rev().take(64).any(|closed| place.real.starts_with(closed)) {
                 found.read_only.push(place.real.clone());

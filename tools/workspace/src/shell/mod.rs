@@ -3,6 +3,7 @@ mod confine;
 mod output;
 mod parse;
 mod programs;
+mod strays;
 mod words;
 pub(crate) mod worktree;
 
@@ -14,4 +15,6 @@ pub(crate) struct Settings {
     pub passed_env: Vec<String>,
     pub cache: Option<PathBuf>,
     pub unconfined: bool,
+    /// A worktree that is being removed, in which nothing is protected.
+    pub unguarded: Option<PathBuf>,
 }

@@ -1,7 +1,8 @@
+use std::path::Path;
 use std::sync::Arc;
 
 use rolecast_core::permission::{Access, Need};
-use rolecast_core::{Action, Tool};
+use rolecast_core::{Action, Tool, ToolContext, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,6 +11,7 @@ use crate::Workspace;
 use crate::blocking::blocking;
 
 const FOLDER: &str = ".worktrees";
+const MAX_LISTED: usize = 20;
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -39,36 +41,83 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         needs.extend(place.iter().map(|place| Need::incidental(workspace.writing(place))));
         let workspace = workspace.clone();
         Ok(Action::new(needs, move |context| async move {
-            let git = |args: &[&str]| {
-                let args = args.iter().map(|arg| arg.to_string()).collect();
-                bash::run(workspace.clone(), context.clone(), "git", args, bash::DEFAULT_TIMEOUT)
-            };
-            let Some(place) = place else {
-                return if command == Verb::List {
-                    git(&["worktree", "list"]).await
-                } else {
-                    Err("give a branch or a path".into())
-                };
-            };
-            let (folder, shown) = (place.real.to_string_lossy(), workspace.shown(&place.real));
-            if command == Verb::Remove {
-                return git(&["worktree", "remove", "--", &folder]).await.map(|_| format!("Removed {shown}."));
+            let git = Git { workspace, context };
+            match (command, place) {
+                (Verb::List, _) => git.run(&["worktree", "list"]).await,
+                (Verb::Create, Some(place)) => git.create(&place.real, branch.as_deref()).await,
+                (Verb::Remove, Some(place)) => git.remove(&place.real).await,
+                (_, None) => Err("give a branch or a path".into()),
             }
-            match &branch {
-                Some(branch)
-                    if git(&["show-ref", "--verify", "--quiet", &format!("refs/heads/{branch}")]).await.is_ok() =>
-                {
-                    git(&["worktree", "add", "--", &folder, branch]).await?
-                }
-                Some(branch) => git(&["worktree", "add", "-b", branch, "--", &folder]).await?,
-                None => git(&["worktree", "add", "--", &folder]).await?,
-            };
-            let (ignore, workspace) = (workspace.root().join(FOLDER).join(".gitignore"), workspace.clone());
-            if place.real.parent() == ignore.parent() && !ignore.exists() {
-                blocking(move |stop| Ok(workspace.replace_file(&ignore, b"*\n", stop)?)).await?;
-            }
-            Ok(format!("Created the worktree {shown}."))
         }))
     };
     Tool::guarded("git_worktree", "Creates, lists or removes git worktrees.", prepare).needs_confirmation().ordered()
+}
+
+struct Git {
+    workspace: Arc<Workspace>,
+    context: ToolContext,
+}
+
+impl Git {
+    async fn run(&self, args: &[&str]) -> Result<String, ToolError> {
+        let args = args.iter().map(|arg| arg.to_string()).collect();
+        bash::run(self.workspace.clone(), self.context.clone(), "git", args, bash::DEFAULT_TIMEOUT).await
+    }
+
+    async fn create(&self, worktree: &Path, branch: Option<&str>) -> Result<String, ToolError> {
+        let folder = worktree.to_string_lossy();
+        match branch {
+            Some(branch) if self.has_branch(branch).await => {
+                self.run(&["worktree", "add", "--", &folder, branch]).await?
+            }
+            Some(branch) => self.run(&["worktree", "add", "-b", branch, "--", &folder]).await?,
+            None => self.run(&["worktree", "add", "--", &folder]).await?,
+        };
+        let usual = self.workspace.root().join(FOLDER);
+        if worktree.parent() == Some(&usual) {
+            let workspace = self.workspace.clone();
+            blocking(move |stop| Ok(workspace.ignore_in_git(&usual, stop)?)).await?;
+        }
+        Ok(format!("Created the worktree {}.", self.workspace.shown(worktree)))
+    }
+
+    async fn has_branch(&self, branch: &str) -> bool {
+        self.run(&["show-ref", "--verify", "--quiet", &format!("refs/heads/{branch}")]).await.is_ok()
+    }
+
+    async fn remove(mut self, worktree: &Path) -> Result<String, ToolError> {
+        let shown = self.workspace.shown(worktree);
+        if worktree.exists() {
+            let root = self.workspace.root();
+            if root.starts_with(worktree) {
+                return Err(format!("{shown} holds the workspace: remove it from the main checkout").into());
+            }
+            if !rolecast_sandbox::is_worktree_of(worktree, root) {
+                return Err(format!("{shown} is not a linked worktree of this repository: see the list").into());
+            }
+            // Git has to see and remove its copies of protected files too. It runs only the repository's own settings.
+            Arc::make_mut(&mut self.workspace).shell.unguarded = Some(worktree.into());
+            if let Some(work) = self.unsaved_work(&worktree.to_string_lossy()).await? {
+                return Err(format!("{shown} was not removed, as git could not bring back {work}").into());
+            }
+        }
+        self.run(&["worktree", "remove", "--", &worktree.to_string_lossy()]).await?;
+        Ok(format!("Removed {shown}."))
+    }
+
+    /// Git's own check overlooks ignored files, and commits on no branch.
+    async fn unsaved_work(&self, folder: &str) -> Result<Option<String>, ToolError> {
+        let status = ["status", "--porcelain", "--ignored", "--untracked-files=normal", "--ignore-submodules=all"];
+        let status = self.run(&[&["-C", folder], &status[..]].concat()).await?;
+        // Warnings come in the same output, without the two letters of a state.
+        let files: Vec<_> = status.lines().filter_map(|line| line.get(2..)?.strip_prefix(' ')).collect();
+        if !files.is_empty() {
+            let more = if files.len() > MAX_LISTED { " and more" } else { "" };
+            let listed = files[..files.len().min(MAX_LISTED)].join(", ");
+            return Ok(Some(format!("{listed}{more}. Commit, move or delete those first")));
+        }
+        let loose = ["rev-list", "--count", "--ignore-missing", "HEAD", "--not", "--branches", "--tags", "--remotes"];
+        let loose = self.run(&[&["-C", folder], &loose[..]].concat()).await?;
+        Ok((loose.lines().last() != Some("0")).then(|| "its commits that are on no branch. Make one first".into()))
+    }
 }

@@ -63,7 +63,7 @@ async fn changes_keep_line_ends_marks_and_modes() {
     {
         let folder = Folder::with(&[("f", &format!("{start}one{end}two{end}"))]);
         std::fs::set_permissions(folder.root.join("f"), PermissionsExt::from_mode(0o751)).unwrap();
-        folder.text(tool, arguments.clone()).await;
+        assert_eq!(folder.in_turn([("read", path("f")), (tool, arguments.clone())]).await[1].0, Fine);
         assert_eq!(folder.get("f"), format!("{start}one{end}2{end}3{end}"), "{tool}");
         assert_eq!(folder.root.join("f").metadata().unwrap().permissions().mode() & 0o777, 0o751);
         assert_eq!(folder.root.read_dir().unwrap().count(), 1);
@@ -126,6 +126,21 @@ async fn a_path_is_judged_by_where_it_leads() {
     );
     folder.text("write", write("alias/deep/b")).await;
     assert_eq!(folder.get("open/deep/b"), "new");
+}
+
+#[tokio::test]
+async fn a_restriction_on_a_link_holds_however_the_path_is_spelled() {
+    let folder = Folder::with(&[("envs/dev", "hidden"), ("data/a.csv", "hidden"), ("data/sub/b", ""), ("src/c", "")]);
+    let folder = folder.deny("read(alias/*.csv)");
+    for (at, to) in [(".env", "envs/dev"), ("chain", ".env"), ("alias", "data"), ("src/up", "..")] {
+        folder.link(at, to);
+    }
+    for name in ["src/../.env", "none/../.env", "chain", "src/up/.env", "alias/sub/../a.csv", "alias/../alias/a.csv"] {
+        assert_eq!(folder.call("read", path(name)).await.0, Denied, "{name}");
+    }
+    assert!(!folder.text("grep", json!({ "pattern": "hidden", "path": "src/../alias" })).await.contains("hidden"));
+    assert!(!folder.text("ls", json!({ "path": "alias" })).await.contains("a.csv"));
+    folder.text("read", path("alias/../src/c")).await;
 }
 
 #[tokio::test]

@@ -64,6 +64,23 @@ impl Folder {
         text
     }
 
+    /// Makes the calls in one frame, one in each reply.
+    pub async fn in_turn<'a>(&self, calls: impl IntoIterator<Item = (&'a str, Value)>) -> Vec<(CallStatus, String)> {
+        let replies: Vec<_> = calls.into_iter().map(|(tool, arguments)| model::Reply::call(tool, arguments)).collect();
+        let model = ScriptedModel::new(replies.into_iter().chain([model::Reply::say("ok")]));
+        let result = self.builder(model).build().unwrap().run("Go.").await.unwrap();
+        let texts = result.messages.iter().skip(2).step_by(2).map(|message| message.content.clone());
+        result.tool_calls.iter().map(|call| call.status).zip(texts).collect()
+    }
+
+    /// Runs a script in the workspace, outside the sandbox.
+    pub fn host(&self, script: &str) {
+        let mut shell = std::process::Command::new("sh");
+        let output =
+            shell.args(["-ec", script]).env("HOME", self.root.with_file_name("home")).current_dir(&self.root).output();
+        assert!(output.as_ref().unwrap().status.success(), "{script}: {output:?}");
+    }
+
     pub async fn bash(&self, command: &str) -> (CallStatus, String) {
         self.call("bash", json!({ "command": command })).await
     }

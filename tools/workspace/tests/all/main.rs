@@ -5,4 +5,6 @@ mod files;
 mod kit;
 #[cfg(target_os = "linux")]
 mod sandboxed;
+mod secrets;
 mod shell_rules;
+mod unseen;

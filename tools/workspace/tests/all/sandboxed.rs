@@ -103,7 +103,8 @@ async fn a_worker_gets_a_worktree_where_the_policy_still_holds() {
         Some(0)
     );
     let folder = folder.deny("read(private/b)");
-    let work = Reply::call("write", json!({ "file_path": "a", "content": "new" })).and_call("read", path("private/b"));
+    let work = Reply::call("edit", json!({ "file_path": "a", "old_string": "old", "new_string": "new" }));
+    let work = work.and_call("read", path("private/b"));
     let work = work.and_call("bash", json!({ "command": COMMIT.replace("add .", "add a") }));
     let runtime = folder.builder(ScriptedModel::new([work, Reply::say("ok")])).build().unwrap();
     let result = runtime.call("task", json!({ "prompt": "go", "worktree": true })).id("r").await.unwrap();
@@ -208,4 +209,65 @@ async fn a_workspace_inside_a_repository_is_the_same_part_of_a_worktree() {
         [Fine, Fine, Fine, Denied, Denied, Error]
     );
     assert_eq!(folder.call("read", path(".worktrees/r-0-1/workspace/private/b")).await.0, Denied);
+}
+
+#[tokio::test]
+async fn a_new_file_that_a_wildcard_closes_is_set_aside() {
+    let folder = Folder::with(&[("old.sh", "old"), ("notes", "only copy")]).deny("write(*.sh), edit(docs/*.md)");
+    for (command, made) in [
+        ("touch a.sh", "a.sh"),
+        ("mkdir -p a/b; ln -s ../../old.sh a/b/c.sh; false", "a/b/c.sh"),
+        ("mkdir -p docs; touch docs/a.md docs/a.txt", "docs/a.md"),
+        ("mv notes notes.sh", "notes.sh"),
+    ] {
+        let (status, said) = folder.bash(command).await;
+        assert!(status == Error && said.contains("the rule") && folder.get(made) == "(missing)", "{said}");
+        let kept = said.split("moved to ").nth(1).unwrap().trim_end_matches(".]");
+        assert!(folder.root.join(kept).symlink_metadata().is_ok(), "{said}");
+    }
+    assert_eq!([folder.get("old.sh"), folder.get("docs/a.txt")], ["old", ""]);
+    assert_eq!(folder.bash("touch plain").await, (Fine, String::new()));
+}
+
+#[tokio::test]
+async fn the_secrets_of_the_repository_above_and_of_its_neighbours_are_closed() {
+    let files = ["../.env", "../api/deep/er/still/.env", "../api/plain"].map(|name| (name, name));
+    for setup in ["cd ..; git init -q", "mv ../api/deep/er/still/.env ../api/deep"] {
+        let folder = Folder::with(&files);
+        folder.host(setup);
+        let (_, said) = folder.bash("cat ../api/plain; find .. -name .env -exec cat {} +").await;
+        assert!(said.starts_with("../api/plain") && said.matches("Permission denied").count() == 2, "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_worktree_goes_whole_or_stays_with_its_work() {
+    let tracked = [".agents/skills/a/SKILL.md", "rolecast.lock", ".npmrc", ".mcp.json"].map(|name| (name, "old"));
+    let detach =
+        "git checkout -q --detach; touch a; git add a; git -c user.name=t -c user.email=t@example.com commit -qm a";
+    for (work, named) in
+        [("", ""), ("touch a.local", "a.local"), ("echo new > .npmrc", ".npmrc"), (detach, "no branch")]
+    {
+        let folder = Folder::with(&tracked);
+        folder.put(".gitignore", "*.local\n");
+        folder.host(&format!("git init -q; {COMMIT}; git worktree add -q .worktrees/a; cd .worktrees/a; {work}"));
+        assert_eq!(folder.bash("git worktree remove .worktrees/a").await.0, Error);
+        let (status, said) = folder.call("git_worktree", json!({ "command": "remove", "branch": "a" })).await;
+        assert!(said.contains(named) && (status == Fine) == work.is_empty(), "{said}");
+        for name in [".gitignore", "rolecast.lock"] {
+            assert_eq!(folder.root.join(".worktrees/a").join(name).exists(), !work.is_empty());
+        }
+    }
+}
+
+#[tokio::test]
+async fn git_does_not_bring_a_file_that_would_be_set_aside() {
+    for (name, wanted) in [(".mcp.json", Error), ("rolecast.lock", Error), ("bin/a.sh", Error), ("bin/a.txt", Fine)] {
+        let folder = Folder::with(&[("a", "old")]).deny("write(*.sh), read(*.csv)");
+        folder.host(&format!("git init -qb main; {COMMIT}; git checkout -qb other; mkdir bin; touch {name}; {COMMIT}"));
+        folder.host("git checkout -q main");
+        let (status, said) = folder.bash("git checkout other").await;
+        assert!(status == wanted && (status == Fine || said.contains("Nothing was changed")), "{said}");
+        assert_eq!(folder.bash("git status --porcelain").await, (Fine, String::new()));
+    }
 }

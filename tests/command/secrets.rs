@@ -1,0 +1,39 @@
+//! What commands get of the user's home folder and environment. Every secret is made up.
+
+use crate::kit::*;
+
+fn result(case: &Case) -> String {
+    case.asked().pop().unwrap().texts("tool").concat()
+}
+
+#[test]
+fn only_an_allow_rule_opens_a_folder_at_home() {
+    let case = Case::calling(call("bash", json!({ "command": "cat ~/other/notes ~/other/.env" })));
+    case.file("../home/other/notes", "plain").file("../home/other/.env", "hidden");
+    for flags in ["", "--deny 'read(~/other/*.csv)'", "--allow 'write(~/other/**)'"] {
+        case.run(&format!("run MODEL --allow bash {flags} Go")).exits(0);
+        assert!(!result(&case).contains("plain") && result(&case).contains("--allow 'read("), "{}", result(&case));
+    }
+    case.run("run MODEL --allow 'bash, read(~/other/**)' Go").exits(0);
+    assert!(result(&case).contains("plain") && !result(&case).contains("hidden"), "{}", result(&case));
+}
+
+#[test]
+fn a_passed_value_is_blanked_wherever_it_turns_up() {
+    let command = json!({ "command": "echo $NPM_TOKEN $MODE | tee copy" });
+    let case = Case::calling(calls(&[("bash", command), ("read", json!({ "file_path": "copy" }))]));
+    let mut run = case.command("run MODEL --allow bash --env NPM_TOKEN --env MODE Go");
+    Outcome::of(run.env("NPM_TOKEN", "made-up-token").env("MODE", "production").spawn().unwrap()).exits(0);
+    assert_eq!(result(&case), "[redacted] production\n1\t[redacted] production\n");
+    assert_eq!(case.read("copy"), "made-up-token production\n");
+}
+
+#[test]
+fn a_skill_that_may_not_write_has_no_tool_that_does() {
+    let patch = json!({ "file_path": "a", "diff": "@@\n-old\n+new" });
+    let case = Case::calling(calls(&[("patch", patch), ("bash", json!({ "command": "cat a; touch b" }))]));
+    for front in ["disallowedTools: Write, Edit", "permissionMode: plan"] {
+        case.file("a", "old").skill("reviewer", front).run("run MODEL --skill reviewer --allow '*' Go").exits(0);
+        assert!(case.read("a") == "old" && !case.workspace.join("b").exists() && result(&case).contains("oldtouch"));
+    }
+}

@@ -1,0 +1,156 @@
+//! Takes away the files that a command made although it may not write them.
+//!
+//! A mount needs a path, so it cannot hold a wildcard. And an empty folder that stood in for another tool's settings
+//! would confuse that tool while the command runs.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use ignore::WalkBuilder;
+use rolecast_core::ToolContext;
+use rolecast_core::permission::Place;
+
+use super::confine::{as_path, has_no_placeholder};
+use crate::Workspace;
+use crate::blocking::Stop;
+use crate::files::seen::Seen;
+use crate::handle::split;
+use crate::protected::{LAUNCHERS, SETTINGS};
+
+/// Such a file is moved here and not removed, as it may be a renamed one's only copy, or the user's own.
+const FOLDER: &str = ".rolecast/refused";
+const MAX_LISTED: usize = 20;
+
+/// Knows the closed files from before a command. It acts on drop too, since a call may be cancelled.
+pub(super) struct Strays {
+    workspace: Arc<Workspace>,
+    context: ToolContext,
+    before: Option<BTreeSet<PathBuf>>,
+}
+
+impl Strays {
+    pub fn watch(workspace: Arc<Workspace>, context: ToolContext) -> Self {
+        let mut strays = Self { workspace, context, before: None };
+        if !strays.workspace.shell.unconfined {
+            strays.before = Some(strays.closed_files());
+        }
+        strays
+    }
+
+    /// Moves the new ones away, and says so.
+    pub fn set_aside(&mut self) -> Option<String> {
+        let before = self.before.take()?;
+        let seen = Seen::by(&self.context);
+        let mut new = self.closed_files();
+        // Another frame may have had the right to.
+        new.retain(|file| !before.contains(file) && !seen.was_written(file));
+
+        let batch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros().to_string();
+        let mut notes: Vec<_> = new.iter().map(|file| self.note(file, self.move_away(file, &batch))).collect();
+        if notes.len() > MAX_LISTED {
+            notes.truncate(MAX_LISTED);
+            notes.push(format!("[The same goes for {} more files.]", new.len() - MAX_LISTED));
+        }
+        (!notes.is_empty()).then(|| notes.join("\n"))
+    }
+
+    fn note(&self, file: &Path, moved: io::Result<PathBuf>) -> String {
+        let name = self.workspace.shown(file);
+        let why = match self.context.rule_against(self.workspace.writing(&self.place(file, &[]))) {
+            Some(rule) => format!("the rule {rule} closes it"),
+            None => format!("it is protected until `--allow 'write({name})'` opens it"),
+        };
+        match moved {
+            Ok(new) => format!("[{name} may not be made: {why}. It was moved to {}.]", self.workspace.shown(&new)),
+            Err(error) => format!("[{name} may not be made: {why}. Remove it, as it could not be moved: {error}.]"),
+        }
+    }
+
+    fn move_away(&self, file: &Path, batch: &str) -> io::Result<PathBuf> {
+        let workspace = &self.workspace;
+        let root = workspace.anchors.root_of(file).unwrap_or(workspace.root());
+        let all = root.join(FOLDER);
+        let new =
+            all.join(batch).join(file.strip_prefix(root).map_err(io::Error::other)?).with_added_extension("refused");
+        let (from, name) = split(file)?;
+        let (to, new_name) = split(&new)?;
+        workspace.open_folder(from, false)?.rename(name, &workspace.open_folder(to, true)?, new_name)?;
+        workspace.ignore_in_git(&all, &Stop::default())?;
+        Ok(new)
+    }
+
+    fn closed_files(&self) -> BTreeSet<PathBuf> {
+        let Self { workspace, context, .. } = self;
+        let worktrees = workspace.linked_worktrees();
+        let writing = |file: &PathBuf| workspace.writing(&self.place(file, &worktrees));
+        let protected = uncovered_paths(workspace).flat_map(|path| files_below(&path));
+        let mut closed: BTreeSet<_> = protected.filter(|file| !context.may_touch(writing(file))).collect();
+        // Rules that are about reading alone need no walk.
+        let may_close = |pattern| closes_writing(workspace, context, pattern).unwrap_or(true);
+        if context.path_patterns().into_iter().any(may_close) {
+            let all = workspace.roots.iter().flat_map(|(root, _)| files_below(root));
+            closed.extend(all.filter(|file| context.rule_against(writing(file)).is_some()));
+        }
+        closed
+    }
+
+    fn place(&self, file: &Path, worktrees: &[PathBuf]) -> Place {
+        self.workspace.place(file.into(), false, worktrees)
+    }
+}
+
+impl Drop for Strays {
+    fn drop(&mut self) {
+        self.set_aside();
+    }
+}
+
+/// Shell patterns, from the workspace, for the files that would be taken away.
+pub(super) fn patterns(workspace: &Workspace, context: &ToolContext) -> Vec<String> {
+    let is_closed = |path: &PathBuf| !context.may_touch(workspace.writing(&workspace.place(path.clone(), true, &[])));
+    let mut patterns: Vec<_> =
+        uncovered_paths(workspace).filter(is_closed).map(|path| workspace.shown(&path)).collect();
+    for pattern in context.path_patterns() {
+        if closes_writing(workspace, context, pattern) == Some(true) {
+            let plain = pattern.trim_start_matches("./").trim_matches('/').replace("**/", "*");
+            if !pattern.trim_end_matches('/').contains('/') {
+                patterns.push(format!("*/{plain}"));
+            }
+            patterns.push(plain);
+        }
+    }
+    patterns
+}
+
+/// The protected paths that no mount covers while they are missing.
+fn uncovered_paths(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
+    let names = SETTINGS.iter().chain(LAUNCHERS).filter(|name| has_no_placeholder(name));
+    let paths = names.map(|name| workspace.root().join(name)).chain(workspace.indirect.iter().cloned());
+    paths.filter(|path| workspace.anchors.root_of(path).is_some() && path != workspace.root())
+}
+
+/// Whether a rule closes writing to a sample path that fits the pattern. None if no sample is at hand.
+fn closes_writing(workspace: &Workspace, context: &ToolContext, pattern: &str) -> Option<bool> {
+    if pattern.contains(['[', '{', '\\']) {
+        return None;
+    }
+    let sample = workspace.locate(as_path(pattern).replace(['*', '?'], "x")).ok()?;
+    let sample = Place { is_dir: pattern.ends_with('/'), ..sample };
+    Some(context.rule_against(workspace.writing(&sample)).is_some())
+}
+
+/// All that is not a folder, links included.
+fn files_below(start: &Path) -> Vec<PathBuf> {
+    match start.symlink_metadata() {
+        Err(_) => return Vec::new(),
+        Ok(about) if !about.is_dir() => return vec![start.into()],
+        Ok(_) => {}
+    }
+    let mut walk = WalkBuilder::new(start);
+    walk.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git" && !entry.path().ends_with(FOLDER));
+    let files = walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    files.map(ignore::DirEntry::into_path).collect()
+}

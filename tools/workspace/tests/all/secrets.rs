@@ -1,0 +1,77 @@
+//! Secrets that are known by their content, and the files that other tools run. Every secret is made up.
+
+use crate::kit::*;
+
+fn key() -> String {
+    format!("-----BEGIN RSA PRIVATE KEY-----\n{}\nhidden==\n-----END RSA PRIVATE KEY-----\n", "hidden00".repeat(8))
+}
+
+async fn every_view(folder: &Folder, file: &str) -> String {
+    let mut text = folder.text("read", path(file)).await;
+    text += &folder.text("read", json!({ "file_path": file, "offset": 3 })).await;
+    text += &folder.text("grep", json!({ "pattern": ".", "path": file })).await;
+    if cfg!(target_os = "linux") {
+        text += &folder.bash(&format!("cat {file}; head -2 {file}")).await.1;
+    }
+    text
+}
+
+#[tokio::test]
+async fn a_private_key_is_blanked_under_any_name() {
+    let in_json = json!({ "private_key": key(), "port": 80 }).to_string();
+    for content in [key() + "port: 80\n", in_json] {
+        let folder = Folder::with(&[("f", &content)]);
+        let text = every_view(&folder, "f").await;
+        assert!(!text.contains("hidden") && text.contains("[redacted]") && text.contains("80"), "{text}");
+        assert!(folder.text("grep", json!({ "pattern": "hidden" })).await.contains("No line"));
+
+        let edit = |old, new| ("edit", json!({ "file_path": "f", "old_string": old, "new_string": new }));
+        let write = ("write", json!({ "file_path": "f", "content": "port: 81" }));
+        let results = folder.in_turn([("read", path("f")), write, edit("BEGIN RSA", ""), edit("80", "81")]).await;
+        assert_eq!(results.iter().map(|result| result.0).collect::<Vec<_>>(), [Fine, Error, Error, Fine]);
+        assert_eq!(folder.get("f"), content.replace("80", "81"));
+    }
+}
+
+#[tokio::test]
+async fn code_that_only_speaks_of_keys_is_shown() {
+    let code =
+        "a = '-----BEGIN PRIVATE KEY-----'\nb = '-----END PRIVATE KEY-----'\nc = 'https://user:pass@example.com'\n";
+    assert!(!Folder::with(&[("f", code)]).text("read", path("f")).await.contains("[redacted]"));
+}
+
+#[tokio::test]
+async fn gits_tokens_are_blanked() {
+    for setting in [
+        "url = https://bot:hidden@example.com/x.git",
+        "url = https://hidden0123456789abcdefghij@example.com/x.git",
+        "extraheader = AUTHORIZATION: basic hidden0123==",
+        "token = hidden-0123",
+    ] {
+        let config = format!("[remote \"origin\"]\n\t{setting}\n\tfetch = plain\n");
+        let folder = Folder::with(&[(".git/config", &config), (".git/HEAD", ""), (".git/objects/a", "")]);
+        let text = every_view(&folder, ".git/config").await;
+        assert!(!text.contains("hidden") && text.contains("fetch = plain"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn the_files_that_other_tools_run_are_protected() {
+    let config = "[core]\n\thooksPath = \"my hooks\" # ours\n[includeIf \"onbranch:x\"]\n\tpath = ../shared.ini\n";
+    let files = [(".git/config", config), (".git/HEAD", ""), (".git/objects/a", ""), (".git/hooks/a", "")];
+    let names =
+        [".claude/settings.local.json", ".mcp.json", ".vscode/tasks.json", "my hooks/a", "shared.ini", "check.sh"];
+    for (name, exists) in names.into_iter().flat_map(|name| [(name, false), (name, true)]) {
+        let folder = Folder::with(&files);
+        folder.link(".git/hooks/pre-commit", "../../check.sh");
+        if exists {
+            folder.put(name, "");
+        }
+        assert_eq!(folder.call("write", json!({ "file_path": name, "content": "new" })).await.0, Denied, "{name}");
+        if cfg!(target_os = "linux") {
+            let (status, said) =
+                folder.bash(&format!("mkdir -p \"$(dirname '{name}')\"; echo new | tee '{name}'")).await;
+            assert!(status == Error && folder.get(name) != "new\n", "{name}: {said}");
+        }
+    }
+}
