@@ -32,7 +32,8 @@ ask() {
 is_covered() {
     case $1 in
     add | am | apply | branch | checkout | cherry-pick | commit | describe | diff | diff-files | diff-index) ;;
-    fetch | grep | merge | pull | push | rebase | reset | restore | revert | rm | stash | status | switch | worktree) ;;
+    fetch | grep | merge | pull | push | rebase | remote | reset | restore | revert | rm | stash | status) ;;
+    switch | worktree) ;;
     *) return 1 ;;
     esac
 }
@@ -149,6 +150,10 @@ check_config() {
     checkout | switch | worktree) has -t --track ;;
     *) false ;;
     esac && refuse "$config" "An upstream cannot be set here: leave that option out, and name the remote and branch."
+    case $verb:${operands[0]} in
+    branch:*) has -m -M --move -c -C --copy && refuse "$config" "Make a new branch, and delete the old one." ;;
+    remote:rename | remote:remove | remote:rm) refuse "$config" "Run this outside the sandbox." ;;
+    esac
     # Git would claim to have set these too.
     given=(-c branch.autoSetupMerge=false -c push.autoSetupRemote=false "${given[@]}")
 }
@@ -235,7 +240,7 @@ check_files() {
 hide_closed_files() {
     local file
     closed=()
-    [[ $GIT_INDEX_FILE || ! -f $index || $verb =~ ^(branch|fetch|push|worktree)$ ]] && return
+    [[ $GIT_INDEX_FILE || ! -f $index || $verb =~ ^(branch|fetch|push|remote|worktree)$ ]] && return
     while IFS= read -rd '' file; do
         find_entry "$top/$file"
         [[ -e $entry && ! -L $entry && ! -r $entry ]] && closed+=("$file")

@@ -84,9 +84,14 @@ async fn the_users_change_to_a_protected_file_is_not_half_stashed() {
 #[tokio::test]
 async fn no_upstream_is_claimed_that_was_not_set() {
     let (world, sandbox) = repository("touch c");
-    for command in
-        ["push -u origin main:new", "push -qu origin main:new", "branch -u origin/main", "switch --track origin/far"]
-    {
+    for command in [
+        "push -u origin main:new",
+        "push -qu origin main:new",
+        "branch -u origin/main",
+        "branch -m trunk",
+        "remote rm origin",
+        "switch --track origin/far",
+    ] {
         let output = fails(&sandbox, &format!("git {command}"), "Nothing was changed").await;
         assert_eq!(hint(&output, &world.workspace), Some(Hint::AllowWrite(".git/config".into())));
     }
