@@ -44,6 +44,8 @@ type ApprovalRequest struct {
 	Call string `json:"call"`
 	// The id of who the run is for.
 	Caller string `json:"caller,omitzero"`
+	// Set if an approval for the run would cover only later calls with these very arguments.
+	Exact *bool `json:"exact,omitzero"`
 	// The tool.
 	Name string `json:"name"`
 	// Why it needs approval.
@@ -83,6 +85,9 @@ type RunOptions struct {
 	// The id of the run whose conversation this one continues.
 	After  string  `json:"after,omitzero"`
 	Caller *Caller `json:"caller,omitzero"`
+	// The id of a stored conversation, which the caller chooses. The run is its next turn, or
+	// its first.
+	Conversation string `json:"conversation,omitzero"`
 	// Names of more skills that the root can delegate to.
 	Delegates []string `json:"delegates,omitzero"`
 	// The types of event that a stream gives. The default is all.
@@ -111,16 +116,22 @@ type Caller struct {
 }
 
 // Narrows the session's policy for this run.
+//
+// Permission rules. `deny` beats `ask`, which beats `allow`, which beats the default.
 type Policy struct {
-	Allow   []string  `json:"allow,omitzero"`
-	Ask     []string  `json:"ask,omitzero"`
+	// Calls that run unasked.
+	Allow []string `json:"allow,omitzero"`
+	// Calls that need approval.
+	Ask []string `json:"ask,omitzero"`
+	// The decision for calls that no rule matches.
 	Default *Decision `json:"default,omitzero"`
-	Deny    []string  `json:"deny,omitzero"`
+	// Calls that never run.
+	Deny []string `json:"deny,omitzero"`
 }
 
 // One tool call of a run.
 type CallRecord struct {
-	// The arguments, or their text if that was not JSON.
+	// The arguments, after any change by middleware, or their text if that was not JSON.
 	Arguments any `json:"arguments"`
 	// The path of the frame that made it: `0` is the root, and `0/2` the child of its second
 	// call.
@@ -137,15 +148,48 @@ type CancelParams struct {
 	ID int64 `json:"id"`
 }
 
+// A hook that starts MCP servers with the caller's credentials.
 type ConfigHook struct {
+	// The servers, by name.
 	Servers map[string]any `json:"servers"`
-	Skills  []string       `json:"skills"`
+	// The paths of the skills that may use it.
+	Skills []string `json:"skills"`
 }
 
 // Lets a request send more events.
 type CreditParams struct {
 	Events int64 `json:"events"`
 	ID     int64 `json:"id"`
+}
+
+// The model gave its answer.
+type DoneEnding struct {
+	Status DoneEndingStatus `json:"status"`
+}
+
+// The model, a hook or the journal failed.
+type FailedEnding struct {
+	// The cause and the remedy.
+	Error  string             `json:"error"`
+	Kind   *ErrorKind         `json:"kind,omitzero"`
+	Status FailedEndingStatus `json:"status"`
+}
+
+// A limit stopped it.
+type LimitEnding struct {
+	Limit  Limit             `json:"limit"`
+	Status LimitEndingStatus `json:"status"`
+}
+
+// A call needs an approval that a later resume can give.
+type WaitingEnding struct {
+	Approval ApprovalRequest     `json:"approval"`
+	Status   WaitingEndingStatus `json:"status"`
+}
+
+// It was cancelled.
+type CancelledEnding struct {
+	Status CancelledEndingStatus `json:"status"`
 }
 
 // Something that happened in a run.
@@ -162,14 +206,15 @@ type Event struct {
 	Error string `json:"error,omitzero"`
 	// The frame's path: `0` is the root, and a child has the address of the call that started
 	// it, such as `0/2`.
-	Frame          string `json:"frame"`
-	Limit          *Limit `json:"limit,omitzero"`
-	Message        string `json:"message,omitzero"`
-	MessagesAfter  *int64 `json:"messagesAfter,omitzero"`
-	MessagesBefore *int64 `json:"messagesBefore,omitzero"`
-	Model          string `json:"model,omitzero"`
-	Name           string `json:"name,omitzero"`
-	Reason         string `json:"reason,omitzero"`
+	Frame          string     `json:"frame"`
+	Kind           *ErrorKind `json:"kind,omitzero"`
+	Limit          *Limit     `json:"limit,omitzero"`
+	Message        string     `json:"message,omitzero"`
+	MessagesAfter  *int64     `json:"messagesAfter,omitzero"`
+	MessagesBefore *int64     `json:"messagesBefore,omitzero"`
+	Model          string     `json:"model,omitzero"`
+	Name           string     `json:"name,omitzero"`
+	Reason         string     `json:"reason,omitzero"`
 	// Set when a request or call is not made now, but taken from the journal.
 	Recalled *bool      `json:"recalled,omitzero"`
 	Result   *RunResult `json:"result,omitzero"`
@@ -180,6 +225,7 @@ type Event struct {
 	Skill string `json:"skill"`
 	// One of ok, error, denied, done, failed, limit, waiting, cancelled.
 	Status  string    `json:"status,omitzero"`
+	Stopped *Ending   `json:"stopped"`
 	Task    string    `json:"task,omitzero"`
 	Text    string    `json:"text,omitzero"`
 	Type    EventType `json:"type"`
@@ -195,8 +241,9 @@ type RunResult struct {
 	// How long it took.
 	DurationMS int64 `json:"durationMs"`
 	// The cause and the remedy.
-	Error string `json:"error,omitzero"`
-	Limit *Limit `json:"limit,omitzero"`
+	Error string     `json:"error,omitzero"`
+	Kind  *ErrorKind `json:"kind,omitzero"`
+	Limit *Limit     `json:"limit,omitzero"`
 	// The parsed answer, under an output schema.
 	Output any `json:"output"`
 	// Names the run in the journal.
@@ -244,8 +291,17 @@ type Example struct {
 
 // A JSON-RPC error.
 type Failure struct {
-	Code    int64  `json:"code"`
-	Message string `json:"message"`
+	Code int64 `json:"code"`
+	// Every error from the server has it. An error from a client's callback needs none.
+	Data    *FailureData `json:"data,omitzero"`
+	Message string       `json:"message"`
+}
+
+// Every error from the server has it. An error from a client's callback needs none.
+//
+// What a program can act on in an error.
+type FailureData struct {
+	Kind ErrorKind `json:"kind"`
 }
 
 // A skill that matches a query.
@@ -278,6 +334,7 @@ type OpenParams struct {
 	Workspace string `json:"workspace,omitzero"`
 }
 
+// The command's flags and the config's tables.
 type Settings struct {
 	// Let tools read and write one more folder
 	AddDir []string `json:"addDir,omitzero"`
@@ -300,7 +357,8 @@ type Settings struct {
 	// Pass an environment variable to commands
 	Env []string `json:"env,omitzero"`
 	// Add to what a skill declares
-	Grant []string              `json:"grant,omitzero"`
+	Grant []string `json:"grant,omitzero"`
+	// Hooks that start MCP servers with the caller's credentials
 	Hooks map[string]ConfigHook `json:"hooks,omitzero"`
 	// Model calls of the run [default: 500]
 	MaxCalls *int64 `json:"maxCalls,omitzero"`
@@ -317,10 +375,12 @@ type Settings struct {
 	// Tokens of the run
 	MaxTokens *int64 `json:"maxTokens,omitzero"`
 	// A file of MCP servers, in the usual mcpServers JSON
-	MCPConfig  []string       `json:"mcpConfig,omitzero"`
+	MCPConfig []string `json:"mcpConfig,omitzero"`
+	// MCP servers, by name
 	MCPServers map[string]any `json:"mcpServers,omitzero"`
 	// PROVIDER:NAME, such as anthropic:NAME, ollama:NAME or local:NAME, or a name from [models]
-	Model  string         `json:"model,omitzero"`
+	Model string `json:"model,omitzero"`
+	// Names for models: each is another name, a list of fallbacks, or a table
 	Models map[string]any `json:"models,omitzero"`
 	// Give commands the network
 	Net *bool `json:"net,omitzero"`
@@ -331,12 +391,16 @@ type Settings struct {
 	// Run commands with all of your own access
 	NoSandbox *bool `json:"noSandbox,omitzero"`
 	// What a call that asks does [default: prompt at a terminal, else refuse]
-	OnAsk      *OnAsk                        `json:"onAsk,omitzero"`
-	Prices     map[string]map[string]float64 `json:"prices,omitzero"`
-	Publishers map[string]string             `json:"publishers,omitzero"`
-	Registries map[string]string             `json:"registries,omitzero"`
+	OnAsk *OnAsk `json:"onAsk,omitzero"`
+	// The price of a million tokens, by PROVIDER:NAME
+	Prices map[string]map[string]float64 `json:"prices,omitzero"`
+	// The public keys that packages must be signed with, by name
+	Publishers map[string]string `json:"publishers,omitzero"`
+	// The folders or URLs of package registries, by name
+	Registries map[string]string `json:"registries,omitzero"`
 	// Also check the policy of this name from [roles]
-	Role  string            `json:"role,omitzero"`
+	Role string `json:"role,omitzero"`
+	// Policies that hold for the callers who have that role
 	Roles map[string]Policy `json:"roles,omitzero"`
 	// For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
 	SearchEngine string `json:"searchEngine,omitzero"`
@@ -353,7 +417,8 @@ type Settings struct {
 	// [default: rolecast]
 	TemporalQueue string `json:"temporalQueue,omitzero"`
 	// Time of the run: seconds, or as in 90s, 10m, 2h
-	Timeout     *float64          `json:"timeout,omitzero"`
+	Timeout *float64 `json:"timeout,omitzero"`
+	// Other names for tools
 	ToolAliases map[string]string `json:"toolAliases,omitzero"`
 }
 
@@ -365,6 +430,12 @@ type SkillDefinition struct {
 	// Rules for what the skill may call. An empty list grants nothing, and an absent one
 	// inherits.
 	AllowedTools []string `json:"allowedTools,omitzero"`
+	// Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the
+	// prompt.
+	ArgumentHint string `json:"argumentHint,omitzero"`
+	// Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in
+	// the prompt.
+	Arguments []string `json:"arguments,omitzero"`
 	// A group for people and search.
 	Category string `json:"category,omitzero"`
 	// Skills that become `delegate_<name>` tools.
@@ -375,7 +446,12 @@ type SkillDefinition struct {
 	DisallowedTools []string `json:"disallowedTools,omitzero"`
 	// Demonstrations shown to the model.
 	Examples []Example `json:"examples,omitzero"`
-	Kind     *Kind     `json:"kind,omitzero"`
+	// Claude Code's hooks. They are never run, and a run that uses the skill says so.
+	Hooks any `json:"hooks"`
+	// Where the skill works when it runs as a child. If absent, it shares its parent's
+	// workspace.
+	Isolation *Isolation `json:"isolation,omitzero"`
+	Kind      *Kind      `json:"kind,omitzero"`
 	// A lower step limit for this skill's frames.
 	MaxSteps *int64 `json:"maxSteps,omitzero"`
 	// MCP servers by name, in the usual `mcpServers` form.
@@ -392,6 +468,8 @@ type SkillDefinition struct {
 	OnActivate string `json:"onActivate,omitzero"`
 	// The JSON Schema that the final answer must meet.
 	OutputSchema any `json:"outputSchema"`
+	// The prerequisites that are skipped when missing. Each must be in `requires` too.
+	Preloads []string `json:"preloads,omitzero"`
 	// Prerequisite skills, each composed in once.
 	Requires []string `json:"requires,omitzero"`
 	// How many frames of this skill a team starts, and how many may run at once.
@@ -413,6 +491,8 @@ type SkillDefinition struct {
 	Variables map[string]any `json:"variables,omitzero"`
 	// The skill's own version.
 	Version string `json:"version,omitzero"`
+	// Follows the description in the listing and in search.
+	WhenToUse string `json:"whenToUse,omitzero"`
 }
 
 // How many frames of this skill a team starts, and how many may run at once.
@@ -499,6 +579,8 @@ const (
 
 // What a policy says of a call.
 //
+// The decision for calls that no rule matches.
+//
 // For calls that no rule matches [default: reading and skills are allowed, the rest asks]
 type Decision string
 
@@ -549,6 +631,34 @@ const (
 	DeniedCallStatus CallStatus = "denied"
 )
 
+type DoneEndingStatus string
+
+const (
+	DoneDoneEndingStatus DoneEndingStatus = "done"
+)
+
+// What sort of error something is. A server can choose its status code from this.
+type ErrorKind string
+
+const (
+	InvalidErrorKind     ErrorKind = "invalid"
+	NotFoundErrorKind    ErrorKind = "notFound"
+	ForbiddenErrorKind   ErrorKind = "forbidden"
+	BusyErrorKind        ErrorKind = "busy"
+	ConflictErrorKind    ErrorKind = "conflict"
+	AuthErrorKind        ErrorKind = "auth"
+	RateLimitErrorKind   ErrorKind = "rateLimit"
+	OverflowErrorKind    ErrorKind = "overflow"
+	UnavailableErrorKind ErrorKind = "unavailable"
+	OtherErrorKind       ErrorKind = "other"
+)
+
+type FailedEndingStatus string
+
+const (
+	FailedFailedEndingStatus FailedEndingStatus = "failed"
+)
+
 // The limit that ended a frame.
 type Limit string
 
@@ -562,6 +672,24 @@ const (
 	TimeoutLimit Limit = "timeout"
 	OutputLimit  Limit = "output"
 	ContextLimit Limit = "context"
+)
+
+type LimitEndingStatus string
+
+const (
+	LimitLimitEndingStatus LimitEndingStatus = "limit"
+)
+
+type WaitingEndingStatus string
+
+const (
+	WaitingWaitingEndingStatus WaitingEndingStatus = "waiting"
+)
+
+type CancelledEndingStatus string
+
+const (
+	CancelledCancelledEndingStatus CancelledEndingStatus = "cancelled"
 )
 
 type Status string
@@ -584,6 +712,16 @@ const (
 	RunScope       Scope = "run"
 )
 
+// How a child is kept apart from its parent's files.
+//
+// Where the skill works when it runs as a child. If absent, it shares its parent's
+// workspace.
+type Isolation string
+
+const (
+	WorktreeIsolation Isolation = "worktree"
+)
+
 // How a skill joins a frame.
 type Kind string
 
@@ -593,6 +731,8 @@ const (
 	ToolKind        Kind = "tool"
 )
 
+// What a call that needs approval does, in place of asking the approver.
+//
 // What a call that asks does [default: prompt at a terminal, else refuse]
 type OnAsk string
 
@@ -600,3 +740,22 @@ const (
 	RefuseOnAsk OnAsk = "refuse"
 	WaitOnAsk   OnAsk = "wait"
 )
+
+// How a frame or a run ended.
+//
+// The model gave its answer.
+//
+// The model, a hook or the journal failed.
+//
+// A limit stopped it.
+//
+// A call needs an approval that a later resume can give.
+//
+// It was cancelled.
+type Ending struct {
+	Cancelled *CancelledEnding
+	Done      *DoneEnding
+	Failed    *FailedEnding
+	Limit     *LimitEnding
+	Waiting   *WaitingEnding
+}

@@ -2,7 +2,9 @@
 #![cfg(unix)]
 
 mod catalog;
+mod client;
 mod config;
+mod conversations;
 mod durable;
 #[cfg(feature = "local")]
 mod embedded;
@@ -10,10 +12,12 @@ mod evals;
 mod examples;
 mod kit;
 mod packages;
+mod resume;
 mod run;
 #[cfg(target_os = "linux")]
 mod secrets;
 mod serve;
-mod slips;
 #[cfg(feature = "temporal")]
 mod temporal;
+mod typos;
+mod waiting;

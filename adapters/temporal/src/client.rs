@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
-use rolecast_core::remote::{Order, Request, Ruling, Submission};
-use rolecast_core::{Approval, Ending, Faults, Run, RunResult};
+use rolecast_core::remote::{Order, Request, Resumption, Submission};
+use rolecast_core::{Ending, ErrorKind, Faults, Limits, Run, RunResult};
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::IntoRequest;
@@ -31,16 +31,18 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const WORKFLOW_TASK_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Temporal {
-    /// Like [`Run::finish`], on the workers. It takes a new run, or one from `Runtime::resume` with or without an answer.
+    /// Like [`Run::finish`], on the workers. It takes a new run, or one from `Runtime::resume`.
+    /// While a run waits, a resume can give it an answer, more rules and other limits.
     ///
     /// The token of [`Run::cancel_on`] cancels the run. Dropping this future does not: the run goes on without a client.
     pub async fn finish(&self, run: Run) -> Result<RunResult, Error> {
         let Submission { run_id, request, cancel, .. } = run.submit()?;
-        let run = Attached { temporal: self, handle: self.client.get_workflow_handle(&run_id), id: run_id };
+        let run = Attached::new(self, run_id);
         let new = matches!(request, Request::Start(_));
         match request {
             Request::Start(order) => run.start(order).await?,
-            Request::Resume(answer) => run.resume(answer).await?,
+            Request::Attach => drop(run.look().await?),
+            Request::Resume(resumption) => run.resume(resumption).await?,
         }
         tokio::select! {
             biased;
@@ -48,6 +50,14 @@ impl Temporal {
             paused = run.watch(new) => paused,
             ended = run.result() => ended,
         }
+    }
+
+    /// The limits of a run that waits for approval. To change one at a resume, start from these.
+    pub async fn limits(&self, run_id: &str) -> Result<Limits, Error> {
+        let run = Attached::new(self, run_id.into());
+        run.describe().await?;
+        let limits = run.by_a_worker(run.handle.query(RunWorkflow::limits, (), Default::default())).await?;
+        limits.ok_or_else(|| run.not_waiting())
     }
 }
 
@@ -57,7 +67,11 @@ struct Attached<'a> {
     handle: WorkflowHandle<Client, RunWorkflow>,
 }
 
-impl Attached<'_> {
+impl<'a> Attached<'a> {
+    fn new(temporal: &'a Temporal, id: String) -> Self {
+        Self { temporal, handle: temporal.client.get_workflow_handle(&id), id }
+    }
+
     async fn start(&self, order: Order) -> Result<(), Error> {
         let (Temporal { client, options, .. }, id) = (self.temporal, &self.id);
         let options = WorkflowStartOptions::new(&options.task_queue, id)
@@ -67,23 +81,29 @@ impl Attached<'_> {
         match client.start_workflow(RunWorkflow::run, order, options).await {
             Ok(_) => Ok(()),
             Err(WorkflowStartError::AlreadyStarted { .. }) => {
-                Err(Faults::from(format!("run {id} exists: resume it, or choose another id")).into())
+                Err(Faults::new(ErrorKind::Conflict, format!("run {id} exists: resume it, or choose another id"))
+                    .into())
             }
             Err(error) => Err(Error::Unavailable(format!("run {id} could not be started: {error}"))),
         }
     }
 
-    async fn resume(&self, answer: Option<Approval>) -> Result<(), Error> {
-        let running = self.describe().await?.status() == WorkflowExecutionStatus::Running;
-        let waiting = if running { self.waiting().await? } else { None };
-        let Some(approval) = answer else { return Ok(()) };
-        if let Some(Ending::Waiting { approval: request }) = waiting.map(|result| result.ending) {
-            let ruling = Ruling::new(&request, approval);
-            if self.by_a_worker(self.handle.execute_update(RunWorkflow::answer, ruling, Default::default())).await? {
-                return Ok(());
-            }
+    async fn resume(&self, resumption: Resumption) -> Result<(), Error> {
+        let Some(Ending::Waiting { approval: request }) = self.look().await?.map(|result| result.ending) else {
+            return Err(self.not_waiting());
+        };
+        let update =
+            self.handle.execute_update(RunWorkflow::resume, resumption.answering(&request), Default::default());
+        match self.by_a_worker(update).await? {
+            Some((kind, message)) => Err(Faults::new(kind, message).into()),
+            None => Ok(()),
         }
-        Err(Faults::from(format!("run {} is not waiting for approval: resume it plainly", self.id)).into())
+    }
+
+    /// Checks that the run exists and can move. If it waits, this gives its result so far.
+    async fn look(&self) -> Result<Option<RunResult>, Error> {
+        let is_running = self.describe().await?.status() == WorkflowExecutionStatus::Running;
+        if is_running { self.waiting().await } else { Ok(None) }
     }
 
     async fn cancel(&self) -> Result<RunResult, Error> {
@@ -139,7 +159,11 @@ impl Attached<'_> {
         self.handle.describe(Default::default()).await.map_err(|error| match error {
             WorkflowInteractionError::NotFound(_) => {
                 let (id, namespace) = (&self.id, &self.temporal.options.namespace);
-                Faults::from(format!("there is no run {id} in the namespace '{namespace}': check both names")).into()
+                Faults::new(
+                    ErrorKind::NotFound,
+                    format!("there is no run {id} in the namespace '{namespace}': check both names"),
+                )
+                .into()
             }
             error => self.lost(error),
         })
@@ -178,6 +202,12 @@ impl Attached<'_> {
                 "a worker cannot go on with run {id}, which is kept until one can: {cause}"
             )))
         })
+    }
+
+    fn not_waiting(&self) -> Error {
+        let id = &self.id;
+        let message = format!("run {id} is not waiting for approval, so it takes no answer, rule or limit");
+        Faults::new(ErrorKind::Conflict, message + ": resume it plainly").into()
     }
 
     fn no_worker(&self) -> Error {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use console::style;
-use rolecast::{CallStatus, Event, EventKind, Usage};
+use rolecast::{Address, CallStatus, Event, EventKind, Usage};
 use serde_json::Value;
 
 use super::screen::{line, screen};
-use super::{inert, note, one_line, warning};
+use super::{escape_controls, note, one_line, warning};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
@@ -18,9 +18,9 @@ pub struct Live {
     /// Whether the root's text goes to standard output as it arrives.
     pub streams: bool,
     quiet: bool,
-    frames: BTreeMap<Arc<str>, Frame>,
+    frames: BTreeMap<Address, Frame>,
     /// The calls under way, by address.
-    calls: HashMap<String, String>,
+    calls: HashMap<Address, String>,
     usage: Usage,
     started: Instant,
 }
@@ -34,13 +34,12 @@ struct Frame {
 
 impl Live {
     pub fn new(wants_text: bool, quiet: bool) -> Self {
-        let (frames, calls, usage) = Default::default();
         Self {
             streams: wants_text && std::io::stdout().is_terminal(),
             quiet,
-            frames,
-            calls,
-            usage,
+            frames: BTreeMap::new(),
+            calls: HashMap::new(),
+            usage: Usage::default(),
             started: Instant::now(),
         }
     }
@@ -50,7 +49,7 @@ impl Live {
     }
 
     pub fn show(&mut self, Event { frame: path, skill, kind, .. }: &Event) {
-        let indent = "  ".repeat(path.matches('/').count());
+        let indent = "  ".repeat(path.depth());
         let frame = self.frames.entry(path.clone()).or_insert_with(|| Frame {
             skill: skill.clone(),
             task: String::new(),
@@ -62,14 +61,14 @@ impl Live {
             EventKind::ModelAsked { .. } => frame.doing = "thinking".into(),
             EventKind::Text { text } => {
                 frame.doing = "writing".into();
-                if self.streams && &**path == "0" {
-                    screen().answer(&inert(text));
+                if self.streams && path.is_root() {
+                    screen().answer(&escape_controls(text));
                 }
             }
             EventKind::ModelReplied { usage, .. } => {
                 frame.tokens = frame.tokens.saturating_add(usage.total());
                 self.usage += *usage;
-                if &**path == "0" {
+                if path.is_root() {
                     screen().end_answer();
                 }
             }
@@ -77,12 +76,8 @@ impl Live {
                 frame.doing = one_line(&format!("{name} {}", subject(arguments)), 80);
                 self.calls.insert(call.clone(), frame.doing.clone());
             }
-            EventKind::CallEnded { call, name, status, content } => {
+            EventKind::CallEnded { call, name, status, content, .. } => {
                 let call = format!("{skill}: {}", self.calls.remove(call).unwrap_or_default());
-                // A command's output ends with why it failed, and other errors start with that.
-                let mut lines = content.lines().filter(|line| !line.trim().is_empty());
-                let cause =
-                    one_line(if name == "bash" { lines.next_back() } else { lines.next() }.unwrap_or_default(), 300);
                 match status {
                     CallStatus::Denied => line(&format!(
                         "{indent}{} {call}\n{indent}  {}",
@@ -90,10 +85,12 @@ impl Live {
                         one_line(content, 2000)
                     )),
                     _ if self.quiet => {}
-                    CallStatus::Error => {
-                        line(&format!("{indent}{} {call}\n{indent}  {}", style("✗").for_stderr().red(), cause))
-                    }
                     CallStatus::Ok => note(&format!("{indent}✓ {call}")),
+                    _ => line(&format!(
+                        "{indent}{} {call}\n{indent}  {}",
+                        style("✗").for_stderr().red(),
+                        cause(name, content)
+                    )),
                 }
             }
             EventKind::TextWithdrawn { reason } => warning(&one_line(reason, 700)),
@@ -114,9 +111,9 @@ impl Live {
 
     pub fn draw(&self) {
         let spinner = SPINNER[(self.started.elapsed().as_millis() / 100) as usize % SPINNER.len()];
-        let row = |(path, Frame { skill, task, doing, tokens }): (&Arc<str>, &Frame)| {
-            let branch =
-                path.matches('/').count().checked_sub(1).map(|above| "  ".repeat(above) + "└ ").unwrap_or_default();
+        let row = |(path, Frame { skill, task, doing, tokens }): (&Address, &Frame)| {
+            let depth = path.depth();
+            let branch = if depth == 0 { String::new() } else { "  ".repeat(depth - 1) + "└ " };
             let tokens = style(format!("{tokens} tokens")).for_stderr().dim();
             format!(
                 "{branch}{} {}{task} {doing}  {tokens}",
@@ -134,6 +131,14 @@ impl Live {
         let seconds = self.started.elapsed().as_secs_f32();
         format!("{} tokens in{cached}, {} out{cost} · {seconds:.1} s", usage.input_tokens, usage.output_tokens)
     }
+}
+
+/// The line of a failed call's result that says why it failed.
+fn cause(tool: &str, content: &str) -> String {
+    let mut lines = content.lines().filter(|line| !line.trim().is_empty());
+    // A command's output ends with the reason, and other errors start with it.
+    let line = if tool == "bash" { lines.next_back() } else { lines.next() };
+    one_line(line.unwrap_or_default(), 300)
 }
 
 /// The argument that best tells what a call is about.

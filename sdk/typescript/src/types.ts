@@ -17,6 +17,50 @@ export type Decision = "allow" | "ask" | "deny";
  */
 export type CallStatus = "ok" | "error" | "denied";
 /**
+ * How a frame or a run ended.
+ */
+export type Ending =
+  | {
+      status: "done";
+    }
+  | {
+      status: "failed";
+      /**
+       * The cause and the remedy.
+       */
+      error: string;
+      kind?: ErrorKind;
+    }
+  | {
+      status: "limit";
+      limit: Limit;
+    }
+  | {
+      status: "waiting";
+      approval: ApprovalRequest;
+    }
+  | {
+      status: "cancelled";
+    };
+/**
+ * What sort of error something is. A server can choose its status code from this.
+ */
+export type ErrorKind =
+  | "invalid"
+  | "notFound"
+  | "forbidden"
+  | "busy"
+  | "conflict"
+  | "auth"
+  | "rateLimit"
+  | "overflow"
+  | "unavailable"
+  | "other";
+/**
+ * The limit that ended a frame.
+ */
+export type Limit = "steps" | "depth" | "spawns" | "calls" | "tokens" | "cost" | "timeout" | "output" | "context";
+/**
  * The `type` of an event.
  */
 export type EventType =
@@ -57,13 +101,16 @@ export type Event =
  */
 export type Scope = "builtin" | "user" | "workspace" | "run";
 /**
- * The limit that ended a frame.
+ * How a child is kept apart from its parent's files.
  */
-export type Limit = "steps" | "depth" | "spawns" | "calls" | "tokens" | "cost" | "timeout" | "output" | "context";
+export type Isolation = "worktree";
 /**
  * How a skill joins a frame.
  */
 export type Kind = "instruction" | "persona" | "tool";
+/**
+ * What a call that needs approval does, in place of asking the approver.
+ */
 export type OnAsk = "refuse" | "wait";
 
 /**
@@ -157,6 +204,10 @@ export interface ApprovalRequest {
    * Why it needs approval.
    */
   objections: Objection[];
+  /**
+   * Set if an approval for the run would cover only later calls with these very arguments.
+   */
+  exact?: boolean;
 }
 /**
  * One reason why a call cannot simply run.
@@ -182,7 +233,7 @@ export interface Objection {
   remedy?: string | null;
 }
 /**
- * The call has its result.
+ * The call has its result. `stopped` says what cut it short, such as a cancel or its child's failure.
  */
 export interface CallEndedEvent {
   type: "callEnded";
@@ -190,6 +241,7 @@ export interface CallEndedEvent {
   name: string;
   status: CallStatus;
   content: string;
+  stopped?: Ending | null;
   /**
    * The run.
    */
@@ -246,6 +298,10 @@ export interface RunOptions {
    */
   runId?: string | null;
   /**
+   * The id of a stored conversation, which the caller chooses. The run is its next turn, or its first.
+   */
+  conversation?: string | null;
+  /**
    * The id of the run whose conversation this one continues.
    */
   after?: string | null;
@@ -254,10 +310,25 @@ export interface RunOptions {
    */
   events?: EventType[] | null;
 }
+/**
+ * Permission rules. `deny` beats `ask`, which beats `allow`, which beats the default.
+ */
 export interface Policy {
+  /**
+   * Calls that run unasked.
+   */
   allow?: string[];
+  /**
+   * Calls that need approval.
+   */
   ask?: string[];
+  /**
+   * Calls that never run.
+   */
   deny?: string[];
+  /**
+   * The decision for calls that no rule matches.
+   */
   default?: Decision | null;
 }
 /**
@@ -293,7 +364,7 @@ export interface CallRecord {
    */
   name: string;
   /**
-   * The arguments, or their text if that was not JSON.
+   * The arguments, after any change by middleware, or their text if that was not JSON.
    */
   arguments: unknown;
   status: CallStatus;
@@ -353,8 +424,17 @@ export interface CompactedEvent {
    */
   recalled?: boolean;
 }
+/**
+ * A hook that starts MCP servers with the caller's credentials.
+ */
 export interface ConfigHook {
+  /**
+   * The paths of the skills that may use it.
+   */
   skills: string[];
+  /**
+   * The servers, by name.
+   */
   servers: {
     [k: string]: unknown;
   };
@@ -624,6 +704,7 @@ export interface FrameEndedEvent {
    * The cause and the remedy.
    */
   error?: string;
+  kind?: ErrorKind;
   limit?: Limit;
   approval?: ApprovalRequest;
   /**
@@ -700,6 +781,7 @@ export interface RunResult {
    * The cause and the remedy.
    */
   error?: string;
+  kind?: ErrorKind;
   limit?: Limit;
   approval?: ApprovalRequest;
 }
@@ -729,6 +811,16 @@ export interface Example {
 export interface Failure {
   code: number;
   message: string;
+  /**
+   * Every error from the server has it. An error from a client's callback needs none.
+   */
+  data?: FailureData | null;
+}
+/**
+ * What a program can act on in an error.
+ */
+export interface FailureData {
+  kind: ErrorKind;
 }
 /**
  * A skill that matches a query.
@@ -775,6 +867,9 @@ export interface OpenParams {
    */
   approver?: boolean;
 }
+/**
+ * The command's flags and the config's tables.
+ */
 export interface Settings {
   /**
    * PROVIDER:NAME, such as anthropic:NAME, ollama:NAME or local:NAME, or a name from [models]
@@ -912,29 +1007,53 @@ export interface Settings {
    * For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
    */
   searchEngine?: string | null;
+  /**
+   * Names for models: each is another name, a list of fallbacks, or a table
+   */
   models?: {
     [k: string]: unknown;
   };
+  /**
+   * The price of a million tokens, by PROVIDER:NAME
+   */
   prices?: {
     [k: string]: {
       [k: string]: number;
     };
   };
+  /**
+   * Policies that hold for the callers who have that role
+   */
   roles?: {
     [k: string]: Policy;
   };
+  /**
+   * Other names for tools
+   */
   toolAliases?: {
     [k: string]: string;
   };
+  /**
+   * MCP servers, by name
+   */
   mcpServers?: {
     [k: string]: unknown;
   };
+  /**
+   * Hooks that start MCP servers with the caller's credentials
+   */
   hooks?: {
     [k: string]: ConfigHook;
   };
+  /**
+   * The folders or URLs of package registries, by name
+   */
   registries?: {
     [k: string]: string;
   };
+  /**
+   * The public keys that packages must be signed with, by name
+   */
   publishers?: {
     [k: string]: string;
   };
@@ -1048,6 +1167,30 @@ export interface SkillDefinition {
    * A group for people and search.
    */
   category?: string | null;
+  /**
+   * Follows the description in the listing and in search.
+   */
+  whenToUse?: string | null;
+  /**
+   * Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in the prompt.
+   */
+  arguments?: string[] | null;
+  /**
+   * Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the prompt.
+   */
+  argumentHint?: string | null;
+  /**
+   * The prerequisites that are skipped when missing. Each must be in `requires` too.
+   */
+  preloads?: string[];
+  /**
+   * Claude Code's hooks. They are never run, and a run that uses the skill says so.
+   */
+  hooks?: unknown;
+  /**
+   * Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
+   */
+  isolation?: Isolation | null;
 }
 /**
  * The size of a team of one skill.

@@ -74,7 +74,7 @@ fn closed_in_home(
     if within(&home, &ends(&open)) {
         return Vec::new();
     }
-    let mut needed = home::toolchains(&home, &sandbox.environment(&sandbox.scratch.tmp()));
+    let mut needed = home::toolchains(&home, &sandbox.environment(&sandbox.tmp));
     needed.extend([caches.to_owned(), sandbox.scratch.path().into()]);
     needed.extend(repository.into_iter().flat_map(|repository| [repository.top.clone(), repository.git_dir.clone()]));
     // Neither a variable nor a repository of dotfiles opens all of it.

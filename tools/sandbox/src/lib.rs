@@ -43,3 +43,4 @@ pub use git::{git_dir, is_worktree_of};
 pub use git_config::GitConfig;
 pub use hint::{Hint, hint};
 pub use sandbox::Sandbox;
+pub use scratch::remove_tree;

@@ -111,8 +111,18 @@ class CompactedEvent(TypedDict):
 
 
 class ConfigHook(TypedDict):
+    """
+    A hook that starts MCP servers with the caller's credentials.
+    """
+
     skills: list[str]
+    """
+    The paths of the skills that may use it.
+    """
     servers: dict[str, Any]
+    """
+    The servers, by name.
+    """
 
 
 class CreditParams(TypedDict):
@@ -127,6 +137,39 @@ class CreditParams(TypedDict):
 Decision: TypeAlias = Literal["allow", "ask", "deny"]
 """
 What a policy says of a call.
+"""
+
+
+class Ending1(TypedDict):
+    """
+    The model gave its answer.
+    """
+
+    status: Literal["done"]
+
+
+class Ending5(TypedDict):
+    """
+    It was cancelled.
+    """
+
+    status: Literal["cancelled"]
+
+
+ErrorKind: TypeAlias = Literal[
+    "invalid",
+    "notFound",
+    "forbidden",
+    "busy",
+    "conflict",
+    "auth",
+    "rateLimit",
+    "overflow",
+    "unavailable",
+    "other",
+]
+"""
+What sort of error something is. A server can choose its status code from this.
 """
 
 
@@ -166,13 +209,12 @@ class Example(TypedDict):
     """
 
 
-class Failure(TypedDict):
+class FailureData(TypedDict):
     """
-    A JSON-RPC error.
+    What a program can act on in an error.
     """
 
-    code: int
-    message: str
+    kind: ErrorKind
 
 
 class FrameStartedEvent(TypedDict):
@@ -254,6 +296,12 @@ class HostTool(TypedDict):
     """
     Seconds for one call. The default is 600.
     """
+
+
+Isolation: TypeAlias = Literal["worktree"]
+"""
+How a child is kept apart from its parent's files.
+"""
 
 
 Kind: TypeAlias = Literal["instruction", "persona", "tool"]
@@ -360,6 +408,9 @@ class Objection(TypedDict):
 
 
 OnAsk: TypeAlias = Literal["refuse", "wait"]
+"""
+What a call that needs approval does, in place of asking the approver.
+"""
 
 
 class OpenResult(TypedDict):
@@ -372,10 +423,26 @@ class OpenResult(TypedDict):
 
 
 class Policy(TypedDict):
+    """
+    Permission rules. `deny` beats `ask`, which beats `allow`, which beats the default.
+    """
+
     allow: NotRequired[list[str]]
+    """
+    Calls that run unasked.
+    """
     ask: NotRequired[list[str]]
+    """
+    Calls that need approval.
+    """
     deny: NotRequired[list[str]]
+    """
+    Calls that never run.
+    """
     default: NotRequired[Decision | None]
+    """
+    The decision for calls that no rule matches.
+    """
 
 
 class ReleaseParams(TypedDict):
@@ -441,6 +508,10 @@ class RunOptions(TypedDict):
     """
     Names the run, so that it can be resumed after a crash. The default is a random id.
     """
+    conversation: NotRequired[str | None]
+    """
+    The id of a stored conversation, which the caller chooses. The run is its next turn, or its first.
+    """
     after: NotRequired[str | None]
     """
     The id of the run whose conversation this one continues.
@@ -483,6 +554,10 @@ class SearchParams(TypedDict):
 
 
 class Settings(TypedDict):
+    """
+    The command's flags and the config's tables.
+    """
+
     model: NotRequired[str | None]
     """
     PROVIDER:NAME, such as anthropic:NAME, ollama:NAME or local:NAME, or a name from [models]
@@ -620,13 +695,37 @@ class Settings(TypedDict):
     For web_search: duckduckgo, brave, tavily, or the URL of a SearXNG server
     """
     models: NotRequired[dict[str, Any]]
+    """
+    Names for models: each is another name, a list of fallbacks, or a table
+    """
     prices: NotRequired[dict[str, dict[str, float]]]
+    """
+    The price of a million tokens, by PROVIDER:NAME
+    """
     roles: NotRequired[dict[str, Policy]]
+    """
+    Policies that hold for the callers who have that role
+    """
     tool_aliases: NotRequired[dict[str, str]]
+    """
+    Other names for tools
+    """
     mcp_servers: NotRequired[dict[str, Any]]
+    """
+    MCP servers, by name
+    """
     hooks: NotRequired[dict[str, ConfigHook]]
+    """
+    Hooks that start MCP servers with the caller's credentials
+    """
     registries: NotRequired[dict[str, str]]
+    """
+    The folders or URLs of package registries, by name
+    """
     publishers: NotRequired[dict[str, str]]
+    """
+    The public keys that packages must be signed with, by name
+    """
 
 
 class SkillCreatedEvent(TypedDict):
@@ -861,33 +960,9 @@ class ApprovalRequest(TypedDict):
     """
     Why it needs approval.
     """
-
-
-class CallEndedEvent(TypedDict):
+    exact: NotRequired[bool]
     """
-    The call has its result.
-    """
-
-    type: Literal["callEnded"]
-    call: str
-    name: str
-    status: CallStatus
-    content: str
-    runId: str
-    """
-    The run.
-    """
-    frame: str
-    """
-    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
-    """
-    skill: str
-    """
-    The frame's skill.
-    """
-    recalled: NotRequired[bool]
-    """
-    Set when a request or call is not made now, but taken from the journal.
+    Set if an approval for the run would cover only later calls with these very arguments.
     """
 
 
@@ -921,7 +996,7 @@ class CallRecord(TypedDict):
     """
     arguments: Any
     """
-    The arguments, or their text if that was not JSON.
+    The arguments, after any change by middleware, or their text if that was not JSON.
     """
     status: CallStatus
 
@@ -954,6 +1029,56 @@ class DecidedEvent(TypedDict):
     """
 
 
+class Ending2(TypedDict):
+    """
+    The model, a hook or the journal failed.
+    """
+
+    status: Literal["failed"]
+    error: str
+    """
+    The cause and the remedy.
+    """
+    kind: NotRequired[ErrorKind]
+
+
+class Ending3(TypedDict):
+    """
+    A limit stopped it.
+    """
+
+    status: Literal["limit"]
+    limit: Limit
+
+
+class Ending4(TypedDict):
+    """
+    A call needs an approval that a later resume can give.
+    """
+
+    status: Literal["waiting"]
+    approval: ApprovalRequest
+
+
+Ending: TypeAlias = Ending1 | Ending2 | Ending3 | Ending4 | Ending5
+"""
+How a frame or a run ended.
+"""
+
+
+class Failure(TypedDict):
+    """
+    A JSON-RPC error.
+    """
+
+    code: int
+    message: str
+    data: NotRequired[FailureData | None]
+    """
+    Every error from the server has it. An error from a client's callback needs none.
+    """
+
+
 class FrameEndedEvent(TypedDict):
     """
     The frame ended.
@@ -966,6 +1091,7 @@ class FrameEndedEvent(TypedDict):
     """
     The cause and the remedy.
     """
+    kind: NotRequired[ErrorKind]
     limit: NotRequired[Limit]
     approval: NotRequired[ApprovalRequest]
     runId: str
@@ -1049,6 +1175,7 @@ class RunResult(TypedDict):
     """
     The cause and the remedy.
     """
+    kind: NotRequired[ErrorKind]
     limit: NotRequired[Limit]
     approval: NotRequired[ApprovalRequest]
 
@@ -1156,6 +1283,59 @@ class SkillDefinition(TypedDict):
     category: NotRequired[str | None]
     """
     A group for people and search.
+    """
+    whenToUse: NotRequired[str | None]
+    """
+    Follows the description in the listing and in search.
+    """
+    arguments: NotRequired[list[str] | None]
+    """
+    Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in the prompt.
+    """
+    argumentHint: NotRequired[str | None]
+    """
+    Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the prompt.
+    """
+    preloads: NotRequired[list[str]]
+    """
+    The prerequisites that are skipped when missing. Each must be in `requires` too.
+    """
+    hooks: NotRequired[Any]
+    """
+    Claude Code's hooks. They are never run, and a run that uses the skill says so.
+    """
+    isolation: NotRequired[Isolation | None]
+    """
+    Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
+    """
+
+
+class CallEndedEvent(TypedDict):
+    """
+    The call has its result. `stopped` says what cut it short, such as a cancel or its child's failure.
+    """
+
+    type: Literal["callEnded"]
+    call: str
+    name: str
+    status: CallStatus
+    content: str
+    stopped: NotRequired[Ending | None]
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
     """
 
 

@@ -3,6 +3,7 @@ mod confine;
 mod output;
 mod parse;
 mod programs;
+pub(crate) mod scratch;
 mod strays;
 mod words;
 pub(crate) mod worktree;
@@ -14,6 +15,7 @@ pub(crate) struct Settings {
     pub network: bool,
     pub passed_env: Vec<String>,
     pub cache: Option<PathBuf>,
+    pub scratch: Option<PathBuf>,
     pub unconfined: bool,
     /// A worktree that is being removed, in which nothing is protected.
     pub unguarded: Option<PathBuf>,

@@ -1,0 +1,102 @@
+//! Stored conversations, and the chats among them.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rolecast_core::journal::{Journal, RunQuery};
+use rolecast_core::{ErrorKind, Faults, Run, Session};
+use rolecast_tools::prune_scratch;
+
+use crate::error::{Result, blocking};
+use crate::folders::scratch_folder;
+use crate::{Host, Setup, StoredRun};
+
+impl Host {
+    /// Opens the stored conversation with this id for the host's caller, or starts one under it.
+    ///
+    /// A server that takes one turn for each request needs only [`Run::conversation`].
+    pub async fn conversation(&self, id: impl Into<String>) -> Result<Session> {
+        self.session().open(id).await
+    }
+
+    /// Starts a conversation with a random id. It is stored if the host has a journal.
+    pub async fn new_conversation(&self) -> Result<Session> {
+        let session = self.session();
+        if self.journal.is_some() { self.conversation(session.id()).await } else { Ok(session) }
+    }
+
+    /// Prepares the next turn of a conversation.
+    pub fn turn(&self, session: &Session, prompt: impl Into<String>) -> Run {
+        self.setup.apply_on_ask(session.turn(prompt))
+    }
+
+    /// Like [`Host::turn`], and labels the run so that [`Setup::find_chat`] finds it.
+    pub fn chat_turn(&self, session: &Session, prompt: impl Into<String>) -> Run {
+        self.turn(session, prompt).label(self.setup.chat_label())
+    }
+
+    fn session(&self) -> Session {
+        self.runtime.session().caller(self.caller())
+    }
+}
+
+/// A place in the journal from which a chat can go on.
+#[non_exhaustive]
+pub struct EarlierChat {
+    /// The turn to go on from. [`HostBuilder::recall`](crate::HostBuilder::recall) takes up its settings.
+    pub last_turn: StoredRun,
+    /// Set unless the user named a run, or the run is in format 1.
+    conversation: Option<String>,
+}
+
+impl EarlierChat {
+    /// Opens the conversation on a host.
+    pub async fn open(&self, host: &Host) -> Result<Session> {
+        match &self.conversation {
+            Some(id) => host.conversation(id).await,
+            None => host.session().after(self.last_turn.id()).await,
+        }
+    }
+}
+
+impl Setup {
+    /// Finds a conversation by its id, or by the id of a run. Without one, it finds the caller's latest chat here.
+    pub async fn find_chat(&self, id: Option<&str>) -> Result<EarlierChat> {
+        let setup = self.clone();
+        let journal = blocking(move || setup.journal()).await?;
+        let journal = journal.ok_or("--continue needs the journal: leave out --no-journal")?;
+        let query = match id {
+            Some(id) => RunQuery::latest(1).conversation(id),
+            None => RunQuery::latest(1).label(self.chat_label()).caller(self.settings.caller.as_deref()),
+        };
+        let (run_id, conversation) = match (journal.list(query).await?.pop(), id) {
+            (Some(latest), _) => (latest.run_id, latest.conversation),
+            (None, Some(id)) => (journal.find(id).await?, None),
+            (None, None) => {
+                let message = "this workspace has no conversation yet: start one with `rolecast chat`";
+                return Err(Faults::new(ErrorKind::NotFound, message));
+            }
+        };
+        Ok(EarlierChat { last_turn: StoredRun::read(&journal, &run_id).await?, conversation })
+    }
+
+    /// Journals hold this text, so its form cannot change.
+    fn chat_label(&self) -> String {
+        format!("chat {}", self.workspace.to_string_lossy())
+    }
+}
+
+/// Does [`Journal::prune`], and also removes the temporary folders of the conversations that are gone.
+pub async fn prune(journal: &impl Journal, home: &Path, age: Duration) -> Result<usize> {
+    let removed = journal.prune(age).await?;
+    let listed_at = SystemTime::now();
+    let runs = journal.list(RunQuery::default()).await?;
+    let folder = scratch_folder(home);
+    blocking(move || {
+        let kept = runs.iter().filter_map(|run| run.conversation.as_deref());
+        let failed = |error| Faults::new(ErrorKind::Unavailable, format!("{}: {error}", folder.display()));
+        prune_scratch(&folder, kept, listed_at).map_err(failed)
+    })
+    .await?;
+    Ok(removed)
+}
