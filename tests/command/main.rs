@@ -15,6 +15,8 @@ mod kit;
 mod packages;
 mod resume;
 mod run;
+#[cfg(target_os = "linux")]
+mod secrets;
 mod serve;
 #[cfg(feature = "temporal")]
 mod temporal;

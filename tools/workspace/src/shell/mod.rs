@@ -4,6 +4,7 @@ mod output;
 mod parse;
 mod programs;
 pub(crate) mod scratch;
+mod strays;
 mod words;
 pub(crate) mod worktree;
 
@@ -16,4 +17,6 @@ pub(crate) struct Settings {
     pub cache: Option<PathBuf>,
     pub scratch: Option<PathBuf>,
     pub unconfined: bool,
+    /// A worktree that is being removed, in which nothing is protected.
+    pub unguarded: Option<PathBuf>,
 }
