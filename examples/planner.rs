@@ -2,14 +2,18 @@
 
 mod common;
 
-use rolecast::{Delegate, Runtime, Workspace, builtin};
+use rolecast::{Delegate, Policy, Runtime, Workspace, builtin};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let goal = std::env::args().nth(1).unwrap_or("Have the coder write index.html, a page that says hello.".into());
     let site = tempfile::tempdir()?.keep();
     let scratch = Workspace::new(&site)?;
-    let runtime = Runtime::builder(common::model()?).tools(scratch.reading_tools()).skills(builtin::all()).build()?;
+    let runtime = Runtime::builder(common::model()?)
+        .tools(scratch.reading_tools())
+        .skills(builtin::all())
+        .policy(Policy::default().allow("write, edit, patch")?)
+        .build()?;
 
     let coder = Delegate::to("coder").tools([scratch.reading_tools(), scratch.writing_tools()].concat()).max_steps(8);
     let result = runtime.run(goal).skill("planner").delegate(coder).await?;

@@ -37,10 +37,7 @@ impl Setup {
     }
 
     pub(crate) fn standard_tools(&self, skills: &[Skill], engine: SearchEngine) -> Result<Vec<Tool>> {
-        let workspace = self.tool_workspace(skills)?;
-        let mut tools = workspace.reading_tools();
-        tools.extend(workspace.writing_tools().into_iter().map(Tool::needs_confirmation));
-        tools.extend(workspace.shell_tools());
+        let mut tools = self.tool_workspace(skills)?.tools();
         tools.extend([web_fetch(), web_search(engine), self.search().tool(), self.create_skill_tool()]);
         tools.push(install_skill(self.installer_factory(None)?));
         Ok(tools)

@@ -9,8 +9,7 @@ use crate::format::shape::Shape;
 /// The skill as a `SKILL.md`.
 ///
 /// It loads back equal, except that the prompt's line ends become `\n` and text fields lose the white space around
-/// them, and that a restriction on `write` or `edit` gains the other tools that write. A prompt
-/// that itself opens with front matter that sets a limit does not load back.
+/// them. A prompt that itself opens with front matter that sets a limit does not load back.
 pub fn to_markdown(skill: &SkillDefinition) -> String {
     let mut skill = skill.clone();
     skill.lift_metadata();

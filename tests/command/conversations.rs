@@ -68,3 +68,22 @@ fn the_private_tmp_lasts_as_long_as_its_conversation_and_is_its_own() {
     assert_eq!(last(&case, "tool").pop().unwrap().trim(), "kept");
     assert_eq!(scratch.read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_file_that_was_read_can_be_replaced_after_a_resume_and_in_a_later_turn() {
+    let write = |text| call("write", json!({ "file_path": "a", "content": text }));
+    let case = Case::scripted(move |asked| match asked.step {
+        0 => call("read", json!({ "file_path": "a" })),
+        1 => write("second"),
+        3 => write("third"),
+        5 => write("blind"),
+        _ => say("ok"),
+    });
+    let id = case.file("a", "first").run("run MODEL --json --on-ask wait Go").exits(4).json()["runId"].clone();
+    case.run(&format!("resume {id} --approve")).exits(0);
+    assert_eq!(case.read("a"), "second");
+    case.pipe("Again.\n", &format!("chat --continue {id} --allow write")).exits(0);
+    assert_eq!(case.read("a"), "third");
+    case.file("a", "the user's").pipe("Again.\n", "chat --continue").exits(0);
+    assert_eq!(case.read("a"), "the user's");
+}

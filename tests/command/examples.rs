@@ -50,3 +50,19 @@ fn the_examples_run() {
     server.kill().and_then(|()| server.wait()).unwrap();
     assert!(replies[0].contains("kettle") && replies[1].contains("401"), "{replies:?}");
 }
+
+#[tokio::test]
+async fn a_plain_runtime_has_the_commands_safe_defaults() {
+    use rolecast::{CallStatus, Provider, Runtime, SqliteJournal, workspace_tools};
+    let read = |path| ("read", json!({ "file_path": path }));
+    let write = ("write", json!({ "file_path": "new", "content": "" }));
+    let case = Case::calling(calls(&[read("notes"), read("runs.db"), write]));
+    case.file("notes", KEY);
+    let model = Provider::named("openai:m").unwrap().base_url(&case.url).api_key(KEY).connect().unwrap();
+    let journal = SqliteJournal::open(case.workspace.join("runs.db")).unwrap();
+    let runtime = Runtime::builder(model).tools(workspace_tools(&case.workspace).unwrap()).journal(journal);
+    let result = runtime.build().unwrap().run("Go").await.unwrap();
+    let statuses: Vec<_> = result.tool_calls.iter().map(|call| call.status).collect();
+    assert_eq!(statuses, [CallStatus::Ok, CallStatus::Denied, CallStatus::Denied]);
+    assert!(!case.asked()[1].body.to_string().contains(KEY));
+}

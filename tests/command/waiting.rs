@@ -96,6 +96,7 @@ fn an_approval_lapses_when_its_diff_does(start: Start) {
     run.resume("--approve").exits(4);
     run.case.file("b", "the user's own");
     assert_eq!(run.resume("--approve=0/1/2").exits(4).json()["approval"]["call"], "0/1/2@2");
+    run.resume("--approve=0/1/2@2").exits(4);
     assert_eq!(run.case.read("b"), "the user's own");
 }
 

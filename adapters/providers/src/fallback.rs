@@ -40,6 +40,10 @@ impl Model for Fallback {
         self.0[0].model.context_window()
     }
 
+    fn secrets(&self) -> Vec<String> {
+        self.0.iter().flat_map(|member| member.model.secrets()).collect()
+    }
+
     fn complete<'a>(
         &'a self,
         request: Request<'a>,

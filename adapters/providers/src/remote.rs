@@ -141,6 +141,11 @@ impl Model for RemoteModel {
         self.settings.context_window
     }
 
+    fn secrets(&self) -> Vec<String> {
+        // A short key is a placeholder for a server that needs none, and blanking it would garble results.
+        self.settings.key.iter().filter(|key| key.len() >= 12).cloned().collect()
+    }
+
     fn complete<'a>(
         &'a self,
         request: Request<'a>,

@@ -16,7 +16,7 @@ mod reading;
 mod store;
 mod tables;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,6 +60,10 @@ impl Journal for SqliteJournal {
 
     fn find<'a>(&'a self, id: &'a str) -> JournalFuture<'a, String> {
         Box::pin(self.0.with(|connection| listing::find(connection, id)))
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.0.files()
     }
 
     fn prune(&self, age: Duration) -> JournalFuture<'_, usize> {

@@ -61,6 +61,10 @@ impl Store {
         work(&mut lock(&self.connection))
     }
 
+    pub fn files(&self) -> Vec<PathBuf> {
+        ["", "-wal", "-shm", "-holders"].iter().map(|suffix| beside(&self.path, suffix)).collect()
+    }
+
     /// A further connection, which blocks its thread while the file is locked.
     pub fn connect(&self) -> Result<Connection, Problem> {
         connect(&self.path)

@@ -1,7 +1,6 @@
 //! `runs`, `replay` and `view`.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
@@ -135,7 +134,7 @@ impl View {
             path.display()
         );
         // The page holds the whole run, so it is as private as the journal.
-        write_private(&path, &page).with_context(|| path.display().to_string())?;
+        rolecast::view::save(&path, &page).with_context(|| path.display().to_string())?;
         if json {
             terminal::print_json(&serde_json::json!({ "path": path.to_string_lossy() }));
         } else {
@@ -143,11 +142,4 @@ impl View {
         }
         Ok(DONE)
     }
-}
-
-fn write_private(path: &Path, text: &str) -> std::io::Result<()> {
-    let mut options = std::fs::File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path)?.write_all(text.as_bytes())
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{Image, LoadedSkill};
+use crate::model::{Image, LoadedSkill, Note};
 use crate::plan::Rejection;
 use crate::report::{Address, CallStatus, Ending};
 use crate::tool::Tool;
@@ -63,11 +63,21 @@ pub(crate) struct CallResult {
     pub arguments: Option<Box<Value>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loaded: Vec<LoadedSkill>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
 }
 
 impl CallResult {
     fn new(status: CallStatus, content: String) -> Self {
-        Self { status, content, images: Vec::new(), stopped: None, arguments: None, loaded: Vec::new() }
+        Self {
+            status,
+            content,
+            images: Vec::new(),
+            stopped: None,
+            arguments: None,
+            loaded: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     pub fn ok(content: String) -> Self {

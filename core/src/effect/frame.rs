@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -7,7 +7,7 @@ use tokio::sync::OnceCell;
 use super::equipment::Equipment;
 use super::{CallResult, RunState};
 use crate::error::ErrorKind;
-use crate::model::Model;
+use crate::model::{Model, Note};
 use crate::plan::{FrameEnv, FramePlan, Toolbox};
 use crate::report::{Address, Ending, Event, EventKind};
 use crate::tool::{Tool, ToolError};
@@ -20,6 +20,8 @@ pub(crate) struct Frame {
     /// None where the effects are performed on other machines.
     pub model: Option<Arc<dyn Model>>,
     pub equipment: OnceCell<Result<Equipment, String>>,
+    /// The notes of its finished calls, and of those in its history.
+    pub notes: Mutex<Vec<Note>>,
     /// The frame that started this one, and how.
     pub origin: Option<(Arc<Frame>, ChildSpec)>,
     /// Set if the rules deny the skill, which they allowed when the frame began in an earlier process.
@@ -42,7 +44,16 @@ impl Frame {
     pub fn root(run: Arc<RunState>, plan: FramePlan) -> Arc<Self> {
         let model = tier_model(&run, &plan).or_else(|| run.services.model.clone());
         let equipment = OnceCell::new();
-        Arc::new(Self { run, address: Address::root(), plan, model, equipment, origin: None, is_revoked: false })
+        Arc::new(Self {
+            run,
+            address: Address::root(),
+            plan,
+            model,
+            equipment,
+            notes: Mutex::default(),
+            origin: None,
+            is_revoked: false,
+        })
     }
 
     /// The frame that an admitted call starts.
@@ -61,6 +72,7 @@ impl Frame {
             model: chosen.or_else(|| tier_model(&self.run, &plan)).or_else(|| self.model.clone()),
             plan,
             equipment: OnceCell::new(),
+            notes: Mutex::default(),
             is_revoked: !self.plan.may_call(tool, &spec.skill),
             origin: Some((self.clone(), spec)),
         }))

@@ -71,7 +71,7 @@ impl Activation {
 
     /// Blanks a secret that the hook fetched itself out of all that tools return in this run.
     pub fn conceal(&self, secret: impl Into<String>) {
-        lock(&self.run.secrets).add(&secret.into());
+        self.run.conceal(&secret.into());
     }
 }
 

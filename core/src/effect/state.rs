@@ -20,7 +20,7 @@ pub(crate) struct RunState {
     /// Set for a turn of a conversation.
     pub conversation: OnceLock<String>,
     pub(super) asking: tokio::sync::Mutex<()>,
-    pub(super) secrets: Mutex<Secrets>,
+    secrets: Mutex<Secrets>,
     pub(super) tool_state: ToolState,
     /// The tool state that this run shares with the other turns of its session.
     pub session_state: Option<Arc<ToolState>>,
@@ -68,6 +68,10 @@ impl RunState {
         let slot = self.slots.acquire().await.ok();
         self.check_not_halted()?;
         Ok(slot)
+    }
+
+    pub fn conceal(&self, secret: &str) {
+        lock(&self.secrets).add(secret);
     }
 
     pub fn redacted(&self, text: String) -> String {

@@ -8,6 +8,7 @@ mod spec;
 mod turn;
 
 use std::future::ready;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -57,6 +58,11 @@ pub trait Journal: Send + Sync + 'static {
     /// The id of the run that has this id, or of the only one whose id starts with it.
     fn find<'a>(&'a self, id: &'a str) -> JournalFuture<'a, String> {
         Box::pin(async move { self.read_last(id).await.map(|_| id.to_owned()) })
+    }
+
+    /// The real paths of its files, if it has any. They hold every caller's runs, so no tool may touch them.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     /// Removes the runs that have rested for `age`, and says how many. It keeps those that are held, and the earlier

@@ -40,7 +40,13 @@ pub struct Message {
     /// The skills that this message brought into the conversation. Compaction keeps them word for word.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) loaded_skills: Vec<LoadedSkill>,
+    /// What the tool noted for its later calls. No model sees it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) notes: Vec<Note>,
 }
+
+/// A key and a value from `ToolContext::add_note`.
+pub(crate) type Note = (String, Value);
 
 /// What `load_skill` returned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +66,7 @@ impl Message {
             is_error: false,
             native: None,
             loaded_skills: Vec::new(),
+            notes: Vec::new(),
         }
     }
 

@@ -14,8 +14,8 @@ use serde_json::Value;
 
 use crate::error::{ErrorKind, Faults};
 pub use cached::Cached;
-pub(crate) use message::LoadedSkill;
 pub use message::{Image, Message, Role, ToolCall};
+pub(crate) use message::{LoadedSkill, Note};
 pub use scripted::ScriptedModel;
 
 /// A language model. Implement it to use one that no provider adapter reaches.
@@ -31,6 +31,11 @@ pub trait Model: Send + Sync + 'static {
         None
     }
 
+    /// Its keys. The runtime blanks them out of prompts, tool results and errors.
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Produces the next message, and reports its text to `progress` as it arrives.
     fn complete<'a>(&'a self, request: Request<'a>, progress: Progress<'a>)
     -> BoxFuture<'a, Result<Reply, ModelError>>;
@@ -43,6 +48,10 @@ impl Model for Arc<dyn Model> {
 
     fn context_window(&self) -> Option<u64> {
         (**self).context_window()
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        (**self).secrets()
     }
 
     fn complete<'a>(

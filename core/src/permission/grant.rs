@@ -76,6 +76,19 @@ impl Grant {
     }
 }
 
+/// What else a skill means to give up by these exclusions. Other products have only `Write` and `Edit` to take out.
+pub(crate) fn implied_exclusions(disallowed: &[Rule]) -> Vec<Rule> {
+    let lacks = |tool: &str| disallowed.iter().any(|rule| rule.names(tool) && rule.pattern().is_none());
+    let implied: &[&str] = match (lacks("write"), lacks("edit")) {
+        // The pattern closes every path to commands and worktrees too.
+        (true, true) => &["patch", "write(**)", "create_skill", "install_skill"],
+        // It can both make a file and change one.
+        (true, false) | (false, true) => &["patch"],
+        (false, false) => &[],
+    };
+    implied.iter().filter_map(|rule| rule.parse().ok()).filter(|rule| !disallowed.contains(rule)).collect()
+}
+
 /// Rules that permit only what both lists do.
 pub(crate) fn intersect(first: &[Rule], second: &[Rule]) -> Vec<Rule> {
     let mut both = Vec::new();

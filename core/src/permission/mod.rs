@@ -20,7 +20,7 @@ mod wildcard;
 pub use caller::Caller;
 pub(crate) use check::Guard;
 pub use command::{Command, Word};
-pub(crate) use grant::{Grant, intersect};
+pub(crate) use grant::{Grant, implied_exclusions, intersect};
 pub use names::canonical_tool_name;
 pub(crate) use names::standard_kind;
 pub(crate) use need::ToolTraits;

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{ActiveSkills, CatalogEntry, Planner, Toolbox, control};
 use crate::error::Faults;
-use crate::permission::{Grant, Guard, Layer, Policy, Rule};
+use crate::permission::{Grant, Guard, Layer, Policy, Rule, implied_exclusions};
 
 /// What a frame hands down to its children.
 #[derive(Clone)]
@@ -109,6 +109,7 @@ fn grant(planner: &Planner, skills: &ActiveSkills, parent: Option<&FramePlan>) -
         grant.disallowed.extend_from_slice(&rules.disallowed);
         grant.folders.extend(part.skill.folder.clone());
     }
+    grant.disallowed.extend(implied_exclusions(&grant.disallowed));
     // A refusal suggests a grant for the frame's name, such as `a+b` or `root`, so that name must work too.
     if skills.parts.len() != 1 {
         grant.declared.extend(added_by_operator(&whole.name));

@@ -59,6 +59,7 @@ impl Dispatch {
             folders: lock(&frame.plan.guard.folders).clone(),
             made: frame.plan.planner.made_skills(),
             approvals: lock(&frame.run.approvals).needed_at(address),
+            notes: if matches!(effect, Effect::CallTool(_)) { lock(&frame.notes).clone() } else { Vec::new() },
             address: address.clone(),
             wants_tools: matches!(effect, Effect::CallModel(_)) && !frame.equipment.initialized(),
             effect,

@@ -11,6 +11,7 @@ use super::outline::{RuntimeOutline, ToolOutline};
 use super::{Order, RemoteError};
 use crate::effect::{Approvals, ChildSpec, Effect, Outcome};
 use crate::error::ErrorKind;
+use crate::model::Note;
 use crate::report::{Address, Ending};
 use crate::skill::Skill;
 
@@ -34,6 +35,8 @@ pub(super) struct EffectJob {
     /// The skills that the run has made or installed.
     pub made: Vec<Arc<Skill>>,
     pub approvals: Approvals,
+    /// For a tool call, the frame's notes.
+    pub notes: Vec<Note>,
     pub address: Address,
     pub effect: Effect,
     pub is_repeat: bool,

@@ -22,6 +22,7 @@ impl Agent<'_> {
     pub async fn work(&self, conversation: &mut Conversation, prompt: String, images: Vec<Image>) -> FrameResult {
         self.report_start(&prompt);
         self.reopen_skill_folders(conversation);
+        self.take_notes_from(conversation);
         let system = Box::pin(self.system_prompt(&prompt)).await;
         let task = conversation.push_task(prompt, images);
         let mut content = String::new();
@@ -118,6 +119,11 @@ impl Agent<'_> {
             usage: reply.usage,
         });
         Ok(reply)
+    }
+
+    /// A tool's note holds only while its result is in the conversation.
+    pub fn take_notes_from(&self, conversation: &Conversation) {
+        *lock(&self.frame.notes) = conversation.messages.iter().flat_map(|message| &message.notes).cloned().collect();
     }
 
     fn report_start(&self, task: &str) {

@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
@@ -10,7 +11,7 @@ use crate::effect::{Activation, Services, ToolServers};
 use crate::error::{Fault, Faults};
 use crate::journal::Journal;
 use crate::model::Model;
-use crate::permission::{Policy, Rule};
+use crate::permission::{Policy, Rule, escaped};
 use crate::plan::{Catalog, CatalogEntry, HookBinding, Registry, Toolbox, faults_of};
 use crate::report::{Approval, ApprovalRequest, Event, Limits};
 use crate::skill::Skill;
@@ -192,9 +193,25 @@ impl RuntimeBuilder {
             faults.push(Fault::new(format!("two tools are named '{}': rename or remove one", tool.name())));
         }
         registry.tools = Arc::new(Toolbox::new(tools));
+        if let Some((journal, workspace)) = journal.as_ref().zip(registry.tools.workspace()) {
+            registry.narrowing.extend(closing(&journal.files(), &workspace));
+        }
+        for model in services.model.iter().chain(services.tiers.values()) {
+            model.secrets().iter().for_each(|key| services.secrets.add(key));
+        }
         let registry = registry.with_bound_rules(&mut faults);
         Faults::unless_empty(faults)?;
         services.catalog = Arc::new(Mutex::new(Arc::new(catalog)));
         Ok(Runtime(Arc::new(Shared { limits, journal, note, ..Shared::new(registry, services) })))
     }
+}
+
+/// A policy that keeps tools away from those of the files that are in the workspace.
+fn closing(files: &[PathBuf], workspace: &Path) -> Option<Arc<Policy>> {
+    let mut policy = Policy::default();
+    for file in files.iter().filter(|file| file.starts_with(workspace)) {
+        let path = escaped(&file.to_string_lossy());
+        policy.deny.extend(["read", "write"].iter().filter_map(|tool| format!("{tool}(/{path})").parse().ok()));
+    }
+    if policy.deny.is_empty() { None } else { Some(Arc::new(policy)) }
 }

@@ -61,7 +61,9 @@ impl Agent<'_> {
             let mut result = if self.frame.tool(&call.name).and_then(Tool::control).is_some() {
                 Box::pin(self.call_control(&call)).await
             } else {
-                self.perform(&call.address, &Effect::CallTool(call.clone())).await.into_result()
+                let result = self.perform(&call.address, &Effect::CallTool(call.clone())).await.into_result();
+                lock(&self.frame.notes).extend_from_slice(&result.notes);
+                result
             };
             self.frame.emit_as(recalled, || EventKind::CallEnded {
                 call: call.address.clone(),
@@ -98,6 +100,7 @@ fn message_for(call: &ToolCall, result: CallResult) -> Message {
         images: result.images,
         is_error: result.status != CallStatus::Ok,
         loaded_skills: result.loaded,
+        notes: result.notes,
         ..Message::tool(&call.id, result.content)
     }
 }

@@ -37,6 +37,7 @@ impl Agent<'_> {
         conversation.messages = after.into();
         conversation.size = 0;
         conversation.compactions += 1;
+        self.take_notes_from(conversation);
         Ok(())
     }
 
@@ -88,6 +89,7 @@ fn shortened(messages: &[Cached<Message>], budget: usize) -> Vec<Message> {
     let shorten = |message: &Cached<Message>| {
         let mut message = Message { native: None, ..Message::clone(message) };
         if message.role == Role::Tool && message.content.len() > cap {
+            message.notes.clear();
             message.content =
                 format!("{}\n[Cut to fit your context. Ask for less at a time.]", clip(&message.content, cap));
         }

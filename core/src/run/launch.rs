@@ -160,6 +160,9 @@ impl Run {
     pub(crate) fn root(&mut self, journaled: Vec<Arc<Skill>>, approvals: Approvals) -> Result<Arc<Frame>, Faults> {
         let plan = self.plan(journaled)?;
         let mut state = self.state();
+        for model in self.spec.delegates.iter().flat_map(|delegate| &delegate.model) {
+            model.secrets().iter().for_each(|key| state.conceal(key));
+        }
         state.waits = self.spec.waits == Some(true);
         state.approvals = Mutex::new(approvals);
         state.session_state = self.session_state.take();

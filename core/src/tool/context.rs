@@ -3,6 +3,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::{Tool, ToolError};
 use crate::helpers::lock;
@@ -15,6 +18,8 @@ pub(crate) trait CallScope: Send + Sync {
     fn guard(&self) -> &Guard;
     fn frame(&self) -> &str;
     fn conversation(&self) -> Option<&str>;
+    fn notes(&self, key: &str) -> Vec<Value>;
+    fn add_note(&self, key: String, value: Value);
     fn run_state(&self) -> &ToolState;
     fn conversation_state(&self) -> &ToolState;
     fn require(&self, access: Access) -> BoxFuture<'_, Result<(), ToolError>>;
@@ -142,7 +147,20 @@ impl ToolContext {
         lock(&self.scope.guard().folders).clone()
     }
 
-    /// A value that all calls of this run share, and that is dropped with the run.
+    /// Notes something for the later calls of this frame, such as which version of a file the model has now seen.
+    ///
+    /// A note is stored with the call's result, if the call succeeds. So it holds after a resume, on every worker, and
+    /// in later turns for as long as that result is in the conversation. The model does not see it.
+    pub fn add_note(&self, key: impl Into<String>, value: impl Serialize) {
+        self.scope.add_note(key.into(), serde_json::to_value(value).unwrap_or_default());
+    }
+
+    /// What this frame's finished calls have noted under this key, in no fixed order.
+    pub fn notes<T: DeserializeOwned>(&self, key: &str) -> Vec<T> {
+        self.scope.notes(key).into_iter().filter_map(|value| serde_json::from_value(value).ok()).collect()
+    }
+
+    /// A value in this process that all calls of this run share, and that is dropped with the run.
     pub fn run_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         self.scope.run_state().get()
     }

@@ -306,3 +306,13 @@ async fn a_host_pattern_holds_for_an_applications_own_tool() {
     }
     assert!(build(&declared, "my_fetch(https://example.com/a)").is_err());
 }
+
+#[tokio::test]
+async fn taking_out_write_and_edit_takes_out_all_that_writes() {
+    let ran = Log::default();
+    let (model, _) = script([("reviewer", vec![file("patch", "a"), file("deploy", "a"), file("read", "a")])]);
+    let runtime = Runtime::builder(model).tools(["patch", "deploy", "read"].map(|name| file_tool(name, &ran)));
+    let reviewer = skill("reviewer").disallowed_tools(["Write", "Edit"]);
+    runtime.build().unwrap().run("go").skill(reviewer).await.unwrap();
+    assert_eq!(ran.all(), ["read(a)"]);
+}

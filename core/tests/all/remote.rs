@@ -229,3 +229,20 @@ async fn an_approval_for_the_run_reaches_every_worker() {
     engine.answer(Approval::ForRun);
     assert_eq!((engine.finish().await.ending, ran.all().len()), (Ending::Done, 4));
 }
+
+#[tokio::test]
+async fn a_tools_notes_reach_every_worker_and_no_other_frame() {
+    let count = Tool::guarded("count", "", |_: Value| {
+        Ok(Action::new(Vec::new(), async |context| {
+            context.add_note("calls", ());
+            Ok(context.notes::<()>("calls").len().to_string())
+        }))
+    });
+    let replies = vec![call("count"), call("count"), delegate("clerk"), call("count")];
+    let (model, seen) = script([("root", replies), ("clerk", vec![call("count")])]);
+    let worker = Runtime::builder(model).tool(count).build().unwrap();
+    let run = submitter().build().unwrap().run("go").delegate(Delegate::to(skill("clerk")));
+    Engine::new(run, &[&worker; 5]).finish().await;
+    assert_eq!(seen.last("root").results, ["0", "1", "ok", "2"]);
+    assert_eq!(seen.last("clerk").results, ["0"]);
+}

@@ -35,7 +35,7 @@ impl Document<'_> {
         let mut draft = self.draft()?;
         self.notes.append(&mut draft.notes);
         let mut skill = self.finish(draft, Form::Lifted)?;
-        self.restrict_writing(&mut skill);
+        self.apply_plan_mode(&mut skill);
         match skill.faults().first() {
             None => Ok(skill),
             Some(&(target, advice)) => Err(self.place_fault(target, advice)),

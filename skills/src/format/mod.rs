@@ -6,7 +6,7 @@ mod json;
 pub mod keys;
 mod markdown;
 mod pairs;
-mod read_only;
+mod plan_mode;
 mod repair;
 pub mod shape;
 mod yaml;

@@ -15,7 +15,7 @@ type Make = fn(Arc<Workspace>) -> Tool;
 
 /// A folder that tools work in, and what else they may reach.
 ///
-/// Its file tools are allowed once registered. `bash` and `git_worktree` need confirmation or an `allow` rule.
+/// The tools that read are allowed once registered. The others need approval or an `allow` rule.
 #[derive(Clone)]
 #[must_use]
 pub struct Workspace {

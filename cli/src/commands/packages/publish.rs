@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use rolecast::host::Setup;
 use rolecast::packages::{Package, Registry};
@@ -47,7 +47,7 @@ impl Pack {
         let is_package =
             || std::fs::read(&output).is_ok_and(|bytes| bytes.is_empty() || Package::from_bytes(&bytes).is_ok());
         ensure!(!output.is_file() || is_package(), "{shown} exists and is not a package: choose another name with -o");
-        std::fs::write(&output, package.to_bytes()?).with_context(|| shown.to_string())?;
+        package.save(&output)?;
         if json {
             terminal::print_json(&summary(&package))
         } else {

@@ -1,10 +1,13 @@
 //! Answers what a running tool asks through its `ToolContext`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
+use serde_json::Value;
 
 use crate::effect::{Call, Frame};
+use crate::helpers::lock;
+use crate::model::Note;
 use crate::permission::{Access, Caller, Guard, Need};
 use crate::plan::CatalogEntry;
 use crate::report::EventKind;
@@ -15,6 +18,7 @@ pub(super) struct LiveCall {
     pub frame: Arc<Frame>,
     pub call: Arc<Call>,
     pub tool: Tool,
+    pub new_notes: Mutex<Vec<Note>>,
 }
 
 impl CallScope for LiveCall {
@@ -32,6 +36,14 @@ impl CallScope for LiveCall {
 
     fn conversation(&self) -> Option<&str> {
         self.frame.run.conversation.get().map(String::as_str)
+    }
+
+    fn notes(&self, key: &str) -> Vec<Value> {
+        lock(&self.frame.notes).iter().filter(|note| note.0 == key).map(|(_, value)| value.clone()).collect()
+    }
+
+    fn add_note(&self, key: String, value: Value) {
+        lock(&self.new_notes).push((key, value));
     }
 
     fn run_state(&self) -> &ToolState {

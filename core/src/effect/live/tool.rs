@@ -1,10 +1,10 @@
 //! One call of an ordinary tool: the middleware, the schema, the tool's needs, the permission check, and the work.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::scope::LiveCall;
 use crate::effect::{Attempt, Call, CallResult, Frame};
-use crate::helpers::{catch_panic, did_you_mean};
+use crate::helpers::{catch_panic, did_you_mean, lock};
 use crate::model::{Cached, ToolSpec};
 use crate::permission::{Access, Need, ToolTraits, refusal};
 use crate::tool::{Action, Body, Output, Prepare, Refusal, Tool, ToolContext, ToolError};
@@ -69,11 +69,19 @@ async fn check_and_run(
     let _slot = frame.run.take_slot().await?;
     attempt.report_start(tool.is_idempotent()).await?;
 
-    let scope = Arc::new(LiveCall { frame: frame.clone(), call: call.clone(), tool: tool.clone() });
-    let context = ToolContext { scope, tool: tool.clone(), approved };
+    let scope = Arc::new(LiveCall {
+        frame: frame.clone(),
+        call: call.clone(),
+        tool: tool.clone(),
+        new_notes: Mutex::default(),
+    });
+    let context = ToolContext { scope: scope.clone(), tool: tool.clone(), approved };
     let allowed = tool.time_allowed();
     match tokio::time::timeout(allowed, catch_panic(async { (action.run)(context).await })).await {
-        Ok(Ok(Output { text, images })) => Ok(CallResult { images, ..CallResult::ok(frame.run.redacted(text)) }),
+        Ok(Ok(Output { text, images })) => {
+            let notes = std::mem::take(&mut *lock(&scope.new_notes));
+            Ok(CallResult { images, notes, ..CallResult::ok(frame.run.redacted(text)) })
+        }
         Ok(Err(error)) => Err(failure(frame, error)),
         Err(_) => Err(CallResult::error(format!("The call was stopped after {allowed:?}, its time-out."))),
     }

@@ -102,7 +102,7 @@ impl Chain {
 
     pub async fn after_tool(&self, frame: &Frame, call: &Call, mut result: CallResult) -> CallResult {
         let step = tool_step(frame, call);
-        let mut shown = ToolResult { status: result.status, content: result.content, images: result.images };
+        let mut shown = ToolResult { status: result.status, content: result.content.clone(), images: result.images };
         for middleware in self.0.iter().rev() {
             if let Err(error) = middleware.after_tool(&step, &mut shown).await {
                 let notice = format!("The call was made, but its result is withheld: {error}");
@@ -110,6 +110,10 @@ impl Chain {
             }
         }
         let content = frame.run.redacted(shown.content);
+        if !content.contains(&result.content) {
+            // The notes are about a result that the model does not get.
+            result.notes.clear();
+        }
         // Compaction brings back the text of a loaded skill, which must then be the changed one.
         for skill in result.loaded.iter_mut().filter(|skill| !content.contains(&skill.instructions)) {
             skill.instructions.clone_from(&content);

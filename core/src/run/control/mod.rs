@@ -115,6 +115,7 @@ fn combined(parts: impl IntoIterator<Item = (String, CallResult)>) -> CallResult
         }
         all.images.extend(part.images);
         all.loaded.extend(part.loaded);
+        all.notes.extend(part.notes);
         all.stopped = all.stopped.or(part.stopped);
     }
     CallResult { content: sections.join("\n\n"), ..all }

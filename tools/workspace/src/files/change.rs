@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use memchr::memmem;
-use rolecast_core::permission::{Need, Place};
+use rolecast_core::permission::{Need, PatternKind, Place};
 use rolecast_core::{Action, Tool, ToolContext, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -71,7 +71,11 @@ pub(crate) fn write(workspace: Arc<Workspace>) -> Tool {
         });
         Ok(write.preview_needs(reading, unseen))
     };
-    Tool::guarded("write", "Creates or replaces a file, and any folders above it.", prepare).ordered().idempotent()
+    Tool::guarded("write", "Creates or replaces a file, and any folders above it.", prepare)
+        .patterns(PatternKind::Path)
+        .needs_confirmation()
+        .ordered()
+        .idempotent()
 }
 
 pub(crate) fn edit(workspace: Arc<Workspace>) -> Tool {
@@ -82,7 +86,10 @@ pub(crate) fn edit(workspace: Arc<Workspace>) -> Tool {
             Ok((new, if times == 1 { "edited".into() } else { format!("edited in {times} places") }))
         }))
     };
-    Tool::guarded("edit", "Replaces text in a file.", prepare).ordered()
+    Tool::guarded("edit", "Replaces text in a file.", prepare)
+        .patterns(PatternKind::Path)
+        .needs_confirmation()
+        .ordered()
 }
 
 pub(crate) fn patch(workspace: Arc<Workspace>) -> Tool {
@@ -91,7 +98,10 @@ pub(crate) fn patch(workspace: Arc<Workspace>) -> Tool {
             Ok((diff::patched(old.unwrap_or_default(), &diff)?, "patched".into()))
         }))
     };
-    Tool::guarded("patch", "Applies a diff to a file: all of it, or none.", prepare).ordered()
+    Tool::guarded("patch", "Applies a diff to a file: all of it, or none.", prepare)
+        .patterns(PatternKind::Path)
+        .needs_confirmation()
+        .ordered()
 }
 
 fn action(
@@ -202,7 +212,7 @@ impl<F: Fn(Option<&[u8]>) -> Changed> Job<F> {
     fn require_whole(&self, knowledge: &Knowledge) -> Result<(), ToolError> {
         let problem = match knowledge {
             Knowledge::Whole => return Ok(()),
-            Knowledge::Unread => "it exists, and you have not read it since this run started or resumed. Read it first",
+            Knowledge::Unread => "it exists, and you have not read it. Read it first",
             Knowledge::Outdated => "it has changed since you read it. Read it again",
             Knowledge::Partial => "you have read only a part of it. Read the rest",
         };

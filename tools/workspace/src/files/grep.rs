@@ -4,7 +4,7 @@ use std::sync::Arc;
 use cap_std::fs::Dir;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
-use rolecast_core::permission::{Access, Need, Place};
+use rolecast_core::permission::{Access, Need, PatternKind, Place};
 use rolecast_core::{Action, Tool, ToolContext};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -59,6 +59,7 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
     Tool::guarded("grep", "Finds lines in files, as path:line:text. Ignored and binary files are skipped.", prepare)
+        .patterns(PatternKind::Text)
         .idempotent()
 }
 

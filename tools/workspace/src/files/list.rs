@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rolecast_core::permission::{Access, Need, Place};
+use rolecast_core::permission::{Access, Need, PatternKind, Place};
 use rolecast_core::{Action, Tool, ToolContext};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -47,7 +47,7 @@ pub(crate) fn ls(workspace: Arc<Workspace>) -> Tool {
         };
         Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
-    Tool::guarded("ls", "Lists a folder.", prepare).idempotent()
+    Tool::guarded("ls", "Lists a folder.", prepare).patterns(PatternKind::Path).idempotent()
 }
 
 pub(crate) fn glob(workspace: Arc<Workspace>) -> Tool {
@@ -71,5 +71,7 @@ pub(crate) fn glob(workspace: Arc<Workspace>) -> Tool {
         };
         Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
-    Tool::guarded("glob", "Finds files by name. Ignored files are skipped.", prepare).idempotent()
+    Tool::guarded("glob", "Finds files by name. Ignored files are skipped.", prepare)
+        .patterns(PatternKind::Path)
+        .idempotent()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use rolecast_core::permission::Need;
+use rolecast_core::permission::{Need, PatternKind};
 use rolecast_core::{Action, Image, Output, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -41,7 +41,9 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         };
         Ok(Action::new(needs, |context| blocking(move |stop| work(Seen::by(&context), stop))))
     };
-    Tool::guarded("read", "Reads a text file, with line numbers, or an image.", prepare).idempotent()
+    Tool::guarded("read", "Reads a text file, with line numbers, or an image.", prepare)
+        .patterns(PatternKind::Path)
+        .idempotent()
 }
 
 /// A PNG, JPEG, GIF or WebP file as a picture for a model. None if it is none of these.

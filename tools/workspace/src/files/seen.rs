@@ -1,12 +1,13 @@
 //! What each frame has seen of each file, so that `write` replaces nothing else.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use rolecast_core::ToolContext;
+use serde::{Deserialize, Serialize};
 
 use crate::lock;
 
@@ -16,7 +17,9 @@ pub(super) const START: Position = (1, 0);
 pub(super) const END: Position = (u64::MAX, 0);
 
 /// Stands for a file's content. Times would miss a quick change, and take a `touch` for one.
-#[derive(Clone, Copy, PartialEq, Eq)]
+///
+/// If a later release hashes in another way, a file only has to be read again.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Version(u64);
 
 impl Version {
@@ -36,67 +39,50 @@ pub(super) enum Knowledge {
     Whole,
 }
 
-struct Record {
-    version: Version,
-    /// Sorted by their starts.
-    parts: Vec<Range<Position>>,
-}
-
+/// The files that the file tools of any frame of the run have written.
 #[derive(Default)]
-struct Records {
-    by_frame: HashMap<(String, PathBuf), Record>,
-    written: HashSet<PathBuf>,
-}
+struct Written(Mutex<HashSet<PathBuf>>);
 
-/// One frame's records. A resumed run starts with none, so its files must be read again.
-pub(crate) struct Seen {
-    frame: String,
-    records: Arc<Mutex<Records>>,
-}
+/// One frame's view. It is kept in the calls' notes, so it lasts through a resume and into later turns.
+pub(crate) struct Seen(ToolContext);
 
 impl Seen {
     pub fn by(context: &ToolContext) -> Self {
-        Self { frame: context.frame().into(), records: context.run_state() }
+        Self(context.clone())
     }
 
     pub(super) fn add(&self, file: &Path, version: Version, part: Range<Position>) {
-        let mut records = lock(&self.records);
-        let fresh = || Record { version, parts: Vec::new() };
-        let record = records.by_frame.entry(self.key(file)).or_insert_with(fresh);
-        if record.version != version {
-            *record = fresh();
-        }
-        if !record.parts.contains(&part) {
-            record.parts.push(part);
-            record.parts.sort_by_key(|part| part.start);
-        }
+        self.0.add_note(key(file), (version, part.start, part.end));
     }
 
     pub(super) fn knowledge(&self, file: &Path, version: Version) -> Knowledge {
-        let records = lock(&self.records);
-        let Some(record) = records.by_frame.get(&self.key(file)) else { return Knowledge::Unread };
-        if record.version != version {
+        let mut parts: Vec<(Version, Position, Position)> = self.0.notes(&key(file));
+        if parts.is_empty() {
+            return Knowledge::Unread;
+        }
+        parts.retain(|(seen, ..)| *seen == version);
+        if parts.is_empty() {
             return Knowledge::Outdated;
         }
+        parts.sort_by_key(|(_, start, _)| *start);
         let mut reached = START;
-        for part in &record.parts {
-            if part.start <= reached {
-                reached = reached.max(part.end);
+        for (_, start, end) in parts {
+            if start <= reached {
+                reached = reached.max(end);
             }
         }
         if reached == END { Knowledge::Whole } else { Knowledge::Partial }
     }
 
     pub(super) fn mark_written(&self, file: &Path) {
-        lock(&self.records).written.insert(file.into());
+        lock(&self.0.run_state::<Written>().0).insert(file.into());
     }
 
-    /// Whether a file tool of any frame wrote the file.
     pub fn was_written(&self, file: &Path) -> bool {
-        lock(&self.records).written.contains(file)
+        lock(&self.0.run_state::<Written>().0).contains(file)
     }
+}
 
-    fn key(&self, file: &Path) -> (String, PathBuf) {
-        (self.frame.clone(), file.into())
-    }
+fn key(file: &Path) -> String {
+    format!("seen {}", file.display())
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rolecast_core::permission::{Access, Place};
+use rolecast_core::permission::{Access, PatternKind, Place};
 use rolecast_core::{Action, Tool, ToolContext, ToolError};
 use rolecast_sandbox::{Child, Error, Hint, Sandbox};
 use schemars::JsonSchema;
@@ -72,7 +72,11 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         Ok(action.preview(move || shown.clone()))
     };
     let description = "Runs a bash command in the workspace, in a sandbox. Nothing that it starts outlives it.";
-    Tool::guarded("bash", description, prepare).needs_confirmation().ordered().timeout(MAX_TIMEOUT * 2)
+    Tool::guarded("bash", description, prepare)
+        .patterns(PatternKind::Command)
+        .needs_confirmation()
+        .ordered()
+        .timeout(MAX_TIMEOUT * 2)
 }
 
 /// Runs a shell line. It fails too if it made a file that it may not write.

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rolecast_core::permission::{Access, Need};
+use rolecast_core::permission::{Access, Need, PatternKind};
 use rolecast_core::{Action, Tool, ToolContext, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -50,7 +50,10 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
             }
         }))
     };
-    Tool::guarded("git_worktree", "Creates, lists or removes git worktrees.", prepare).needs_confirmation().ordered()
+    Tool::guarded("git_worktree", "Creates, lists or removes git worktrees.", prepare)
+        .patterns(PatternKind::Text)
+        .needs_confirmation()
+        .ordered()
 }
 
 struct Git {
