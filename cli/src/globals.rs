@@ -25,11 +25,24 @@ pub struct Globals {
 impl Globals {
     /// A host with these flags, which prints its notices and exports traces. Nobody answers its approvals.
     pub fn host(&self) -> Result<HostBuilder> {
-        let mut builder = Host::builder().settings(self.settings.clone()).on_notice(terminal::notice);
+        self.apply(Host::builder().workspace_like_command())
+    }
+
+    /// Like [`Globals::host`], but the current folder is an application's own, so it does not become the workspace.
+    pub fn embedded_host(&self) -> Result<HostBuilder> {
+        self.apply(Host::builder())
+    }
+
+    fn apply(&self, mut builder: HostBuilder) -> Result<HostBuilder> {
         if let Some(folder) = &self.workspace {
             builder = builder.workspace(folder);
         }
-        traces::attach(builder)
+        traces::attach(builder.settings(self.settings.clone()).on_notice(terminal::notice))
+    }
+
+    /// The caller that the flag or the variable names. With none, the user is the operator and may see every run.
+    pub fn caller(&self) -> Result<Option<String>> {
+        Ok(self.settings.clone().with_environment()?.caller)
     }
 
     /// Like [`Globals::host`], and the person at the terminal answers approvals, if there is one.

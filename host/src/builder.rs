@@ -7,6 +7,7 @@ use rolecast_core::{Activation, Approval, ApprovalRequest, Event, Middleware, Mo
 
 use crate::error::{Result, blocking, invalid};
 use crate::extensions::Extensions;
+use crate::folders::WorkspaceChoice;
 use crate::notice::Notifier;
 use crate::{Host, Notice, OpenOptions, Settings, Setup, StoredRun, default_home};
 
@@ -14,7 +15,7 @@ use crate::{Host, Notice, OpenOptions, Settings, Setup, StoredRun, default_home}
 #[derive(Clone, Default)]
 #[must_use]
 pub struct HostBuilder {
-    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) workspace: WorkspaceChoice,
     home: Option<PathBuf>,
     pub(crate) settings: Settings,
     pub(crate) recalled: Option<StoredRun>,
@@ -25,9 +26,25 @@ pub struct HostBuilder {
 impl HostBuilder {
     /// Names the folder that tools work in, and that `rolecast.toml` and skills are read from.
     ///
-    /// The default is `ROLECAST_WORKSPACE`, or else the current folder.
+    /// The default is `ROLECAST_WORKSPACE`. Without that the host has [no workspace](Self::no_workspace), so that an
+    /// application does not give its own files to its users' runs.
     pub fn workspace(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.workspace = Some(folder.into());
+        self.workspace = WorkspaceChoice::Fixed(Some(folder.into()));
+        self
+    }
+
+    /// Works in `ROLECAST_WORKSPACE` if that is set, and otherwise in the current folder, as the command does.
+    pub fn workspace_like_command(mut self) -> Self {
+        self.workspace = WorkspaceChoice::VariableOrCurrent;
+        self
+    }
+
+    /// Works in no folder, even if `ROLECAST_WORKSPACE` is set.
+    ///
+    /// The host then has no tools for files, commands or packages, and reads no skills or config from the current
+    /// folder. The user's own skills and config still count.
+    pub fn no_workspace(mut self) -> Self {
+        self.workspace = WorkspaceChoice::Fixed(None);
         self
     }
 

@@ -7,7 +7,6 @@ use rolecast_packages::Installer;
 use rolecast_skills::{self as skills, Found, builtin};
 
 use crate::error::{Result, invalid};
-use crate::settings::digest;
 use crate::{Notice, Setup};
 
 impl Setup {
@@ -20,7 +19,11 @@ impl Setup {
             }
             folders.push((folder.clone(), Scope::Workspace));
         }
-        folders.extend(skills::standard_dirs(&self.workspace, std::env::home_dir().as_deref(), Some(&self.home)));
+        let user_home = std::env::home_dir();
+        folders.extend(match &self.workspace {
+            Some(workspace) => skills::standard_dirs(workspace, user_home.as_deref(), Some(&self.home)),
+            None => skills::user_dirs(user_home.as_deref(), Some(&self.home)),
+        });
         Ok(folders)
     }
 
@@ -31,10 +34,8 @@ impl Setup {
             found.skills.extend(builtin::all());
         }
         if let Some(caller) = &self.settings.caller {
-            let folders = [Scope::Workspace, Scope::User]
-                .map(|scope| (created_skills_folder(&self.workspace, &self.home, Some(caller), scope), scope));
-            let own = skills::discover(folders);
-            found.skills.extend(own.skills.into_iter().map(|skill| skill.owned_by(caller)));
+            let own = self.discover_owned(caller);
+            found.skills.extend(own.skills);
             found.problems.extend(own.problems);
         }
         Ok(found)
@@ -51,12 +52,16 @@ impl Setup {
 
     /// Makes these skills the root of a run of `runtime`. Each is a name or a path.
     pub fn activate(&self, runtime: &Runtime, mut run: Run, skills: &[String]) -> Result<Run> {
-        let caller = self.caller()?;
+        let caller = run.get_caller().clone();
         let is_known = |name: &str| runtime.skill(name, &caller).is_some();
+        // With no workspace, a name never stands for a folder that happens to be in the current one.
+        let is_name = |word: &str| self.workspace.is_none() || is_known(word);
+        let is_pinned = |name: &str| self.workspace.as_ref().is_some_and(|folder| Installer::pins(folder, name));
         for word in skills {
-            if let Some(skill) = load_if_path(word, is_known)? {
+            if let Some(skill) = load_if_path(word, is_name)? {
+                self.check_may_load(&skill, &caller)?;
                 run = run.skill(skill);
-            } else if !is_known(word) && Installer::pins(&self.workspace, word) {
+            } else if !is_known(word) && is_pinned(word) {
                 return Err(format!("'{word}' is in rolecast.lock, but does not load: run `rolecast sync`").into());
             } else {
                 run = run.skill(word.as_str());
@@ -64,15 +69,6 @@ impl Setup {
         }
         Ok(run)
     }
-}
-
-/// Where `create_skill` keeps a caller's skills.
-pub(crate) fn created_skills_folder(workspace: &Path, home: &Path, caller: Option<&str>, scope: Scope) -> PathBuf {
-    let mut folder = if scope == Scope::User { home.to_owned() } else { workspace.join(".rolecast") };
-    if let Some(id) = caller {
-        folder = folder.join("callers").join(&digest(id)[..16]);
-    }
-    folder.join("skills")
 }
 
 /// Loads the skill at `word` if that is a path, and gives `None` if it is a name. It blocks.

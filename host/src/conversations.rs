@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use rolecast_core::journal::{Journal, RunQuery};
+use rolecast_core::journal::{Journal, JournalError, RunQuery};
 use rolecast_core::{ErrorKind, Faults, Run, Session};
 use rolecast_tools::prune_scratch;
 
 use crate::error::{Result, blocking};
 use crate::folders::scratch_folder;
-use crate::{Host, Setup, StoredRun};
+use crate::{Host, Setup, StoredRun, find_run};
 
 impl Host {
     /// Opens the stored conversation with this id for the host's caller, or starts one under it.
@@ -65,13 +65,17 @@ impl Setup {
         let setup = self.clone();
         let journal = blocking(move || setup.journal()).await?;
         let journal = journal.ok_or("--continue needs the journal: leave out --no-journal")?;
+        let caller = self.given.caller.as_deref();
         let query = match id {
             Some(id) => RunQuery::latest(1).conversation(id),
             None => RunQuery::latest(1).label(self.chat_label()).caller(self.settings.caller.as_deref()),
         };
         let (run_id, conversation) = match (journal.list(query).await?.pop(), id) {
+            (Some(latest), Some(id)) if caller.is_some() && latest.caller.as_deref() != caller => {
+                return Err(JournalError::foreign_conversation(id).into());
+            }
             (Some(latest), _) => (latest.run_id, latest.conversation),
-            (None, Some(id)) => (journal.find(id).await?, None),
+            (None, Some(id)) => (find_run(&journal, id, caller).await?, None),
             (None, None) => {
                 let message = "this workspace has no conversation yet: start one with `rolecast chat`";
                 return Err(Faults::new(ErrorKind::NotFound, message));
@@ -82,7 +86,10 @@ impl Setup {
 
     /// Journals hold this text, so its form cannot change.
     fn chat_label(&self) -> String {
-        format!("chat {}", self.workspace.to_string_lossy())
+        match &self.workspace {
+            Some(workspace) => format!("chat {}", workspace.to_string_lossy()),
+            None => "chat".into(),
+        }
     }
 }
 

@@ -57,7 +57,7 @@ impl Setup {
         bench.secrets = self.secrets(&models);
         bench.caller = self.caller()?;
         bench.judge_limits = self.settings.limits(Limits::default());
-        bench.recordings = self.workspace.join(".rolecast/evals");
+        bench.recordings = self.workspace()?.join(".rolecast/evals");
         Ok((bench, caches))
     }
 
@@ -75,8 +75,8 @@ impl Setup {
             template.settings.allow.push("write, edit, patch".into());
         }
         move |stage| {
-            let setup = Setup { workspace: stage.workspace.clone(), ..template.clone() };
-            lock(&caches.0).push(setup.build_cache());
+            let setup = Setup { workspace: Some(stage.workspace.clone()), ..template.clone() };
+            lock(&caches.0).push(setup.build_cache(&stage.workspace));
             let mut builder = setup.runtime_builder(skills.clone(), &models.clone().with_root(stage.model.clone()))?;
             for (name, model) in &tiers {
                 builder = builder.model(name, stage.taped(model.clone()));
@@ -90,7 +90,8 @@ impl Setup {
         let settings = &self.settings;
         let role_denies = settings.role_rules().into_iter().flat_map(|role| &role.deny);
         let rules = parse_rules(role_denies.chain(&settings.deny).chain(settings.ask_rules()))?;
-        Ok(rules.iter().filter_map(|rule| anchored(rule, &self.workspace)).collect())
+        let workspace = self.workspace()?;
+        Ok(rules.iter().filter_map(|rule| anchored(rule, workspace)).collect())
     }
 
     /// The values that must stay out of recordings and reports.

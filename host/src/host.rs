@@ -13,7 +13,7 @@ use crate::note::Note;
 use crate::settings::OnAsk;
 use crate::{HostBuilder, Settings, Setup, open_journal};
 
-/// Runs skills in one workspace, with the config, models, tools, safe defaults and journal of the `rolecast` command.
+/// Runs skills in one workspace or none, with the config, models, tools, safe defaults and journal of the `rolecast` command.
 ///
 /// One host serves any number of runs and callers at once, and clones are cheap.
 ///
@@ -93,7 +93,8 @@ impl Setup {
             models = models.checked()?;
         }
         let skills = self.discover_and_report()?.skills;
-        let mut builder = self.runtime_builder(skills, &models)?;
+        self.report_unavailable(&skills)?;
+        let mut builder = self.add_caller_skills(self.runtime_builder(skills, &models)?);
         if let Some(journal) = &journal {
             builder = builder.journal(journal.clone()).note(Note::of(&self).to_json()?);
         }
@@ -120,6 +121,8 @@ impl Host {
     }
 
     /// Starts a host that has settings, tools, skills or an approver from the application.
+    ///
+    /// It has no workspace unless [one is named](HostBuilder::workspace).
     pub fn builder() -> HostBuilder {
         HostBuilder::default()
     }
@@ -140,11 +143,15 @@ impl Host {
     }
 
     /// Makes these skills the root of a run. Each is a name or a path, as in the `skill` setting.
+    ///
+    /// The names are those that the run's caller can see, so call [`Run::caller`] first.
     pub async fn activate(&self, run: Run, skills: &[String]) -> Result<Run> {
-        if skills.iter().all(|name| self.runtime.skill(name, &self.caller).is_some()) {
+        let caller = run.get_caller().clone();
+        if skills.iter().all(|name| self.runtime.skill(name, &caller).is_some()) {
             // No file needs to be read.
             return self.setup.activate(&self.runtime, run, skills);
         }
+        self.runtime.load_caller_skills(&caller).await?;
         let host = self.clone();
         let skills = skills.to_vec();
         blocking(move || host.setup.activate(&host.runtime, run, &skills)).await
@@ -154,8 +161,7 @@ impl Host {
     pub async fn restrict(&self, run: Run, policy: Policy) -> Result<Run> {
         let host = self.clone();
         blocking(move || {
-            let hooks_may_add_tools = !host.setup.builder.extensions.hooks.is_empty();
-            host.setup.check_restrictions(&host.runtime, policy.deny.iter().chain(&policy.ask), hooks_may_add_tools)?;
+            host.setup.check_restrictions(&host.runtime, policy.deny.iter().chain(&policy.ask))?;
             Ok(run.policy(policy))
         })
         .await

@@ -5,6 +5,7 @@
 //! a `Setup` opens a `Host`, which runs them. Nothing here prints: warnings arrive as [`Notice`]s.
 
 mod builder;
+mod callers;
 mod catalog;
 mod conversations;
 mod error;
@@ -13,6 +14,7 @@ mod extensions;
 mod folders;
 mod host;
 mod models;
+mod no_workspace;
 mod note;
 mod notice;
 mod packages;
@@ -26,6 +28,7 @@ mod tools;
 mod typos;
 
 pub use builder::HostBuilder;
+pub use callers::find_run;
 pub use catalog::load_if_path;
 pub use conversations::{EarlierChat, prune};
 pub use evals::BuildCaches;

@@ -15,8 +15,11 @@ use crate::{Settings, Setup};
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Note {
-    /// It is missing if the run did not begin on a host.
+    /// It is missing if the run had none, or did not begin on a host.
     pub workspace: Option<String>,
+    /// Whether it began on a host that had no workspace.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_workspace: bool,
     pub settings: Settings,
     /// Whether the model's address is missing from `settings`.
     pub url_withheld: bool,
@@ -55,7 +58,8 @@ impl Note {
 
         let extensions = &setup.builder.extensions;
         Self {
-            workspace: Some(setup.workspace.to_string_lossy().into_owned()),
+            workspace: setup.workspace.as_ref().map(|folder| folder.to_string_lossy().into_owned()),
+            no_workspace: setup.workspace.is_none(),
             settings,
             url_withheld: has_secret_base_url || extensions.model.is_some(),
             search_url_withheld: has_secret_search_url,
@@ -109,7 +113,7 @@ impl StoredRun {
         &self.id
     }
 
-    /// The folder that it worked in, unless it did not begin on a host.
+    /// The folder that it worked in, unless it had none or did not begin on a host.
     pub fn workspace(&self) -> Option<PathBuf> {
         self.note.workspace.as_ref().map(PathBuf::from)
     }

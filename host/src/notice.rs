@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rolecast_skills::Diagnostic;
 
 use crate::LikelyTypo;
+use crate::no_workspace::NAME_A_WORKSPACE;
 
 /// Something that the user should know, but that stops nothing. It displays as a message for them.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +22,8 @@ pub enum Notice {
     SkillProblem(Diagnostic),
     /// A rule or setting names something that does not exist.
     LikelyTypo(LikelyTypo),
+    /// There is no workspace, so `what` has no effect.
+    NeedsWorkspace { what: String },
     /// A key of `[prices]` lacks its provider, so no model has that price.
     UnusedPrice { name: String },
     /// No model was given, so the host chose this one.
@@ -57,6 +60,7 @@ impl fmt::Display for Notice {
             ),
             Self::SkillProblem(problem) => write!(f, "{problem}"),
             Self::LikelyTypo(typo) => write!(f, "{typo}"),
+            Self::NeedsWorkspace { what } => write!(f, "{what} has no effect without a workspace. {NAME_A_WORKSPACE}"),
             Self::UnusedPrice { name } => {
                 write!(f, "[prices] has '{name}', which is never looked up: write it as PROVIDER:NAME")
             }

@@ -28,7 +28,7 @@ impl Setup {
                 return Err(format!("--registry {only}: [registries] in rolecast.toml has no such name").into());
             }
         }
-        let workspace = self.workspace.clone();
+        let workspace = self.workspace()?.to_owned();
         let publishers = self.settings.publishers.clone();
         let has_untrusted_publishers = self.settings.has_untrusted_publishers;
         let folders = self.skill_folders()?;

@@ -1,11 +1,11 @@
 //! The one way to resume a run, whichever front end began it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rolecast_core::{Caller, ErrorKind, Faults, Policy, Run};
 
 use crate::error::{Result, blocking};
-use crate::folders::named_workspace;
+use crate::folders::WorkspaceChoice;
 use crate::models::root_model;
 use crate::note::Note;
 use crate::notice::Notifier;
@@ -22,7 +22,7 @@ impl Host {
     /// |---|---|
     /// | `NotFound` | No run has this id. |
     /// | `Forbidden` | The run was started for another caller. |
-    /// | `Conflict` | It began in another workspace, or needs an application's own code and this host has none. |
+    /// | `Conflict` | Its workspace, or lack of one, differs from this host's. Or it needs an application's own code. |
     pub async fn resume(&self, run_id: &str, caller: Caller) -> Result<Run> {
         if self.options.is_remote {
             return self.resume_on_workers(run_id, caller).await;
@@ -30,16 +30,16 @@ impl Host {
         let journal = self.journal.as_ref().ok_or("resume needs the journal: leave out no-journal")?;
         let stored = StoredRun::read(journal, run_id).await?;
         if stored.caller() != caller.id() {
-            let message = format!("run {run_id} belongs to another caller: give the caller that started it");
-            return Err(Faults::new(ErrorKind::Forbidden, message));
+            return Err(foreign_run());
         }
         let host = self.clone();
         blocking(move || host.resume_stored(&stored, caller)).await
     }
 
     fn resume_stored(&self, stored: &StoredRun, caller: Caller) -> Result<Run> {
-        self.setup.builder.check_can_resume(stored, &self.setup.workspace)?;
-        let builder = self.setup.builder.clone().workspace(&self.setup.workspace).recall(stored.clone());
+        self.setup.builder.check_can_resume(stored, self.setup.workspace.as_deref())?;
+        let mut builder = self.setup.builder.clone().recall(stored.clone());
+        builder.workspace = WorkspaceChoice::Fixed(self.setup.workspace.clone());
         // The user has had this host's notices, and needs new ones only if there is a new runtime.
         let setup = Setup::load(builder.clone().without_notices())?;
         let runtime = if setup.runs_like(&self.setup) {
@@ -79,41 +79,60 @@ impl Host {
     }
 }
 
+/// It leaves out the run's id, of which the caller may have given only the start.
+fn foreign_run() -> Faults {
+    Faults::new(ErrorKind::Forbidden, "that run belongs to another caller: give the caller that started it")
+}
+
 impl HostBuilder {
     /// Opens a host in a run's own workspace and with its settings, for a process that exists to resume that run.
     ///
-    /// [`Host::caller`] is then the caller that the run's settings name, unless this builder's settings name one.
-    pub async fn open_to_resume(self, stored: StoredRun) -> Result<Host> {
+    /// [`Host::caller`] is then the run's caller. If this builder's settings name another, the error is `Forbidden`.
+    pub async fn open_to_resume(mut self, stored: StoredRun) -> Result<Host> {
         let builder = blocking(move || {
-            let workspace = self.workspace_to_resume(&stored)?;
-            self.check_can_resume(&stored, &workspace)?;
-            Ok(self.workspace(workspace).recall(stored))
+            let given = self.settings.clone().with_environment()?.caller;
+            if given.is_some() && given.as_deref() != stored.caller() {
+                return Err(foreign_run());
+            }
+            self.settings.caller = stored.caller().map(Into::into);
+            self.workspace = self.workspace_to_resume(&stored);
+            let workspace = self.workspace.find()?;
+            self.check_can_resume(&stored, workspace.as_deref())?;
+            Ok(self.recall(stored))
         });
         builder.await?.open().await
     }
 
-    fn workspace_to_resume(&self, stored: &StoredRun) -> Result<PathBuf> {
+    fn workspace_to_resume(&self, stored: &StoredRun) -> WorkspaceChoice {
         let own = stored.workspace().filter(|folder| folder.is_dir());
-        find_workspace(self.workspace.clone().or(own).as_deref())
+        let is_known = own.is_some() || stored.note.no_workspace;
+        let is_chosen = matches!(self.workspace, WorkspaceChoice::Fixed(_));
+        if is_known && !is_chosen { WorkspaceChoice::Fixed(own) } else { self.workspace.clone() }
     }
 
-    fn check_can_resume(&self, stored: &StoredRun, workspace: &Path) -> Result<()> {
+    fn check_can_resume(&self, stored: &StoredRun, workspace: Option<&Path>) -> Result<()> {
         let id = &stored.id;
         let conflict = |message: String| Err(Faults::new(ErrorKind::Conflict, message));
         if stored.note.hosted && !self.extensions.has_own_code() {
             return conflict(format!("run {id} uses an application's own code: resume it from that application"));
         }
+        if stored.note.no_workspace {
+            if workspace.is_some() {
+                return conflict(format!("run {id} began with no workspace: resume it without naming one"));
+            }
+            return Ok(());
+        }
         let own = stored.workspace();
         if let Some(own) = &own
             && own.is_dir()
         {
-            if find_workspace(Some(own))? == workspace {
+            if Some(&*find_workspace(Some(own))?) == workspace {
                 return Ok(());
             }
             return conflict(format!("run {id} began in {}: resume it in that workspace", own.display()));
         }
         // The current folder could be any folder, so only one that the user chose can stand in for the run's.
-        if named_workspace(self.workspace.as_deref()).is_some() {
+        if self.workspace.named().is_some() {
             return Ok(());
         }
         match own {

@@ -43,7 +43,8 @@ impl Setup {
             skills.push(builtin::tools_guide(&specs));
         }
 
-        let mut builder = models.builder().tools(tools).skills(skills).limits(self.settings.limits(Limits::default()));
+        let mut builder = self.explain_unavailable(models.builder(), &mut skills);
+        builder = builder.tools(tools).skills(skills).limits(self.settings.limits(Limits::default()));
         for key in keys {
             builder = builder.conceal(key);
         }

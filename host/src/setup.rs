@@ -6,8 +6,8 @@ use rolecast_core::Caller;
 use rolecast_packages::Installer;
 
 use crate::error::{Result, invalid};
-use crate::folders::named_workspace;
-use crate::{HostBuilder, Notice, Settings, find_workspace};
+use crate::no_workspace::NAME_A_WORKSPACE;
+use crate::{HostBuilder, Notice, Settings};
 
 /// A workspace and the settings that hold in it. It is enough to look at skills and packages, and it opens a
 /// [`Host`](crate::Host) to run them.
@@ -15,7 +15,7 @@ use crate::{HostBuilder, Notice, Settings, find_workspace};
 /// Its methods that are not `async` may read files, so a server calls them from a blocking thread.
 #[derive(Clone)]
 pub struct Setup {
-    pub(crate) workspace: PathBuf,
+    pub(crate) workspace: Option<PathBuf>,
     pub(crate) home: PathBuf,
     /// The flags and variables of this process.
     pub(crate) given: Settings,
@@ -32,20 +32,24 @@ impl Setup {
         let given = builder.settings.clone().with_environment()?;
         // Their paths are absolute now, so a later load does not depend on the current folder.
         builder.settings = given.clone();
-        let workspace = find_workspace(builder.workspace.as_deref())?;
+        let workspace = builder.workspace.find()?;
         let home = builder.home_folder()?;
-        if named_workspace(builder.workspace.as_deref()).is_none()
-            && let Some(folder) = config_above(&workspace, &home)
+        if builder.workspace.named().is_none()
+            && let Some(workspace) = &workspace
+            && let Some(folder) = config_above(workspace, &home)
         {
             builder.notifier.send(Notice::ConfigAbove { folder });
         }
-        Installer::recover(&workspace).map_err(invalid)?;
+        if let Some(workspace) = &workspace {
+            Installer::recover(workspace).map_err(invalid)?;
+        }
 
         let explicit = match &builder.recalled {
             Some(run) => given.clone().over(run.usable_settings())?,
             None => given.clone(),
         };
-        let settings = explicit.clone().with_files(&workspace, &home, &builder.notifier)?;
+        // With no workspace, the user's config is the only one.
+        let settings = explicit.clone().with_files(workspace.as_ref().unwrap_or(&home), &home, &builder.notifier)?;
         let setup = Self { workspace, home, given, explicit, settings, builder };
         if let Some(run) = &setup.builder.recalled {
             run.check_withheld_urls(&setup)?;
@@ -53,9 +57,9 @@ impl Setup {
         Ok(setup)
     }
 
-    /// The real path of the folder that tools work in.
-    pub fn workspace(&self) -> &Path {
-        &self.workspace
+    /// The real path of the folder that tools work in. It is an error if there is none.
+    pub fn workspace(&self) -> Result<&Path> {
+        self.workspace.as_deref().ok_or_else(|| invalid(format!("there is no workspace. {NAME_A_WORKSPACE}")))
     }
 
     /// The folder of the user's config, the journal and the caches.

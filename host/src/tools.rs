@@ -1,6 +1,6 @@
 //! The standard tools, with their safe defaults.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rolecast_core::{Skill, Tool};
 use rolecast_packages::install_skill;
@@ -9,14 +9,12 @@ use rolecast_tools::Workspace;
 use rolecast_web::{SearchEngine, web_fetch, web_search};
 
 use crate::Setup;
-use crate::catalog::created_skills_folder;
 use crate::error::{Result, invalid, invalid_at};
-use crate::folders::scratch_folder;
+use crate::folders::{scratch_folder, short_digest};
 use crate::models::embedded;
-use crate::settings::digest;
 
-/// The parts of the home folder that no tool may read.
-const SECRET_FILES: [&str; 3] = ["journal", "rolecast.toml", "history"];
+/// The parts of the home folder that hold every caller's prompts and runs.
+const RECORDS: [&str; 3] = ["journal", "history", "temporal"];
 
 impl Setup {
     /// Search for skills. It ranks by meaning too if the embedding models are there, and never downloads them.
@@ -37,36 +35,43 @@ impl Setup {
     }
 
     pub(crate) fn standard_tools(&self, skills: &[Skill], engine: SearchEngine) -> Result<Vec<Tool>> {
-        let workspace = self.tool_workspace(skills)?;
-        let mut tools = workspace.reading_tools();
-        tools.extend(workspace.writing_tools().into_iter().map(Tool::needs_confirmation));
-        tools.extend(workspace.shell_tools());
+        let mut tools = Vec::new();
+        if let Some(root) = &self.workspace {
+            let workspace = self.tool_workspace(root, skills)?;
+            tools.extend(workspace.reading_tools());
+            tools.extend(workspace.writing_tools().into_iter().map(Tool::needs_confirmation));
+            tools.extend(workspace.shell_tools());
+        }
         tools.extend([web_fetch(), web_search(engine), self.search().tool(), self.create_skill_tool()]);
-        tools.push(install_skill(self.installer_factory(None)?));
+        if self.workspace.is_some() {
+            tools.push(install_skill(self.installer_factory(None)?));
+        }
         Ok(tools)
     }
 
     fn create_skill_tool(&self) -> Tool {
-        let workspace = self.workspace.clone();
-        let home = self.home.clone();
-        create_skill(move |caller, scope| Some(created_skills_folder(&workspace, &home, caller.id(), scope)))
+        let setup = self.clone();
+        create_skill(move |caller, scope| setup.created_skills_folder(caller.id(), scope))
     }
 
-    fn tool_workspace(&self, skills: &[Skill]) -> Result<Workspace> {
+    fn tool_workspace(&self, root: &Path, skills: &[Skill]) -> Result<Workspace> {
         let settings = &self.settings;
-        let mut workspace = Workspace::new(&self.workspace).map_err(invalid)?;
+        let mut workspace = Workspace::new(root).map_err(invalid)?;
         for folder in &settings.add_dir {
             workspace = workspace.add_dir(folder).map_err(|error| invalid_at("--add-dir", error))?;
         }
         workspace = workspace.protect(self.protected_paths(skills)?);
-        for name in SECRET_FILES {
-            workspace = workspace.keep_secret(self.home.join(name));
+        workspace = workspace.keep_secret(self.home.join("rolecast.toml"));
+        // Approvals may be answered by one of the callers, so asking first would not protect the others.
+        let records = RECORDS.map(|name| self.home.join(name)).into_iter().chain(settings.temporal_folder.clone());
+        for path in records.chain(self.caller_stores()) {
+            workspace = workspace.close(path);
         }
         if settings.no_journal != Some(true) {
             workspace = workspace.scratch(scratch_folder(&self.home));
         }
         Ok(workspace
-            .cache(self.build_cache())
+            .cache(self.build_cache(root))
             .pass_env(&settings.env)
             .network(settings.net == Some(true))
             .sandbox(settings.no_sandbox != Some(true)))
@@ -87,8 +92,8 @@ impl Setup {
         Ok(paths)
     }
 
-    /// The folder of the sandbox's build caches for this workspace.
-    pub(crate) fn build_cache(&self) -> PathBuf {
-        self.home.join("caches").join(&digest(self.workspace.as_os_str().as_encoded_bytes())[..16])
+    /// The folder of the sandbox's build caches for a workspace.
+    pub(crate) fn build_cache(&self, workspace: &Path) -> PathBuf {
+        self.home.join("caches").join(short_digest(workspace.as_os_str().as_encoded_bytes()))
     }
 }

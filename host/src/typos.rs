@@ -46,7 +46,7 @@ impl Setup {
         let role_restrictions = settings.roles.values().flat_map(|role| [&role.deny, &role.ask]);
         let own_restrictions = [&settings.deny, &settings.ask, &settings.untrusted_ask, &settings.direct];
         let restrictions = parse_rules(role_restrictions.chain(own_restrictions).flatten())?;
-        self.check_restrictions(runtime, &restrictions, false)?;
+        self.check_restrictions(runtime, &restrictions)?;
 
         let allowed = parse_rules(settings.roles.values().flat_map(|role| &role.allow).chain(&settings.allow))?;
         let aliased = settings.tool_aliases.values().filter_map(|tool| tool.parse().ok());
@@ -62,13 +62,13 @@ impl Setup {
         Ok(())
     }
 
-    /// If `hooks_may_add_tools`, an unknown tool may be one that a hook brings later, so it only gets a notice.
+    /// If the application has hooks, an unknown tool may be one that a hook brings later, so it only gets a notice.
     pub(crate) fn check_restrictions<'a>(
         &self,
         runtime: &Runtime,
         rules: impl IntoIterator<Item = &'a Rule>,
-        hooks_may_add_tools: bool,
     ) -> Result<()> {
+        let hooks_may_add_tools = !self.builder.extensions.hooks.is_empty();
         for rule in rules {
             let Some(typo) = self.typo_in(runtime, rule) else { continue };
             // A rule may name a skill or a server that is not installed yet.
@@ -100,7 +100,7 @@ impl Setup {
 
     /// Finds an absolute path that is written with one slash, which makes it relative to the workspace.
     fn path_typo(&self, rule: &Rule, pattern: &str) -> Option<LikelyTypo> {
-        let roots = [Some(self.workspace.clone()), std::env::home_dir()].into_iter().flatten();
+        let roots = [self.workspace.clone(), std::env::home_dir()].into_iter().flatten();
         // A short root proves nothing: `/src` usually means the workspace's `src`, even in a workspace at `/src`.
         let mut long_roots = roots.filter(|root| root.components().count() > 2);
         if pattern.starts_with("//") || !long_roots.any(|root| Path::new(pattern).starts_with(root)) {
@@ -134,7 +134,7 @@ impl Setup {
     fn tool_typo(&self, runtime: &Runtime, rule: &Rule) -> Option<LikelyTypo> {
         let tool = rule.tool();
         let aliases = self.settings.tool_aliases.keys().map(String::as_str);
-        let known: Vec<_> = runtime.tools().map(Tool::name).chain(aliases).collect();
+        let known: Vec<_> = runtime.tools().map(Tool::name).chain(aliases).chain(self.unavailable_tools()).collect();
         if tool == "mcp_server" || tool.contains('*') || known.iter().any(|name| rule.names(name)) {
             return None;
         }

@@ -195,3 +195,29 @@ async fn settings_that_may_hold_secrets_are_not_stored() {
     let faults = plain.resume("r", plain.caller()).await.err().unwrap();
     assert!(faults.to_string().contains("pass --search-engine again"), "{faults}");
 }
+
+#[tokio::test]
+async fn a_builder_has_no_workspace_until_one_is_named() {
+    let folders = Folders::new();
+    let model = ScriptedModel::new([Reply::say("ok")]);
+    let host = Host::builder().home(folders.root.join("home")).model(model).open().await.unwrap();
+    assert!(host.setup().workspace().is_err());
+    assert!(host.runtime().tools().all(|tool| !matches!(tool.name(), "read" | "bash")));
+    assert_eq!(host.start("planner", "Go.").await.unwrap().content, "ok");
+}
+
+#[tokio::test]
+async fn a_run_finds_the_skills_that_its_own_caller_kept() {
+    let folders = Folders::new();
+    let first = folders.host(json!({ "allow": ["create_skill"] })).open().await.unwrap();
+    let skill = json!({ "name": "diary", "description": "d", "systemPrompt": "p" });
+    first
+        .call("create_skill", json!({ "skill": skill, "scope": "workspace" }))
+        .caller(Caller::new("ann"))
+        .await
+        .unwrap();
+
+    let second = folders.host(json!({})).open().await.unwrap();
+    assert!(second.start("diary", "Go.").caller(Caller::new("ann")).await.is_ok());
+    assert!(second.start("diary", "Go.").caller(Caller::new("bob")).await.is_err());
+}

@@ -31,6 +31,8 @@ type message struct {
 // request is under way until done is closed. The connection's mutex guards its events.
 type request struct {
 	id      int64
+	// ctx is the context of whoever made the request. Its callbacks get the values.
+	ctx context.Context
 	events  []Event
 	changed chan struct{}
 	done    chan struct{}
@@ -70,7 +72,7 @@ func connect(binary string, environment []string, host *host) (*connection, erro
 
 // begin makes a request, which ends soon after ctx does.
 func (c *connection) begin(ctx context.Context, method string, params any) (*request, error) {
-	r := &request{changed: make(chan struct{}, 1), done: make(chan struct{})}
+	r := &request{ctx: ctx, changed: make(chan struct{}, 1), done: make(chan struct{})}
 	c.mutex.Lock()
 	err := errors.Join(ctx.Err(), c.closed)
 	if err == nil {
@@ -230,9 +232,33 @@ func (c *connection) settle(id int64, result json.RawMessage, err error) {
 	}
 }
 
+// contextOf gives the context of the request whose run makes a callback.
+func (c *connection) contextOf(params json.RawMessage) (context.Context, error) {
+	var origin CallbackOrigin
+	if err := json.Unmarshal(params, &origin); err != nil {
+		return nil, err
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if r := c.requests[origin.RequestID]; r != nil {
+		return r.ctx, nil
+	}
+	return nil, errors.New("the callback names no request: use a client and a command of the same release")
+}
+
+func (c *connection) fail(id int64, err error) {
+	_ = c.send(object{"id": id, "error": Failure{Code: callbackFailed, Message: fmt.Sprintf("%.65536v", err)}})
+}
+
 // answer runs a callback on a goroutine of its own.
 func (c *connection) answer(id int64, method string, params json.RawMessage) {
-	ctx, cancel := context.WithCancel(context.Background())
+	parent, err := c.contextOf(params)
+	if err != nil {
+		go c.fail(id, err)
+		return
+	}
+	// The server says when a callback is no longer wanted.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
 	c.mutex.Lock()
 	c.callbacks[id] = cancel
 	c.mutex.Unlock()
@@ -244,7 +270,7 @@ func (c *connection) answer(id int64, method string, params json.RawMessage) {
 				err = fmt.Errorf("panic: %v", cause)
 			}
 			if err != nil {
-				_ = c.send(object{"id": id, "error": Failure{Code: callbackFailed, Message: fmt.Sprintf("%.65536v", err)}})
+				c.fail(id, err)
 			}
 			cancel()
 			c.mutex.Lock()

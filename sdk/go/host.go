@@ -25,7 +25,8 @@ type Tool struct {
 	// Timeout replaces the ten minutes that a call may take.
 	Timeout time.Duration
 	// Call gives a string, which reaches the model as it is, or a value that does as JSON. An error or a panic is a
-	// tool error. The context ends when the result is no longer wanted.
+	// tool error. The context has the values of the one that started the run, and ends when the result is no longer
+	// wanted.
 	Call func(ctx context.Context, arguments json.RawMessage) (any, error)
 }
 

@@ -19,7 +19,8 @@ const (
 
 // Options says how to open a Session.
 type Options struct {
-	// Workspace is the folder that tools work in, and that rolecast.toml and skills are read from.
+	// Workspace is the folder that tools work in, and that rolecast.toml and skills are read from. If it is empty,
+	// the session has no tools for files or commands.
 	Workspace string
 	// Settings are those of the command.
 	Settings Settings
@@ -36,7 +37,7 @@ type Options struct {
 	Environment []string
 }
 
-// Session is a `rolecast serve` process on one workspace. Any number of goroutines can use it at once.
+// Session is a `rolecast serve` process. Any number of goroutines can use it at once.
 type Session struct{ connection *connection }
 
 // Ptr gives a pointer to a value, for an optional field.

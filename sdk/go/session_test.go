@@ -4,8 +4,11 @@ package rolecast
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -75,4 +78,59 @@ func TestAClosedSessionRefuses(t *testing.T) {
 	if _, err := Open(t.Context(), Options{Binary: "./absent"}); err == nil || !strings.Contains(err.Error(), "./absent") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestOnlyANamedWorkspaceBringsFileTools(t *testing.T) {
+	bare, err := Open(t.Context(), Options{Environment: []string{"HOME=" + t.TempDir()}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer bare.Close()
+	for session, want := range map[*Session]bool{bare: false, open(t): true} {
+		if tools, err := session.Tools(t.Context()); err != nil || slices.Contains(tools, "read") != want {
+			t.Errorf("got %v, %v", tools, err)
+		}
+	}
+}
+
+type tenantKey struct{}
+
+func TestCallbacksGetTheValuesOfWhoeverStartedTheRun(t *testing.T) {
+	as := func(tenant string) context.Context { return context.WithValue(t.Context(), tenantKey{}, tenant) }
+	var bothCalled, bothEnded sync.WaitGroup
+	bothCalled.Add(2)
+	login := func(hookCtx context.Context, _ Activation) (Equipment, error) {
+		whoami := NewTool("whoami", "", func(ctx context.Context, _ struct{}) (string, error) {
+			bothCalled.Done()
+			bothCalled.Wait()
+			return fmt.Sprintf("%v %v", hookCtx.Value(tenantKey{}), ctx.Value(tenantKey{})), nil
+		})
+		whoami.NeedsConfirmation = true
+		return Equipment{Tools: []Tool{whoami}}, nil
+	}
+	var approvers sync.Map
+	session, err := Open(as("opener"), Options{
+		Environment: []string{"HOME=" + t.TempDir()},
+		Skills:      []SkillDefinition{{Name: "crm", Description: "d", SystemPrompt: "p", OnActivate: "login"}},
+		Hooks:       map[string]Hook{"login": {OnActivate: login}},
+		Approve: func(ctx context.Context, request ApprovalRequest) (Approval, error) {
+			approvers.Store(request.RunID, ctx.Value(tenantKey{}))
+			return OnceApproval, nil
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer session.Close()
+	for _, tenant := range []string{"ann", "bob"} {
+		bothEnded.Add(1)
+		go func() {
+			defer bothEnded.Done()
+			result, err := session.Call(as(tenant), "whoami", nil, RunOptions{Skills: []string{"crm"}, RunID: tenant})
+			if approver, _ := approvers.Load(tenant); result.Content != tenant+" "+tenant || approver != tenant {
+				t.Errorf("%s: got %q, approved as %v, %v", tenant, result.Content, approver, err)
+			}
+		}()
+	}
+	bothEnded.Wait()
 }

@@ -143,6 +143,12 @@ type CallRecord struct {
 	Status CallStatus `json:"status"`
 }
 
+// What the parameters of every callback have besides their own.
+type CallbackOrigin struct {
+	// The id of the client's request whose run makes the callback.
+	RequestID int64 `json:"requestId"`
+}
+
 // Stops a request that the sender made.
 type CancelParams struct {
 	ID int64 `json:"id"`
@@ -330,7 +336,9 @@ type OpenParams struct {
 	// Inline skills. Each replaces a namesake from a folder.
 	Skills []SkillDefinition `json:"skills,omitzero"`
 	Tools  []HostTool        `json:"tools,omitzero"`
-	// The folder that tools work in, and that rolecast.toml and skills are read from.
+	// The folder that tools work in, and that rolecast.toml and skills are read from. Without
+	// it, the session has
+	// no tools for files or commands.
 	Workspace string `json:"workspace,omitzero"`
 }
 

@@ -51,7 +51,7 @@ pub fn create_skill(folder: impl Fn(&Caller, Scope) -> Option<PathBuf> + Send + 
                 Scope::Run => Skill::from(definition),
                 _ => {
                     let folder = folder(context.caller(), scope);
-                    let folder = folder.ok_or("skills cannot be kept there: use the run scope")?;
+                    let folder = folder.ok_or("skills cannot be kept in that scope here: use another, such as run")?;
                     tokio::task::spawn_blocking(move || store(&folder, &definition)).await??
                 }
             };

@@ -41,13 +41,20 @@ impl Hidden {
     }
 }
 
+/// The user's own folders among the [`standard_dirs`].
+pub fn user_dirs(home: Option<&Path>, rolecast_home: Option<&Path>) -> Vec<(PathBuf, Scope)> {
+    let mut dirs = Vec::from_iter(rolecast_home.map(|home| home.join("skills")));
+    dirs.extend(home.into_iter().flat_map(|home| STANDARD.map(|folder| home.join(folder))));
+    // By default, the first two are the same folder.
+    dirs.dedup();
+    dirs.into_iter().map(|dir| (dir, Scope::User)).collect()
+}
+
 /// The folders where skills are kept, nearest first. They need not exist.
 pub fn standard_dirs(workspace: &Path, home: Option<&Path>, rolecast_home: Option<&Path>) -> Vec<(PathBuf, Scope)> {
-    let under = |base: &Path, scope| STANDARD.map(|folder| (base.join(folder), scope));
-    let own = rolecast_home.map(|home| (home.join("skills"), Scope::User));
-    let user = home.into_iter().flat_map(|home| under(home, Scope::User));
+    let in_workspace = STANDARD.map(|folder| (workspace.join(folder), Scope::Workspace));
     let mut dirs: Vec<(PathBuf, Scope)> = Vec::new();
-    for dir in under(workspace, Scope::Workspace).into_iter().chain(own).chain(user) {
+    for dir in in_workspace.into_iter().chain(user_dirs(home, rolecast_home)) {
         if dirs.iter().all(|known| known.0 != dir.0) {
             dirs.push(dir);
         }

@@ -27,7 +27,7 @@ mod walk;
 pub use check::{check, locate};
 pub use create::create_skill;
 pub use diagnostic::{Diagnostic, Severity};
-pub use discover::{Found, Hidden, discover, standard_dirs};
+pub use discover::{Found, Hidden, discover, standard_dirs, user_dirs};
 pub use export::{template, to_markdown};
 pub use fingerprint::stable_json;
 pub use format::slug;

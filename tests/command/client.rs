@@ -1,7 +1,7 @@
 //! A JSON-RPC client of `rolecast serve` or `rolecast mcp`.
 
 use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use crate::kit::*;
 
@@ -16,12 +16,17 @@ impl Client {
     }
 
     pub fn spawn(case: &Case, line: &str) -> Self {
-        let mut child = case.command(line).stdin(Stdio::piped()).spawn().unwrap();
+        Self::of(&mut case.command(line))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 
+    /// A session with one host tool, in the case's workspace unless `params` names another.
     pub fn open(case: &Case, mut params: Value) -> Self {
-        let mut client = Self::start(case);
+        let mut client = Self::spawn(case, "serve MODEL --workspace .");
         params["protocol"] = 1.into();
         params["tools"] = json!([{ "name": "host", "description": "A host tool.", "parameters": {} }]);
         assert_eq!(client.ask("open", params)["result"]["protocol"], 1);

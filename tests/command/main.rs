@@ -1,6 +1,7 @@
 //! Black-box tests: make a folder, run the command, compare.
 #![cfg(unix)]
 
+mod callers;
 mod catalog;
 mod client;
 mod config;
@@ -11,6 +12,7 @@ mod embedded;
 mod evals;
 mod examples;
 mod kit;
+mod no_workspace;
 mod packages;
 mod resume;
 mod run;

@@ -152,3 +152,31 @@ fn a_runs_rules_are_checked_and_outlast_the_session() {
     let calls = second.ask("resume", json!({ "runId": "r" }))["result"]["toolCalls"].clone();
     assert_eq!([0, 1, 2, 3].map(|at| &calls[at]["status"]), ["denied"; 4]);
 }
+
+#[test]
+fn a_callback_names_the_request_whose_run_makes_it() {
+    let case = Case::scripted(|asked| match (asked.role.as_str(), asked.step) {
+        ("child", 0) => call("host", json!({})),
+        (_, 0) => call("Skill", json!({ "skill": "child" })),
+        _ => say("ok"),
+    });
+    case.skill("child", "");
+    let mut client = Client::open(&case, json!({}));
+    for id in [json!(7), json!("eight")] {
+        client.send(json!({ "id": id, "method": "run", "params": { "prompt": "hi" } }));
+        assert_eq!(client.next()["params"]["requestId"], id);
+    }
+}
+
+#[test]
+fn a_rule_may_name_a_tool_that_a_hook_brings() {
+    let case = Case::new();
+    let skill = json!({ "name": "crm", "description": "d", "systemPrompt": "p", "onActivate": "login" });
+    let params = json!({ "skills": [skill], "hooks": [{ "name": "login" }], "settings": { "deny": ["refund"] } });
+    let mut client = Client::open(&case, params);
+    let callback = client.ask("call", json!({ "name": "refund", "options": { "skills": ["crm"] } }));
+    let tools = json!([{ "name": "refund", "description": "d", "parameters": {} }]);
+    client.send(json!({ "id": callback["id"], "result": { "tools": tools } }));
+    let answer = std::iter::repeat_with(|| client.next()).find(|message| message["method"] != "release").unwrap();
+    assert_eq!(answer["result"]["toolCalls"][0]["status"], "denied");
+}

@@ -13,6 +13,7 @@ mod remote;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod truncation;
 mod wire;
 
 pub use fallback::Fallback;

@@ -4,14 +4,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
-use rolecast_core::Model;
 use rolecast_core::model::{BoxFuture, Delta, ModelError, Progress, Reply, Request};
+use rolecast_core::{ErrorKind, Model};
 use tokio::time::Instant;
 
-use crate::Provider;
 use crate::failure::{Failure, Kind};
 use crate::transport::Transport;
 use crate::wire::{self, Api, Extra, Format, Options, PER_REQUEST};
+use crate::{Provider, truncation};
 
 /// A server that refuses connections is more likely down than busy, so people hear of it soon.
 const ATTEMPTS_WHEN_UNREACHABLE: u32 = 3;
@@ -67,6 +67,13 @@ impl RemoteModel {
                     reply.usage.cost = self.settings.prices.map(|prices| prices.of(reply.usage, cache_writes));
                     // Only a reply shows that a refusal was read rightly.
                     self.refused.fetch_or(given_up & !PER_REQUEST, Ordering::Relaxed);
+                    if self.is_ollama()
+                        && let Err(message) = truncation::check(&self.name, request, &mut reply)
+                    {
+                        // This takes back the text that was streamed. The frame then compacts, if it can.
+                        progress(Delta::Retry(&message));
+                        return Err(ModelError::new(message).with_kind(ErrorKind::Overflow));
+                    }
                     return Ok(reply);
                 }
                 Err(failure) => failure,
@@ -86,6 +93,11 @@ impl RemoteModel {
                 Box::pin(tokio::time::sleep(wait)).await;
             }
         }
+    }
+
+    /// People also reach Ollama through the `openai` preset, on its usual port.
+    fn is_ollama(&self) -> bool {
+        self.settings.preset.name == "ollama" || self.transport.origin.ends_with(":11434")
     }
 
     /// The end of the quiet time, extended to `at_least`, unless it has passed.

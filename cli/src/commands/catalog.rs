@@ -101,6 +101,7 @@ impl Show {
         let name = &self.name;
         // A word that can only be a path needs no catalog.
         if let Some(skill) = load_if_path(name, |_| true)? {
+            setup.check_may_load(&skill, &setup.caller()?)?;
             return Ok(skill);
         }
         let runtime = setup.preview_runtime()?;
@@ -108,10 +109,12 @@ impl Show {
         if let Some(skill) = runtime.skill(name, &caller) {
             return Ok(Arc::unwrap_or_clone(skill));
         }
-        load_if_path(name, |_| false)?.with_context(|| {
+        let skill = load_if_path(name, |_| false)?.with_context(|| {
             let hint = did_you_mean(name, runtime.skills(&caller).iter().map(|skill| &*skill.name));
             format!("no skill is named '{name}'.{hint} `rolecast list` shows them all.")
-        })
+        })?;
+        setup.check_may_load(&skill, &caller)?;
+        Ok(skill)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use rolecast::host::settings::Time;
-use rolecast::host::{StoredRun, default_home};
+use rolecast::host::{StoredRun, default_home, find_run};
 use rolecast::journal::{Journal, RunQuery};
 use rolecast::model::{BoxFuture, ModelError, Progress, Reply, Request};
 use rolecast::{Caller, Model, RunSummary, Runtime, SqliteJournal};
@@ -40,9 +40,10 @@ fn age(text: &str) -> Result<Time, String> {
 }
 
 impl Runs {
-    pub async fn execute(self, json: bool) -> Result<u8> {
+    pub async fn execute(self, caller: Option<&str>, json: bool) -> Result<u8> {
         let journal = open_journal()?;
         if let Some(age) = self.prune {
+            ensure!(caller.is_none(), "--prune removes the runs of every caller: leave out --caller");
             let removed = rolecast::host::prune(&journal, &default_home()?, age.duration()).await?;
             if json {
                 terminal::print_json(&serde_json::json!({ "removed": removed }))
@@ -52,7 +53,11 @@ impl Runs {
             return Ok(DONE);
         }
         let limit = self.limit.unwrap_or(if json { usize::MAX } else { 20 });
-        let runs = journal.list(RunQuery::latest(limit)).await?;
+        let mut query = RunQuery::latest(limit);
+        if caller.is_some() {
+            query = query.caller(caller);
+        }
+        let runs = journal.list(query).await?;
         if json {
             terminal::print_json(&runs);
             return Ok(DONE);
@@ -81,9 +86,9 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub async fn execute(self, json: bool) -> Result<u8> {
+    pub async fn execute(self, caller: Option<&str>, json: bool) -> Result<u8> {
         let journal = open_journal()?;
-        let id = journal.find(&self.id).await?;
+        let id = find_run(&journal, &self.id, caller).await?;
         let stored = StoredRun::read(&journal, &id).await?;
         let model = RecordedModel { name: stored.settings().model.clone().unwrap_or_else(|| "recorded".into()) };
         let runtime = Runtime::builder(model).journal(journal).build()?;
@@ -117,9 +122,9 @@ pub struct View {
 }
 
 impl View {
-    pub async fn execute(self, json: bool) -> Result<u8> {
+    pub async fn execute(self, caller: Option<&str>, json: bool) -> Result<u8> {
         let journal = open_journal()?;
-        let id = journal.find(&self.id).await?;
+        let id = find_run(&journal, &self.id, caller).await?;
         let page = rolecast::view::page(journal, &id).await?;
         let path = self
             .output

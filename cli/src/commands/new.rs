@@ -26,7 +26,8 @@ impl New {
             SkillDefinition::is_valid_name(name),
             "'{name}' cannot name a skill: use 1 to 64 letters, digits, '_' or '-'"
         );
-        let folder = self.dir.unwrap_or_else(|| setup.workspace().join(".agents/skills")).join(name);
+        let workspace = setup.workspace()?;
+        let folder = self.dir.unwrap_or_else(|| workspace.join(".agents/skills")).join(name);
         ensure!(!folder.exists(), "{} exists: edit it, or choose another name", folder.display());
         let file = folder.join("SKILL.md");
         std::fs::create_dir_all(&folder)

@@ -22,7 +22,8 @@ pub struct OpenParams {
     /// The version of the protocol that the client speaks.
     #[expect(dead_code, reason = "it is read before the rest, whose shape depends on it")]
     pub protocol: u32,
-    /// The folder that tools work in, and that rolecast.toml and skills are read from.
+    /// The folder that tools work in, and that rolecast.toml and skills are read from. Without it, the session has
+    /// no tools for files or commands.
     pub workspace: Option<PathBuf>,
     #[serde(default)]
     #[schemars(with = "Settings")]
@@ -199,6 +200,15 @@ pub struct EventParams<'a> {
     #[schemars(with = "u64")]
     pub id: &'a Value,
     pub event: &'a Event,
+}
+
+/// What the parameters of every callback have besides their own.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CallbackOrigin {
+    /// The id of the client's request whose run makes the callback.
+    #[schemars(with = "u64")]
+    pub request_id: Value,
 }
 
 /// A call of a host tool that has passed the permission check.

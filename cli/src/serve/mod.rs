@@ -42,7 +42,7 @@ impl Serve {
         let (peer, outbox) = Peer::new();
         let mut lines = stdio::Lines::new()?;
         let mut writer = tokio::spawn(stdio::write(outbox, stdio::output()?));
-        let mut server = Server::new(peer, globals.host()?, globals.settings.clone());
+        let mut server = Server::new(peer, globals.embedded_host()?, globals.settings.clone());
         let outcome = tokio::select! {
             outcome = server.serve(&mut lines) => outcome,
             _ = &mut writer => Ok(()),

@@ -12,10 +12,23 @@ use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 
 use super::failure::Failure;
-use super::messages::{CancelParams, EventParams};
+use super::messages::{CallbackOrigin, CancelParams, EventParams};
 use super::stdio::Outgoing;
 
 type Reply = Result<Box<RawValue>, String>;
+
+tokio::task_local! {
+    /// The id of the request that this task serves. A run's whole tree is one task, so this holds for its callbacks.
+    pub static REQUEST_ID: Value;
+}
+
+#[derive(Serialize)]
+struct CallbackParams<T> {
+    #[serde(flatten)]
+    own: T,
+    #[serde(flatten)]
+    origin: CallbackOrigin,
+}
 
 /// Any message from the client. The parts stay raw, so that a fault in one is still answered under its id.
 #[derive(Deserialize)]
@@ -108,6 +121,8 @@ impl Peer {
         method: &'static str,
         params: impl Serialize,
     ) -> Result<T, String> {
+        let request_id = REQUEST_ID.try_with(Value::clone).map_err(|_| "the callback belongs to no request")?;
+        let params = CallbackParams { own: params, origin: CallbackOrigin { request_id } };
         let waiter = Waiter { peer: self, id: self.new_id() };
         let (sender, reply) = oneshot::channel();
         lock(&self.waiting).insert(waiter.id, sender);

@@ -24,9 +24,9 @@ pub fn protocol() -> Value {
         "credit": notification::<CreditParams>(types),
     });
     let to_client = json!({
-        "tool": request::<ToolParams, Value>(types),
-        "activate": request::<Activation, ActivateResult>(types),
-        "approve": request::<ApprovalRequest, Approval>(types),
+        "tool": callback::<ToolParams, Value>(types),
+        "activate": callback::<Activation, ActivateResult>(types),
+        "approve": callback::<ApprovalRequest, Approval>(types),
         "event": notification::<EventParams>(types),
         "cancel": notification::<CancelParams>(types),
         "release": notification::<ReleaseParams>(types),
@@ -51,6 +51,12 @@ pub fn protocol() -> Value {
 
 fn request<P: JsonSchema, R: JsonSchema>(types: &mut SchemaGenerator) -> Value {
     json!({ "params": types.subschema_for::<P>(), "result": types.subschema_for::<R>() })
+}
+
+fn callback<P: JsonSchema, R: JsonSchema>(types: &mut SchemaGenerator) -> Value {
+    let mut callback = request::<P, R>(types);
+    callback["params"] = json!({ "allOf": [callback["params"], types.subschema_for::<CallbackOrigin>()] });
+    callback
 }
 
 fn notification<P: JsonSchema>(types: &mut SchemaGenerator) -> Value {

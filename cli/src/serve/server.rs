@@ -18,7 +18,7 @@ use super::event_type::EventType;
 use super::failure::Failure;
 use super::feed::Feed;
 use super::messages::{CallParams, CancelParams, CreditParams, OpenResult, PROTOCOL, ResumeParams, RunParams};
-use super::peer::{Incoming, Peer};
+use super::peer::{Incoming, Peer, REQUEST_ID};
 use super::session::Session;
 use super::stdio::Lines;
 
@@ -220,6 +220,7 @@ impl Server {
         self.handles.insert(id.clone(), handle);
         let id = id.clone();
         self.runs.spawn(async move {
+            let work = REQUEST_ID.scope(id.clone(), work);
             let work = async { to_raw_value(&work.await?).map_err(Failure::internal) };
             match AssertUnwindSafe(work).catch_unwind().await {
                 Ok(outcome) => (id, outcome),

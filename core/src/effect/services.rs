@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::middleware::Chain;
 use super::{RunState, Secrets};
+use crate::error::Faults;
 use crate::helpers::lock;
 use crate::model::Model;
 use crate::permission::Caller;
@@ -18,6 +19,7 @@ use crate::tool::{Tool, ToolError};
 
 type Approver = dyn Fn(ApprovalRequest) -> BoxFuture<'static, Approval> + Send + Sync;
 type Hook = dyn Fn(Activation) -> BoxFuture<'static, Result<Vec<Tool>, ToolError>> + Send + Sync;
+type SkillLoader = dyn Fn(String) -> BoxFuture<'static, Result<Vec<Skill>, Faults>> + Send + Sync;
 
 /// It is empty where the effects are performed on other machines.
 #[derive(Clone, Default)]
@@ -33,6 +35,7 @@ pub(crate) struct Services {
     pub secrets: Secrets,
     /// The runtime's skills. Each run works with them as they were when it began.
     pub catalog: Arc<Mutex<Arc<Catalog>>>,
+    pub caller_skills: Option<Arc<SkillLoader>>,
 }
 
 impl Services {

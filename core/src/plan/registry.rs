@@ -18,6 +18,8 @@ use crate::tool::Tool;
 pub(crate) struct Registry {
     pub tools: Arc<Toolbox>,
     pub aliases: HashMap<String, String>,
+    /// Tools that are left out, each with the sentence that says how to get it.
+    pub unavailable: HashMap<String, String>,
     pub hooks: HashMap<String, HookBinding>,
     /// The names of the MCP servers that the operator configured.
     pub servers: Vec<String>,
@@ -33,6 +35,11 @@ impl Registry {
     pub fn role(&self, name: &str) -> Result<&Arc<Policy>, String> {
         let hint = || did_you_mean(name, self.roles.keys().map(String::as_str));
         self.roles.get(name).ok_or_else(|| format!("no role is named '{name}'.{}", hint()))
+    }
+
+    /// How to get a tool that is left out, under any of its spellings.
+    pub fn remedy_for(&self, tool: &str) -> Option<&str> {
+        self.unavailable.get(canonical_tool_name(tool)).map(String::as_str)
     }
 
     /// The kind of pattern that rules for this tool take, if that is known.

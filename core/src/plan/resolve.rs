@@ -80,8 +80,11 @@ impl Planner {
         for name in names {
             let fault = match self.read_rule(name) {
                 Ok(rule) if exists(&rule) => continue,
-                Ok(_) => {
-                    let remedy = format!("{} Correct it, or register the tool.", did_you_mean(name, known.clone()));
+                Ok(rule) => {
+                    let remedy = match self.registry.remedy_for(rule.tool()) {
+                        Some(remedy) => remedy.to_owned(),
+                        None => format!("{} Correct it, or register the tool.", did_you_mean(name, known.clone())),
+                    };
                     fault_in(skill, "tools", format!("no tool is named '{name}'")).with_remedy(&remedy)
                 }
                 Err(problem) => fault_in(skill, "tools", problem),

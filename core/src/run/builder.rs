@@ -54,6 +54,12 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Says how to get a tool that is left out. A call of it, or a skill that requires it, fails with this `remedy`.
+    pub fn unavailable_tool(mut self, name: impl Into<String>, remedy: impl Into<String>) -> Self {
+        self.registry.unavailable.insert(name.into(), remedy.into());
+        self
+    }
+
     /// Lets skills and rules say `alias` for `tool`.
     pub fn tool_alias(mut self, alias: impl Into<String>, tool: impl Into<String>) -> Self {
         self.registry.aliases.insert(alias.into(), tool.into());
@@ -78,6 +84,17 @@ impl RuntimeBuilder {
     /// Registers skills.
     pub fn skills(self, skills: impl IntoIterator<Item: Into<Skill>>) -> Self {
         skills.into_iter().fold(self, Self::skill)
+    }
+
+    /// Loads a caller's own skills when a run starts for them, so that the callers need not be known in advance.
+    ///
+    /// `load` gets the caller's id. If it fails, the run does not start.
+    pub fn caller_skills<F>(mut self, load: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Vec<Skill>, Faults>> + Send + 'static,
+    {
+        self.services.caller_skills = Some(Arc::new(move |id| load(id).boxed()));
+        self
     }
 
     /// Maps a tier or alias, as skills name it in `model`, to a model.

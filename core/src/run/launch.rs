@@ -21,6 +21,7 @@ const NO_JOURNAL: &str = "resume, replay, stored conversations and waiting for a
 impl Run {
     pub(super) fn launch(self) -> BoxFuture<'static, Result<Launched, Faults>> {
         Box::pin(async move {
+            self.runtime.load_caller_skills(&self.caller).await?;
             match (self.origin, self.runtime.0.journal.clone()) {
                 (Origin::Prompt, None) if !self.needs_journal() => self.begin_unrecorded(),
                 (_, None) => Err(NO_JOURNAL.into()),

@@ -123,6 +123,11 @@ impl Run {
         Self { caller, ..self }
     }
 
+    /// Who the run is for.
+    pub fn get_caller(&self) -> &Caller {
+        &self.caller
+    }
+
     /// Narrows the runtime's policy for this run. It never widens it.
     pub fn policy(mut self, policy: Policy) -> Self {
         self.spec.policies.push(Arc::new(policy));

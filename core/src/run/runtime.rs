@@ -102,6 +102,20 @@ impl Runtime {
         Ok(())
     }
 
+    /// Registers the skills that [`RuntimeBuilder::caller_skills`] gives for this caller. Every run does so first.
+    ///
+    /// A skill that the caller already owns here stays as it is.
+    pub async fn load_caller_skills(&self, caller: &Caller) -> Result<(), Faults> {
+        let (Some(load), Some(id)) = (&self.0.services.caller_skills, caller.id()) else { return Ok(()) };
+        for skill in load(id.into()).await? {
+            let is_loaded = self.skill(&skill.name, caller).is_some_and(|held| held.owner.is_some());
+            if !is_loaded {
+                self.0.services.add_skill(CatalogEntry::new(skill.owned_by(id)));
+            }
+        }
+        Ok(())
+    }
+
     /// The registered tools, and the runtime's own such as `Skill`.
     pub fn tools(&self) -> impl Iterator<Item = &Tool> {
         self.0.registry.tools.iter()

@@ -42,7 +42,7 @@ class Line(pydantic.BaseModel):
 
 def setUpModule():
     home = unittest.enterModuleContext(tempfile.TemporaryDirectory())
-    os.environ.update(HOME=home, ROLECAST_HOME=home, ROLECAST_WORKSPACE=home)
+    os.environ.update(HOME=home, ROLECAST_HOME=home, ROLECAST_WORKSPACE="")
 
 
 class Types(unittest.TestCase):

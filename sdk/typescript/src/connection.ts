@@ -1,11 +1,12 @@
 // JSON-RPC with a `rolecast serve` child process.
+import type { AsyncResource } from 'node:async_hooks'
 import { type ChildProcessByStdio, spawn } from 'node:child_process'
 import { existsSync } from 'node:fs'
 import type { Socket } from 'node:net'
 import { fileURLToPath } from 'node:url'
 import { inspect } from 'node:util'
 import { ClosedError, RolecastError, refusal } from './errors.js'
-import type { CancelParams, Event, EventParams, Failure, ReleaseParams } from './types.js'
+import type { CallbackOrigin, CancelParams, Event, EventParams, Failure, ReleaseParams } from './types.js'
 
 const MAX_MESSAGE_BYTES = 64 << 20
 const CLOSE_TIMEOUT_MS = 5000
@@ -34,7 +35,11 @@ export class Request {
   answer?: { result?: unknown; error?: RolecastError }
   wake?: () => void
 
-  constructor(readonly id: number) {}
+  /** `scope` holds the async context of whoever made the request, which its callbacks run in. */
+  constructor(
+    readonly id: number,
+    readonly scope: AsyncResource,
+  ) {}
 
   changed(): Promise<void> {
     return new Promise((resolve) => {
@@ -54,7 +59,8 @@ export class Connection {
   readonly #child: ChildProcessByStdio<Socket, Socket, null>
   readonly #host: Callbacks
   readonly #requests = new Map<number, Request>()
-  readonly #callbacks = new Map<number, AbortController>()
+  /** The function that aborts each callback under way. */
+  readonly #callbacks = new Map<number, () => void>()
   readonly #gone: Promise<void>
   #closed?: string
   #lastId = 0
@@ -80,9 +86,9 @@ export class Connection {
     return this.#child.pid
   }
 
-  begin(method: string, params: object): Request {
+  begin(method: string, params: object, scope: AsyncResource): Request {
     if (this.#closed) throw new ClosedError(this.#closed)
-    const request = new Request(++this.#lastId)
+    const request = new Request(++this.#lastId, scope)
     this.#send({ id: request.id, method, params })
     this.#requests.set(request.id, request)
     return request
@@ -138,10 +144,10 @@ export class Connection {
       const request = this.#requests.get(id)
       if (request?.events.push(event) === 1) request.wake?.()
     } else if (id !== undefined) {
-      if (method) void this.#answer(id, method, params)
+      if (method) this.#startCallback(id, method, params as CallbackOrigin)
       else this.#settle(id, { result, error: error && refusal(error) })
     } else if (method === 'cancel') {
-      this.#callbacks.get((params as CancelParams).id)?.abort()
+      this.#callbacks.get((params as CancelParams).id)?.()
     } else if (method === 'release') {
       this.#host.release((params as ReleaseParams).activation)
     }
@@ -155,9 +161,23 @@ export class Connection {
     request.wake?.()
   }
 
-  async #answer(id: number, method: string, params: unknown): Promise<void> {
+  #startCallback(id: number, method: string, { requestId, ...params }: CallbackOrigin): void {
+    const scope = this.#requests.get(requestId)?.scope
+    if (!scope) {
+      this.#fail(id, 'the callback names no request: use a client and a command of the same release')
+      return
+    }
     const controller = new AbortController()
-    this.#callbacks.set(id, controller)
+    // The signal's listeners are the callback's code too.
+    this.#callbacks.set(id, () => scope.runInAsyncScope(() => controller.abort()))
+    void scope.runInAsyncScope(() => this.#answer(id, method, params, controller))
+  }
+
+  #fail(id: number, message: string): void {
+    this.#send({ id, error: { code: CALLBACK_FAILED, message: message.slice(0, 1 << 16) } })
+  }
+
+  async #answer(id: number, method: string, params: unknown, controller: AbortController): Promise<void> {
     // Node makes the signal at its first use, and most callbacks have none.
     const context = {
       get signal() {
@@ -169,7 +189,7 @@ export class Connection {
       if (['function', 'symbol'].includes(typeof result)) throw new TypeError('the result cannot be written as JSON')
       this.#send({ id, result })
     } catch (error) {
-      this.#send({ id, error: { code: CALLBACK_FAILED, message: describe(error).slice(0, 1 << 16) } })
+      this.#fail(id, describe(error))
     } finally {
       this.#callbacks.delete(id)
     }
@@ -178,7 +198,7 @@ export class Connection {
   #lose(status: string | number | null): void {
     this.#closed ??= `rolecast serve has died, with exit status ${status}`
     for (const id of this.#requests.keys()) this.#settle(id, { error: new ClosedError(this.#closed) })
-    for (const callback of this.#callbacks.values()) callback.abort()
+    for (const abort of this.#callbacks.values()) abort()
   }
 }
 

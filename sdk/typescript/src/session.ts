@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks'
 import { type Abortable, Connection, findBinary, type Request } from './connection.js'
 import { RunError } from './errors.js'
 import { type Approver, type Hook, Host, type OnActivate, type Tool } from './host.js'
@@ -11,7 +12,10 @@ const WINDOW = 256
 
 /** The command's settings, and what only an application can give. */
 export interface SessionOptions extends Settings {
-  /** The folder that tools work in, and that rolecast.toml and skills are read from. */
+  /**
+   * The folder that tools work in, and that rolecast.toml and skills are read from. Without it, the session has no
+   * tools for files or commands.
+   */
   workspace?: string
   /** Inline skills. */
   skills?: SkillDefinition[]
@@ -26,7 +30,7 @@ export interface SessionOptions extends Settings {
   environment?: Record<string, string | undefined>
 }
 
-/** A `rolecast serve` process on one workspace. It carries any number of runs at once. */
+/** A `rolecast serve` process. It carries any number of runs at once. */
 export class Session implements AsyncDisposable {
   readonly #connection: Connection
 
@@ -61,7 +65,7 @@ export class Session implements AsyncDisposable {
 
   /** Runs a prompt as events, of which the last holds the result. Leaving the loop cancels the run. */
   stream(prompt: string, options?: RunOptions & Abortable): AsyncGenerator<Event, void> {
-    return this.#stream('run', { prompt }, options)
+    return this.#stream('run', { prompt }, currentScope(), options)
   }
 
   /** Runs a prompt whose answer must meet a schema. */
@@ -81,7 +85,7 @@ export class Session implements AsyncDisposable {
 
   /** `resume`, as events. */
   streamResume(runId: string, options?: ResumeOptions & Abortable): AsyncGenerator<Event, void> {
-    return this.#stream('resume', { runId }, options)
+    return this.#stream('resume', { runId }, currentScope(), options)
   }
 
   /** The names of the tools. */
@@ -104,7 +108,7 @@ export class Session implements AsyncDisposable {
   }
 
   async #request<T>(method: string, params: object, signal?: AbortSignal): Promise<T> {
-    const [request, end] = this.#begin(method, params, signal)
+    const [request, end] = this.#begin(method, params, currentScope(), signal)
     while (!request.answer) await this.#connection.wait(request)
     await end()
     return resultOf(request)
@@ -114,8 +118,14 @@ export class Session implements AsyncDisposable {
     return done(await this.#request(method, { ...params, options }, signal), signal)
   }
 
-  async *#stream(method: string, params: object, { signal, ...options }: Abortable = {}): AsyncGenerator<Event, void> {
-    const [request, end] = this.#begin(method, { ...params, options, window: WINDOW }, signal)
+  /** It is given the scope, because a generator runs in that of its reader, who may be somebody else. */
+  async *#stream(
+    method: string,
+    params: object,
+    scope: AsyncResource,
+    { signal, ...options }: Abortable = {},
+  ): AsyncGenerator<Event, void> {
+    const [request, end] = this.#begin(method, { ...params, options, window: WINDOW }, scope, signal)
     let read = 0
     try {
       while (request.events.length || !request.answer) {
@@ -132,9 +142,9 @@ export class Session implements AsyncDisposable {
   }
 
   /** Gives a request, and a function that cancels it unless it has ended. After that, its run can be resumed. */
-  #begin(method: string, params: object, signal?: AbortSignal): [Request, () => Promise<void>] {
+  #begin(method: string, params: object, scope: AsyncResource, signal?: AbortSignal): [Request, () => Promise<void>] {
     signal?.throwIfAborted()
-    const request = this.#connection.begin(method, params)
+    const request = this.#connection.begin(method, params, scope)
     const cancel = () => this.#connection.notify('cancel', { id: request.id })
     signal?.addEventListener('abort', cancel)
     const end = async () => {
@@ -144,6 +154,11 @@ export class Session implements AsyncDisposable {
     }
     return [request, end]
   }
+}
+
+/** Captures what every `AsyncLocalStorage` holds now. */
+function currentScope(): AsyncResource {
+  return new AsyncResource('RolecastRequest')
 }
 
 function resultOf<T>({ answer }: Request): T {

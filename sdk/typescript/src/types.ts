@@ -395,6 +395,15 @@ export interface CallStartedEvent {
   recalled?: boolean;
 }
 /**
+ * What the parameters of every callback have besides their own.
+ */
+export interface CallbackOrigin {
+  /**
+   * The id of the client's request whose run makes the callback.
+   */
+  requestId: number;
+}
+/**
  * Stops a request that the sender made.
  */
 export interface CancelParams {
@@ -852,7 +861,8 @@ export interface OpenParams {
    */
   protocol: number;
   /**
-   * The folder that tools work in, and that rolecast.toml and skills are read from.
+   * The folder that tools work in, and that rolecast.toml and skills are read from. Without it, the session has
+   * no tools for files or commands.
    */
   workspace?: string | null;
   settings?: Settings;

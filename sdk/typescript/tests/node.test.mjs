@@ -1,5 +1,6 @@
 // What is particular to Node. The scenarios cover the rest.
 import assert from 'node:assert/strict'
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { spawnSync } from 'node:child_process'
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
@@ -9,7 +10,7 @@ import { Session, tool } from 'rolecast'
 import { z } from 'zod'
 
 const home = mkdtempSync(join(tmpdir(), 'rolecast-'))
-Object.assign(process.env, { HOME: home, ROLECAST_HOME: home, ROLECAST_WORKSPACE: home })
+Object.assign(process.env, { HOME: home, ROLECAST_HOME: home, ROLECAST_WORKSPACE: '' })
 after(() => rmSync(home, { recursive: true }))
 
 const named = (name, execute, parameters = {}) => tool({ name, description: '', parameters, execute })
@@ -48,3 +49,58 @@ test('a missing binary is named', () => assert.rejects(Session.open({ binary: '.
 
 test('a bare shape is refused, since it would check nothing', () =>
   assert.rejects(async () => Session.open({ tools: [named('t', () => '', { n: z.int() })] }), /z.object/))
+
+test('only a named workspace brings file tools', async () => {
+  for (const workspace of [undefined, home]) {
+    const session = await Session.open({ workspace })
+    assert.equal((await session.tools()).includes('read'), workspace === home)
+    await session.close()
+  }
+})
+
+test('callbacks run in the context of whoever started the run', async () => {
+  const tenant = new AsyncLocalStorage()
+  const approvers = {}
+  const waiting = []
+  const bothCalled = () => new Promise((resolve) => waiting.push(resolve) % 2 || waiting.forEach((wake) => void wake()))
+  const login = () => {
+    const atLogin = tenant.getStore()
+    const execute = () => bothCalled().then(() => `${atLogin} ${tenant.getStore()}`)
+    return { tools: [tool({ name: 'whoami', description: '', parameters: {}, needsConfirmation: true, execute })] }
+  }
+  const approve = ({ runId }) => {
+    approvers[runId] = tenant.getStore()
+    return 'once'
+  }
+  const skills = [{ name: 'crm', description: 'd', systemPrompt: 'p', onActivate: 'login' }]
+  const session = await tenant.run('opener', () => Session.open({ skills, onActivate: { login }, approve }))
+  const call = (runId) => tenant.run(runId, () => session.call('whoami', {}, { skills: ['crm'], runId }))
+  const results = await Promise.all([call('ann'), call('bob')])
+  assert.deepEqual(
+    results.map(({ content }) => content),
+    ['ann ann', 'bob bob'],
+  )
+  assert.deepEqual(approvers, { ann: 'ann', bob: 'bob' })
+  await session.close()
+})
+
+test("a stream's callbacks, and their abort listeners, keep the context in which it was made", async () => {
+  const tenant = new AsyncLocalStorage()
+  const stop = new AbortController()
+  const seen = []
+  const login = (_, { signal }) => {
+    seen.push(tenant.getStore())
+    signal.addEventListener('abort', () => seen.push(tenant.getStore()))
+    stop.abort()
+    return new Promise(() => {})
+  }
+  const skills = [{ name: 'crm', description: 'd', systemPrompt: 'p', onActivate: 'login' }]
+  const session = await tenant.run('opener', () => Session.open({ skills, onActivate: { login } }))
+  const events = tenant.run('ann', () => session.stream('Hi.', { skills: ['crm'], signal: stop.signal }))
+  const read = async () => {
+    for await (const _ of events);
+  }
+  await assert.rejects(tenant.run('reader', read), /cancelled/)
+  assert.deepEqual(seen, ['ann', 'ann'])
+  await session.close()
+})

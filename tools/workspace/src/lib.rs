@@ -3,6 +3,7 @@
 //! Each tool locates what a call would touch, lets the runtime check that, and then touches exactly that.
 
 mod blocking;
+mod closed;
 mod files;
 mod handle;
 mod protected;

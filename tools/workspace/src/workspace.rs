@@ -26,6 +26,7 @@ pub struct Workspace {
     pub(crate) guarded: Vec<PathBuf>,
     pub(crate) secret: Vec<PathBuf>,
     pub(crate) shell: shell::Settings,
+    pub(crate) closed: Vec<PathBuf>,
     /// The workspace that holds this one, for a child that works in a git worktree.
     pub(crate) around: Option<Arc<Self>>,
 }
@@ -45,6 +46,7 @@ impl Workspace {
             guarded,
             secret: Vec::new(),
             shell: shell::Settings::default(),
+            closed: Vec::new(),
             around: None,
         })
     }
@@ -161,7 +163,7 @@ impl Workspace {
         if written != real && !written.components().any(|part| part == Component::ParentDir) {
             place.aliases.push(written.components().collect());
         }
-        Ok(place)
+        self.unless_closed(place)
     }
 
     /// A place whose real path is known. A file of a git worktree also stands for its original in the workspace.

@@ -8,6 +8,7 @@ mod replies;
 mod requests;
 mod retries;
 mod streams;
+mod truncation;
 
 use std::sync::Mutex;
 

@@ -80,7 +80,7 @@ impl Chat {
         let mut earlier = None;
         if let Some(id) = &self.earlier {
             let found = setup.find_chat(Some(id.as_str()).filter(|id| !id.is_empty())).await?;
-            setup = builder.workspace(setup.workspace()).recall(found.last_turn.clone()).load().await?;
+            setup = builder.workspace(setup.workspace()?).recall(found.last_turn.clone()).load().await?;
             earlier = Some(found);
         }
 

@@ -135,7 +135,7 @@ pub struct Remove {
 
 impl Remove {
     pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
-        let plan = Installer::new(setup.workspace())?.force(self.edits.force).remove(&self.names)?;
+        let plan = Installer::new(setup.workspace()?)?.force(self.edits.force).remove(&self.names)?;
         plan.apply()?;
         report(&plan, false, json);
         Ok(())
@@ -161,10 +161,10 @@ impl Sync {
         }
         if json {
             terminal::print_json(&synced);
-        } else if !setup.workspace().join("rolecast.lock").exists() {
+        } else if !setup.workspace()?.join("rolecast.lock").exists() {
             terminal::note(&format!(
                 "{} has no rolecast.lock, so there is nothing to install.",
-                setup.workspace().display()
+                setup.workspace()?.display()
             ));
         } else {
             terminal::note(&format!("Installed: {}. Removed: {}.", synced.installed.len(), synced.removed.len()));

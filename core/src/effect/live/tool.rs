@@ -127,7 +127,10 @@ fn unknown_tool(frame: &Frame, name: &str, offered: &[Cached<ToolSpec>]) -> Call
         return CallResult::denied(refusal(name, [format!("grant: skill '{}' does not have it.", guard.skill)]));
     }
     let names: Vec<_> = offered.iter().map(|spec| spec.name.as_str()).collect();
-    let hint = did_you_mean(name, names.iter().copied());
+    let hint = match planner.registry.remedy_for(name) {
+        Some(remedy) => format!(" {remedy}"),
+        None => did_you_mean(name, names.iter().copied()),
+    };
     let list = if names.is_empty() { "none".into() } else { names.join(", ") };
     CallResult::error(format!("There is no tool named '{name}'.{hint} Your tools: {list}."))
 }

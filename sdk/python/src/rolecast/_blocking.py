@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Session:
-    """A `rolecast serve` process on one workspace. Any number of threads can use it at once.
+    """A `rolecast serve` process. Any number of threads can use it at once.
 
     Its methods are those of `AsyncSession`, but block. Ctrl-C cancels the run that it interrupts.
     """

@@ -5,6 +5,7 @@ import json
 import os
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
+from contextvars import Context, copy_context
 from typing import Any, cast
 
 from ._errors import ClosedError, RolecastError, refusal
@@ -28,8 +29,10 @@ encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=F
 class Request:
     """A request under way: the events that are not yet read, and then its answer."""
 
-    def __init__(self, id: int, run_id: str | None) -> None:
+    def __init__(self, id: int, run_id: str | None, context: Context) -> None:
         self.id, self.run_id = id, run_id
+        # The context of whoever made the request, which its callbacks run in.
+        self.context = context
         self.events: deque[Any] = deque()
         self.changed = asyncio.Event()
         self.ended = False
@@ -61,17 +64,17 @@ class Connection(asyncio.SubprocessProtocol):
         self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
         self.pid = self._process.get_pid()
 
-    def begin(self, method: str, params: dict[str, Any]) -> Request:
+    def begin(self, method: str, params: dict[str, Any], context: Context) -> Request:
         if self._closed:
             raise ClosedError(self._closed)
         self._last_id += 1
         self._send({"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params})
         run_id = params.get("runId") or params.get("options", {}).get("runId")
-        request = self._requests[self._last_id] = Request(self._last_id, run_id)
+        request = self._requests[self._last_id] = Request(self._last_id, run_id, context)
         return request
 
     async def request(self, method: str, params: dict[str, Any]) -> Any:
-        request = self.begin(method, params)
+        request = self.begin(method, params, copy_context())
         try:
             await request.end()
         finally:
@@ -145,20 +148,30 @@ class Connection(asyncio.SubprocessProtocol):
                 answered.ended = True
                 answered.changed.set()
         elif "id" in message:
-            work = self._answer(message["id"], method, message["params"])
-            task = self._callbacks[message["id"]] = asyncio.create_task(work)
-            task.add_done_callback(lambda _: self._callbacks.pop(message["id"]))
+            self._start_callback(message["id"], method, message["params"])
         elif method == "cancel" and message["params"]["id"] in self._callbacks:
             self._callbacks[message["params"]["id"]].cancel()
         elif method == "release":
             self._release(message["params"]["activation"])
 
+    def _start_callback(self, id: int, method: str, params: dict[str, Any]) -> None:
+        request = self._requests.get(params.pop("requestId", 0))
+        if request is None:
+            self._fail(id, "the callback names no request: use a client and a command of the same release")
+            return
+        # Each callback gets a copy, so that what it sets does not reach the others.
+        task = asyncio.create_task(self._answer(id, method, params), context=request.context.copy())
+        self._callbacks[id] = task
+        task.add_done_callback(lambda _: self._callbacks.pop(id))
+
     async def _answer(self, id: int, method: str, params: Any) -> None:
         try:
             self._send({"jsonrpc": "2.0", "id": id, "result": await self._callback(method, params)})
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            failure = {"code": CALLBACK_FAILED, "message": f"{type(error).__name__}: {error}"[: 1 << 16]}
-            self._send({"jsonrpc": "2.0", "id": id, "error": failure})
+            self._fail(id, f"{type(error).__name__}: {error}")
+
+    def _fail(self, id: int, message: str) -> None:
+        self._send({"jsonrpc": "2.0", "id": id, "error": {"code": CALLBACK_FAILED, "message": message[: 1 << 16]}})
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._closed = self._closed or f"rolecast serve has died, with exit status {self._process.get_returncode()}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping
+from contextvars import Context, copy_context
 from typing import Any, Self, TypeVar, Unpack, cast
 
 from . import _schema
@@ -27,8 +28,9 @@ class SessionOptions(Settings, total=False):
 
 
 class AsyncSession:
-    """A `rolecast serve` process on one workspace. It carries any number of runs at once.
+    """A `rolecast serve` process. It carries any number of runs at once.
 
+    Without a `workspace` it has no tools for files or commands.
     Open it with `async with`. Cancelling a task cancels the run that it awaits.
     """
 
@@ -72,7 +74,7 @@ class AsyncSession:
 
     def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
         """Runs a prompt as events, of which the last holds the result. Closing the stream cancels the run."""
-        return self._stream("run", options, prompt=prompt)
+        return self._stream("run", options, copy_context(), prompt=prompt)
 
     async def typed(self, answer: type[T], prompt: str, **options: Unpack[RunOptions]) -> T:
         """Runs a prompt whose answer must fit a type, such as a dataclass."""
@@ -92,7 +94,7 @@ class AsyncSession:
 
     def stream_resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> AsyncGenerator[Event, None]:
         """`resume`, as events."""
-        return self._stream("resume", options, runId=run_id)
+        return self._stream("resume", options, copy_context(), runId=run_id)
 
     async def tools(self) -> list[str]:
         """The names of the tools."""
@@ -116,10 +118,11 @@ class AsyncSession:
         return done(await self._connection.request(method, {**params, "options": camel_case(options)}))
 
     async def _stream(
-        self, method: str, options: Mapping[str, object], **params: object
+        self, method: str, options: Mapping[str, object], context: Context, **params: object
     ) -> AsyncGenerator[Event, None]:
+        """It is given the context, because a generator runs in that of its reader, who may be another task."""
         connection = self._connection
-        request = connection.begin(method, {**params, "options": camel_case(options), "window": WINDOW})
+        request = connection.begin(method, {**params, "options": camel_case(options), "window": WINDOW}, context)
         events, read = request.events, 0
         try:
             while events or not request.ended:

@@ -60,6 +60,17 @@ How a tool call went.
 """
 
 
+class CallbackOrigin(TypedDict):
+    """
+    What the parameters of every callback have besides their own.
+    """
+
+    requestId: int
+    """
+    The id of the client's request whose run makes the callback.
+    """
+
+
 class Caller(TypedDict):
     """
     Who a run is for.
@@ -1350,7 +1361,8 @@ class OpenParams(TypedDict):
     """
     workspace: NotRequired[str | None]
     """
-    The folder that tools work in, and that rolecast.toml and skills are read from.
+    The folder that tools work in, and that rolecast.toml and skills are read from. Without it, the session has
+    no tools for files or commands.
     """
     settings: NotRequired[Settings]
     skills: NotRequired[list[SkillDefinition]]

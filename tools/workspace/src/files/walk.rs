@@ -78,6 +78,9 @@ impl Walk<'_> {
                     share.0.withheld += 1;
                     return WalkState::Skip;
                 }
+                if workspace.is_closed(&place) {
+                    return WalkState::Skip;
+                }
                 if !kind.is_dir() {
                     visit(place, kind.is_file(), &mut share.0);
                 }

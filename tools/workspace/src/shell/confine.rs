@@ -26,7 +26,8 @@ pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolCon
     let Paths { writable, readable, read_only, mut unreadable } = paths(workspace, context, stop);
     // From a worktree, the checkout around it can be read like any folder of the system.
     unreadable.extend(workspace.around.iter().flat_map(|around| paths(around, context, stop).unreadable));
-    sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable)
+    let sandbox = sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable);
+    sandbox.unreadable(workspace.closed_paths().cloned())
 }
 
 fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
