@@ -51,10 +51,18 @@ impl Setup {
         folders
     }
 
+    fn is_in_old_store(&self, file: &Path) -> bool {
+        self.workspace.as_ref().is_some_and(|workspace| file.starts_with(workspace.join(OLD_STORE)))
+    }
+
     /// The skills that this caller has kept.
     pub(crate) fn discover_owned(&self, id: &str) -> Found {
         let mut found = skills::discover(self.caller_folders(id));
-        found.skills = found.skills.into_iter().map(|skill| skill.owned_by(id)).collect();
+        for skill in &mut found.skills {
+            skill.owner = Some(id.into());
+            // Anybody who can commit to the workspace can put a skill there.
+            skill.is_untrusted = skill.source.as_ref().is_some_and(|file| self.is_in_old_store(file));
+        }
         found
     }
 
@@ -69,9 +77,10 @@ impl Setup {
                     return Ok(Vec::new());
                 }
                 blocking(move || {
-                    let Found { skills, problems, .. } = setup.discover_owned(&id);
-                    problems.into_iter().for_each(|problem| setup.notify(Notice::SkillProblem(problem)));
-                    Ok(skills)
+                    let mut found = setup.discover_owned(&id);
+                    setup.keep_to_given_model(&mut found.skills);
+                    found.problems.into_iter().for_each(|problem| setup.notify(Notice::SkillProblem(problem)));
+                    Ok(found.skills)
                 })
                 .await
             }
@@ -83,8 +92,8 @@ impl Setup {
         let (Some(id), Some(source)) = (caller.id(), &skill.source) else { return Ok(()) };
         let file = source.canonicalize().map_err(invalid)?;
         let holds_file = |folder: &Path| folder.canonicalize().is_ok_and(|folder| file.starts_with(folder));
-        let is_in_old_store = file.ancestors().any(|folder| folder.ends_with(OLD_STORE));
-        let is_owned = is_in_old_store || self.caller_stores().iter().any(|store| holds_file(store));
+        let is_in_any_old_store = file.ancestors().any(|folder| folder.ends_with(OLD_STORE));
+        let is_owned = is_in_any_old_store || self.caller_stores().iter().any(|store| holds_file(store));
         if is_owned && !self.caller_folders(id).iter().any(|(folder, _)| holds_file(folder)) {
             let message = format!("{} belongs to another caller: name a skill of your own", source.display());
             return Err(Faults::new(ErrorKind::Forbidden, message));

@@ -19,17 +19,20 @@ impl Setup {
             }
             folders.push((folder.clone(), Scope::Workspace));
         }
-        let user_home = std::env::home_dir();
-        folders.extend(match &self.workspace {
-            Some(workspace) => skills::standard_dirs(workspace, user_home.as_deref(), Some(&self.home)),
-            None => skills::user_dirs(user_home.as_deref(), Some(&self.home)),
-        });
+        folders.extend(self.project.skill_folders().into_iter().map(|folder| (folder, Scope::Workspace)));
+        for (folder, scope) in skills::user_dirs(std::env::home_dir().as_deref(), Some(&self.home)) {
+            // The user's home folder may be the workspace.
+            if folders.iter().all(|(known, _)| *known != folder) {
+                folders.push((folder, scope));
+            }
+        }
         Ok(folders)
     }
 
     /// The skills in those folders, the caller's own, and the built-in ones except the guide to the tools.
     pub fn discover(&self) -> Result<Found> {
         let mut found = skills::discover(self.skill_folders()?);
+        self.screen_checkout_skills(&mut found)?;
         if self.settings.has_builtins() {
             found.skills.extend(builtin::all());
         }

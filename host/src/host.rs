@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rolecast_core::{Caller, Policy, Run, Runtime, SkillRef};
+use rolecast_core::{Caller, ErrorKind, Faults, Policy, Run, Runtime, SkillRef};
 use rolecast_sqlite::SqliteJournal;
 use serde_json::Value;
 
@@ -88,13 +88,18 @@ impl Setup {
     }
 
     pub(crate) fn open_with(self, options: OpenOptions, journal: Option<SqliteJournal>) -> Result<Host> {
+        if let Some(problem) = self.settings.lapsed_trust.clone() {
+            return Err(Faults::new(ErrorKind::Forbidden, problem));
+        }
         let mut models = Models::new(&self);
         if options.check_model {
             models = models.checked()?;
         }
-        let skills = self.discover_and_report()?.skills;
-        self.report_unavailable(&skills)?;
-        let mut builder = self.add_caller_skills(self.runtime_builder(skills, &models)?);
+        let mut found = self.discover_and_report()?;
+        self.report_replaced_skills(&found);
+        self.keep_to_given_model(&mut found.skills);
+        self.report_unavailable(&found.skills)?;
+        let mut builder = self.add_caller_skills(self.builder_for(found, &models)?);
         if let Some(journal) = &journal {
             builder = builder.journal(journal.clone()).note(Note::of(&self).to_json()?);
         }
@@ -161,7 +166,8 @@ impl Host {
     pub async fn restrict(&self, run: Run, policy: Policy) -> Result<Run> {
         let host = self.clone();
         blocking(move || {
-            host.setup.check_restrictions(&host.runtime, policy.deny.iter().chain(&policy.ask))?;
+            let has_hooks = !host.setup.builder.extensions.hooks.is_empty();
+            host.setup.check_restrictions(&host.runtime, policy.deny.iter().chain(&policy.ask), |_| has_hooks)?;
             Ok(run.policy(policy))
         })
         .await

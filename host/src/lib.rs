@@ -7,6 +7,7 @@
 mod builder;
 mod callers;
 mod catalog;
+mod checkout;
 mod conversations;
 mod error;
 mod evals;
@@ -18,6 +19,7 @@ mod no_workspace;
 mod note;
 mod notice;
 mod packages;
+mod project;
 mod resume;
 mod runtime;
 pub mod settings;

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::error::{Result, invalid, invalid_at};
 use crate::models::{provider_of, root_model};
+use crate::settings::Rules;
 use crate::{Settings, Setup};
 
 /// The JSON form of this is stored in journals, so a key keeps its name and a new key needs a default.
@@ -21,6 +22,8 @@ pub(crate) struct Note {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_workspace: bool,
     pub settings: Settings,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub narrowing: Vec<Rules>,
     /// Whether the model's address is missing from `settings`.
     pub url_withheld: bool,
     /// Whether the search engine's address is missing from `settings`.
@@ -61,6 +64,7 @@ impl Note {
             workspace: setup.workspace.as_ref().map(|folder| folder.to_string_lossy().into_owned()),
             no_workspace: setup.workspace.is_none(),
             settings,
+            narrowing: effective.narrowing.clone(),
             url_withheld: has_secret_base_url || extensions.model.is_some(),
             search_url_withheld: has_secret_search_url,
             hosted: extensions.has_own_code(),

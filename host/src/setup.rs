@@ -7,6 +7,7 @@ use rolecast_packages::Installer;
 
 use crate::error::{Result, invalid};
 use crate::no_workspace::NAME_A_WORKSPACE;
+use crate::project::Project;
 use crate::{HostBuilder, Notice, Settings};
 
 /// A workspace and the settings that hold in it. It is enough to look at skills and packages, and it opens a
@@ -16,6 +17,8 @@ use crate::{HostBuilder, Notice, Settings};
 #[derive(Clone)]
 pub struct Setup {
     pub(crate) workspace: Option<PathBuf>,
+    /// It has no folders if there is no workspace.
+    pub(crate) project: Project,
     pub(crate) home: PathBuf,
     /// The flags and variables of this process.
     pub(crate) given: Settings,
@@ -34,12 +37,7 @@ impl Setup {
         builder.settings = given.clone();
         let workspace = builder.workspace.find()?;
         let home = builder.home_folder()?;
-        if builder.workspace.named().is_none()
-            && let Some(workspace) = &workspace
-            && let Some(folder) = config_above(workspace, &home)
-        {
-            builder.notifier.send(Notice::ConfigAbove { folder });
-        }
+        let project = workspace.as_deref().map(Project::around).unwrap_or_default();
         if let Some(workspace) = &workspace {
             Installer::recover(workspace).map_err(invalid)?;
         }
@@ -48,9 +46,13 @@ impl Setup {
             Some(run) => given.clone().over(run.usable_settings())?,
             None => given.clone(),
         };
-        // With no workspace, the user's config is the only one.
-        let settings = explicit.clone().with_files(workspace.as_ref().unwrap_or(&home), &home, &builder.notifier)?;
-        let setup = Self { workspace, home, given, explicit, settings, builder };
+        let mut settings = explicit.clone().with_files(&project, &home, &builder.notifier)?;
+        for rules in builder.recalled.iter().flat_map(|run| &run.note.narrowing) {
+            if !settings.narrowing.contains(rules) {
+                settings.narrowing.push(rules.clone());
+            }
+        }
+        let setup = Self { workspace, project, home, given, explicit, settings, builder };
         if let Some(run) = &setup.builder.recalled {
             run.check_withheld_urls(&setup)?;
         }
@@ -96,10 +98,4 @@ impl Setup {
     pub(crate) fn notify(&self, notice: Notice) {
         self.builder.notifier.send(notice);
     }
-}
-
-/// The nearest folder above the workspace that has a config, if the workspace has none.
-fn config_above(workspace: &Path, home: &Path) -> Option<PathBuf> {
-    let folder = workspace.ancestors().find(|folder| folder.join("rolecast.toml").is_file())?;
-    if folder == workspace || folder == home { None } else { Some(folder.to_owned()) }
 }

@@ -44,9 +44,11 @@ impl Setup {
     pub(crate) fn check_spelling(&self, runtime: &Runtime) -> Result<()> {
         let settings = &self.settings;
         let role_restrictions = settings.roles.values().flat_map(|role| [&role.deny, &role.ask]);
-        let own_restrictions = [&settings.deny, &settings.ask, &settings.untrusted_ask, &settings.direct];
+        let own_restrictions = [&settings.deny, &settings.ask, &settings.direct];
         let restrictions = parse_rules(role_restrictions.chain(own_restrictions).flatten())?;
-        self.check_restrictions(runtime, &restrictions)?;
+        let has_hooks = !self.builder.extensions.hooks.is_empty();
+        let may_be_hooks_tool = |rule: &Rule| has_hooks && !self.is_slip_of_known_tool(runtime, rule);
+        self.check_restrictions(runtime, &restrictions, may_be_hooks_tool)?;
 
         let allowed = parse_rules(settings.roles.values().flat_map(|role| &role.allow).chain(&settings.allow))?;
         let aliased = settings.tool_aliases.values().filter_map(|tool| tool.parse().ok());
@@ -62,17 +64,17 @@ impl Setup {
         Ok(())
     }
 
-    /// If the application has hooks, an unknown tool may be one that a hook brings later, so it only gets a notice.
+    /// An unknown tool that a hook may bring later only gets a notice.
     pub(crate) fn check_restrictions<'a>(
         &self,
         runtime: &Runtime,
         rules: impl IntoIterator<Item = &'a Rule>,
+        may_be_hooks_tool: impl Fn(&Rule) -> bool,
     ) -> Result<()> {
-        let hooks_may_add_tools = !self.builder.extensions.hooks.is_empty();
         for rule in rules {
             let Some(typo) = self.typo_in(runtime, rule) else { continue };
             // A rule may name a skill or a server that is not installed yet.
-            let may_exist_later = is_about_skills(rule) || rule.tool().starts_with("mcp__") || hooks_may_add_tools;
+            let may_exist_later = is_about_skills(rule) || rule.tool().starts_with("mcp__") || may_be_hooks_tool(rule);
             if let Some(hint) = &typo.hint
                 && !may_exist_later
             {
@@ -133,8 +135,7 @@ impl Setup {
 
     fn tool_typo(&self, runtime: &Runtime, rule: &Rule) -> Option<LikelyTypo> {
         let tool = rule.tool();
-        let aliases = self.settings.tool_aliases.keys().map(String::as_str);
-        let known: Vec<_> = runtime.tools().map(Tool::name).chain(aliases).chain(self.unavailable_tools()).collect();
+        let known = self.tool_names(runtime);
         if tool == "mcp_server" || tool.contains('*') || known.iter().any(|name| rule.names(name)) {
             return None;
         }
@@ -143,6 +144,17 @@ impl Setup {
         let initial = |name: &str| name.chars().next().map(|first| first.to_ascii_lowercase());
         let candidates = known.into_iter().filter(|name| !is_camel_case && initial(name) == initial(tool));
         Some(LikelyTypo::new(format!("the rule {rule} names no tool"), &did_you_mean(tool, candidates)))
+    }
+
+    /// Whether the rule's tool is at most one keystroke from a known one, as `bsah` is and `refund` is not.
+    fn is_slip_of_known_tool(&self, runtime: &Runtime, rule: &Rule) -> bool {
+        let tool = rule.tool().to_lowercase();
+        self.tool_names(runtime).iter().any(|name| strsim::damerau_levenshtein(&tool, &name.to_lowercase()) <= 1)
+    }
+
+    fn tool_names<'a>(&'a self, runtime: &'a Runtime) -> Vec<&'a str> {
+        let aliases = self.settings.tool_aliases.keys().map(String::as_str);
+        runtime.tools().map(Tool::name).chain(aliases).chain(self.unavailable_tools()).collect()
     }
 
     fn server_names(&self, runtime: &Runtime) -> Vec<String> {
@@ -160,7 +172,7 @@ impl Setup {
     }
 }
 
-fn is_about_skills(rule: &Rule) -> bool {
+pub(crate) fn is_about_skills(rule: &Rule) -> bool {
     matches!(rule.tool(), "Skill" | "load_skill" | "task" | "parallel_task" | "run_team")
         || rule.tool().starts_with("delegate_")
 }

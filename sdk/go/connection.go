@@ -29,10 +29,10 @@ type message struct {
 }
 
 // request is under way until done is closed. The connection's mutex guards its events.
+// Its callbacks get the values of ctx.
 type request struct {
 	id      int64
-	// ctx is the context of whoever made the request. Its callbacks get the values.
-	ctx context.Context
+	ctx     context.Context
 	events  []Event
 	changed chan struct{}
 	done    chan struct{}

@@ -3,6 +3,7 @@
 
 mod callers;
 mod catalog;
+mod checkout;
 mod client;
 mod config;
 mod conversations;

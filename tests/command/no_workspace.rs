@@ -57,7 +57,7 @@ fn the_parameter_the_flag_and_the_variable_each_name_one() {
 #[test]
 fn what_needs_a_workspace_says_so() {
     let case = Case::new();
-    let skill = |name, key| json!({ "name": name, "description": "d", "systemPrompt": "p", key: ["Read"] });
+    let skill = |name: &str, key: &str| json!({ "name": name, "description": "d", "systemPrompt": "p", key: ["Read"] });
     let settings = json!({ "allow": ["bash", "create_skill"], "addDir": ["."] });
     let skills = [skill("strict", "tools"), skill("loose", "allowedTools")];
     let mut client = open(&case, json!({ "skills": skills, "settings": settings }));

@@ -37,7 +37,10 @@ fn resume_by_command(case: &Case) {
 /// A session that names no model.
 fn plain_session(case: &Case, settings: Value) -> Client {
     let mut client = Client::spawn(case, "serve");
-    assert_eq!(client.ask("open", json!({ "protocol": 1, "settings": settings }))["result"]["protocol"], 1);
+    assert_eq!(
+        client.ask("open", json!({ "protocol": 1, "workspace": ".", "settings": settings }))["result"]["protocol"],
+        1
+    );
     client
 }
 

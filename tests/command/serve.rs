@@ -157,7 +157,7 @@ fn a_runs_rules_are_checked_and_outlast_the_session() {
 fn a_callback_names_the_request_whose_run_makes_it() {
     let case = Case::scripted(|asked| match (asked.role.as_str(), asked.step) {
         ("child", 0) => call("host", json!({})),
-        (_, 0) => call("Skill", json!({ "skill": "child" })),
+        (_, 0) => call("Skill", json!({ "skill_name": "child", "prompt": "hi" })),
         _ => say("ok"),
     });
     case.skill("child", "");
@@ -173,10 +173,34 @@ fn a_rule_may_name_a_tool_that_a_hook_brings() {
     let case = Case::new();
     let skill = json!({ "name": "crm", "description": "d", "systemPrompt": "p", "onActivate": "login" });
     let params = json!({ "skills": [skill], "hooks": [{ "name": "login" }], "settings": { "deny": ["refund"] } });
+    let misspelled = json!({ "protocol": 1, "hooks": params["hooks"], "settings": { "deny": ["bsah"] } });
+    Client::start(&case).refuses("open", misspelled, "Did you mean 'bash'?");
     let mut client = Client::open(&case, params);
     let callback = client.ask("call", json!({ "name": "refund", "options": { "skills": ["crm"] } }));
     let tools = json!([{ "name": "refund", "description": "d", "parameters": {} }]);
     client.send(json!({ "id": callback["id"], "result": { "tools": tools } }));
     let answer = std::iter::repeat_with(|| client.next()).find(|message| message["method"] != "release").unwrap();
     assert_eq!(answer["result"]["toolCalls"][0]["status"], "denied");
+}
+
+#[test]
+fn an_approval_for_the_run_covers_only_that_shell_line() {
+    for (first, second) in [
+        ("sh <<'E'\necho\nE", "sh <<'E'\nrm keep\nE"),
+        ("cd build && rm -f *", "rm -f *"),
+        ("echo true | sh", "echo 'rm keep' | sh"),
+        ("cd build; rm -f keep", "rm -f keep; cd build"),
+    ] {
+        let bash = |line| ("bash", json!({ "command": line }));
+        let case = Case::calling(calls(&[bash(first), bash(first), bash(second)]));
+        case.file("keep", "work").file("build/a.o", "");
+        let mut client = Client::open(&case, json!({ "workspace": ".", "approver": true }));
+        let mut message = client.ask("run", json!({ "prompt": "Go" }));
+        for (line, answer) in [(first, "forRun"), (second, "no")] {
+            assert_eq!(message["params"]["arguments"]["command"], line);
+            client.send(json!({ "id": message["id"], "result": answer }));
+            message = client.next();
+        }
+        assert_eq!(case.read("keep"), "work");
+    }
 }
