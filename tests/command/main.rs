@@ -17,6 +17,8 @@ mod no_workspace;
 mod packages;
 mod resume;
 mod run;
+#[cfg(target_os = "linux")]
+mod secrets;
 mod serve;
 #[cfg(feature = "temporal")]
 mod temporal;

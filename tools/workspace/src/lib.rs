@@ -7,6 +7,7 @@ mod closed;
 mod files;
 mod handle;
 mod protected;
+mod secrets;
 mod shell;
 mod workspace;
 
