@@ -83,10 +83,17 @@ fn fewest_in_tool(tool: &ToolSpec) -> u64 {
 
 /// Tokenizers split text at least into words and numbers, and split the long ones further.
 fn fewest_in_text(text: &str) -> u64 {
-    let words = text.split(|c: char| !c.is_alphabetic() && c != '\'');
+    // Other scripts have signs inside their words, so only spaces and ASCII signs end one.
+    let words = text.split(|c: char| c.is_whitespace() || (c.is_ascii() && !c.is_alphabetic() && c != '\''));
     let numbers = text.split(|c: char| !c.is_ascii_digit());
-    // Counting bytes covers scripts that have no spaces: 12 bytes are four Chinese characters.
-    let in_words: usize = words.filter(|word| !word.is_empty()).map(|word| (word.len() / 12).max(1)).sum();
+    let in_words: usize = words.map(fewest_in_word).sum();
     let in_numbers: usize = numbers.map(|number| number.len().div_ceil(3)).sum();
     (in_words + in_numbers) as u64
+}
+
+fn fewest_in_word(word: &str) -> usize {
+    let letters = word.chars().filter(|c| c.is_alphabetic()).count();
+    // Chinese and Japanese have no spaces, and a token holds few of their characters.
+    let dense = word.chars().filter(|c| ('\u{3040}'..='\u{9fff}').contains(c)).count();
+    if letters == 0 { 0 } else { (letters / 12).max(dense / 3).max(1) }
 }

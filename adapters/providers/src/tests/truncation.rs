@@ -20,6 +20,7 @@ async fn a_count_that_is_too_low_for_the_text_is_an_overflow() {
         ("1234567890".repeat(2000), 4096, true),
         ("word ".repeat(6000), 6020, false),
         ("word ".repeat(6000), 0, false),
+        ("प्रत्येक ".repeat(6000), 6020, false),
         // Long runs of one sign take very few tokens.
         (format!("{}{}\n", " ".repeat(80), "-".repeat(80)).repeat(500), 1520, false),
     ] {
