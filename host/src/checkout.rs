@@ -77,12 +77,12 @@ impl Setup {
     /// The skills in the user's home folder are their own, also when that is the workspace.
     fn checkout_skill_folders(&self) -> Vec<PathBuf> {
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        if home.as_ref() == Some(&self.workspace) { Vec::new() } else { self.project.skill_folders() }
+        if home == self.workspace { Vec::new() } else { self.project.skill_folders() }
     }
 
     /// A runtime that can tell what the rules say of reading any file of the repository.
     fn reader(&self) -> Result<Runtime> {
-        let mut workspace = Workspace::new(&self.workspace).map_err(invalid)?;
+        let mut workspace = Workspace::new(self.workspace()?).map_err(invalid)?;
         if let Some(top) = self.project.repository().last() {
             workspace = workspace.add_dir(top).map_err(invalid)?;
         }

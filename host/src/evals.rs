@@ -57,7 +57,7 @@ impl Setup {
         bench.secrets = self.secrets(&models);
         bench.caller = self.caller()?;
         bench.judge_limits = self.settings.limits(Limits::default());
-        bench.recordings = self.workspace.join(".rolecast/evals");
+        bench.recordings = self.workspace()?.join(".rolecast/evals");
         Ok((bench, caches))
     }
 
@@ -75,8 +75,8 @@ impl Setup {
             template.settings.allow.push("write, edit, patch".into());
         }
         move |stage| {
-            let setup = Setup { workspace: stage.workspace.clone(), ..template.clone() };
-            lock(&caches.0).push(setup.build_cache());
+            let setup = Setup { workspace: Some(stage.workspace.clone()), ..template.clone() };
+            lock(&caches.0).push(setup.build_cache(&stage.workspace));
             let mut builder = setup.runtime_builder(skills.clone(), &models.clone().with_root(stage.model.clone()))?;
             for (name, model) in &tiers {
                 builder = builder.model(name, stage.taped(model.clone()));
@@ -88,7 +88,8 @@ impl Setup {
     /// A case may not copy a file that a run in the real workspace could not read unasked.
     fn rules_for_copied_files(&self) -> Result<Vec<Rule>> {
         let rules = parse_rules(self.settings.restrictions())?;
-        Ok(rules.iter().filter_map(|rule| anchored(rule, &self.workspace)).collect())
+        let workspace = self.workspace()?;
+        Ok(rules.iter().filter_map(|rule| anchored(rule, workspace)).collect())
     }
 
     /// The values that must stay out of recordings and reports.

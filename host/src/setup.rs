@@ -6,8 +6,9 @@ use rolecast_core::Caller;
 use rolecast_packages::Installer;
 
 use crate::error::{Result, invalid};
+use crate::no_workspace::NAME_A_WORKSPACE;
 use crate::project::Project;
-use crate::{HostBuilder, Notice, Settings, find_workspace};
+use crate::{HostBuilder, Notice, Settings};
 
 /// A workspace and the settings that hold in it. It is enough to look at skills and packages, and it opens a
 /// [`Host`](crate::Host) to run them.
@@ -15,7 +16,8 @@ use crate::{HostBuilder, Notice, Settings, find_workspace};
 /// Its methods that are not `async` may read files, so a server calls them from a blocking thread.
 #[derive(Clone)]
 pub struct Setup {
-    pub(crate) workspace: PathBuf,
+    pub(crate) workspace: Option<PathBuf>,
+    /// It has no folders if there is no workspace.
     pub(crate) project: Project,
     pub(crate) home: PathBuf,
     /// The flags and variables of this process.
@@ -33,10 +35,12 @@ impl Setup {
         let given = builder.settings.clone().with_environment()?;
         // Their paths are absolute now, so a later load does not depend on the current folder.
         builder.settings = given.clone();
-        let workspace = find_workspace(builder.workspace.as_deref())?;
+        let workspace = builder.workspace.find()?;
         let home = builder.home_folder()?;
-        let project = Project::around(&workspace);
-        Installer::recover(&workspace).map_err(invalid)?;
+        let project = workspace.as_deref().map(Project::around).unwrap_or_default();
+        if let Some(workspace) = &workspace {
+            Installer::recover(workspace).map_err(invalid)?;
+        }
 
         let explicit = match &builder.recalled {
             Some(run) => given.clone().over(run.usable_settings())?,
@@ -55,9 +59,9 @@ impl Setup {
         Ok(setup)
     }
 
-    /// The real path of the folder that tools work in.
-    pub fn workspace(&self) -> &Path {
-        &self.workspace
+    /// The real path of the folder that tools work in. It is an error if there is none.
+    pub fn workspace(&self) -> Result<&Path> {
+        self.workspace.as_deref().ok_or_else(|| invalid(format!("there is no workspace. {NAME_A_WORKSPACE}")))
     }
 
     /// The folder of the user's config, the journal and the caches.

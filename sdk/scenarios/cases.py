@@ -147,7 +147,7 @@ CASES: dict[str, list[Json]] = {
     ],
     "catalog": [
         session(
-            ({"do": "tools"}, {"value": lambda names: {"add", "read", "Skill"} <= set(names)}),
+            ({"do": "tools"}, {"value": lambda names: {"add", "Skill"} <= set(names) and "read" not in names}),
             ({"do": "search", "query": "zebra stripes"}, {"value": [{"name": "zebra"}]}),
             (direct("add", {"a": 2, "b": 3}), says(SUM, "ok")),
             (direct("Skill", {"skill_name": "adder", "prompt": script(ADD)}), says(SUM, "ok", "ok")),

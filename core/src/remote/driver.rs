@@ -68,7 +68,7 @@ impl Wait {
         if let Some(answer) = &resumption.answer {
             answer.check(&self.request, self.has_had_answers)?;
         }
-        let RunChanges { policies, delegates, .. } = &resumption.changes;
+        let RunChanges { policies, delegates, .. } = &*resumption.changes;
         let mut faults = Vec::new();
         for policy in policies.iter().chain(delegates.iter().flat_map(|delegate| &delegate.policy)) {
             self.registry.bind_policy(&mut policy.clone(), &mut faults);
@@ -162,7 +162,7 @@ impl Driver {
             return;
         }
         if let Some(remote) = &mut self.spec {
-            remote.spec.apply(changes);
+            remote.spec.apply(*changes);
         }
         self.has_had_answers |= answer.is_some();
         self.start_pass(Origin::Resume, answer);

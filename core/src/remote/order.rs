@@ -44,7 +44,7 @@ pub enum Request {
 pub struct Resumption {
     pub(super) caller: Option<String>,
     pub(super) answer: Option<Answer>,
-    pub(super) changes: RunChanges,
+    pub(super) changes: Box<RunChanges>,
 }
 
 impl Run {
@@ -100,7 +100,7 @@ impl Run {
         if self.answer.is_none() && policies.is_empty() && limits.is_none() && delegates.is_empty() {
             return Ok(Request::Attach);
         }
-        let changes = RunChanges { policies, limits, delegates, ..RunChanges::default() };
+        let changes = Box::new(RunChanges { policies, limits, delegates, ..RunChanges::default() });
         Ok(Request::Resume(Resumption { caller: self.caller.id, answer: self.answer, changes }))
     }
 }

@@ -27,6 +27,7 @@ pub struct Workspace {
     pub(crate) indirect: Vec<PathBuf>,
     pub(crate) secret: Vec<PathBuf>,
     pub(crate) shell: shell::Settings,
+    pub(crate) closed: Vec<PathBuf>,
     /// The workspace that holds this one, for a child that works in a git worktree.
     pub(crate) around: Option<Arc<Self>>,
 }
@@ -45,6 +46,7 @@ impl Workspace {
             indirect,
             secret: Vec::new(),
             shell: shell::Settings::default(),
+            closed: Vec::new(),
             around: None,
         })
     }
@@ -161,7 +163,7 @@ impl Workspace {
         let is_dir = real.is_dir();
         let mut place = self.place(real, is_dir, &self.linked_worktrees());
         place.aliases.extend(aliases);
-        Ok(place)
+        self.unless_closed(place)
     }
 
     /// A place whose real path is known. A file of a git worktree also stands for its original in the workspace.

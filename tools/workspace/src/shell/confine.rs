@@ -37,6 +37,7 @@ pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolCon
         read_only.retain(|path| !path.starts_with(worktree));
         unreadable.retain(|path| !path.starts_with(worktree));
     }
+    unreadable.extend(workspace.closed_paths().cloned());
     let sandbox = sandbox.reserved(strays::patterns(workspace, context));
     sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable)
 }
