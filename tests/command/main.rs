@@ -15,6 +15,7 @@ mod examples;
 mod kit;
 mod no_workspace;
 mod packages;
+mod properties;
 mod resume;
 mod run;
 #[cfg(target_os = "linux")]

@@ -32,7 +32,7 @@ enum Task {
 }
 
 impl Launched {
-    pub fn new(run: Run, tree: Tree, root: Arc<Frame>, earlier: Arc<Transcript>) -> Self {
+    pub fn new(run: Run, tree: Tree, root: Arc<Frame>, earlier: Arc<Transcript>) -> Box<Self> {
         let Run { runtime, spec, .. } = run;
         if let Some(id) = spec.conversation {
             root.run.conversation.get_or_init(|| id);
@@ -42,15 +42,15 @@ impl Launched {
             None => Task::Prompt(spec.prompt, spec.images),
         };
         let conversation = Conversation::after(&earlier, spec.history);
-        Self { root, runtime, tree, task, earlier, conversation }
+        Box::new(Self { root, runtime, tree, task, earlier, conversation })
     }
 
-    pub async fn drive(mut self) -> RunResult {
+    pub async fn drive(mut self: Box<Self>) -> RunResult {
         let started = Instant::now();
         let agent = Agent::new(&self.tree, self.root.clone());
         let FrameResult { ending, content, output } = match self.task {
             Task::Prompt(prompt, images) => agent.work(&mut self.conversation, prompt, images).await,
-            Task::Call(tool, arguments) => call_alone(&agent, tool, arguments).await,
+            Task::Call(tool, arguments) => Box::pin(call_alone(&agent, tool, arguments)).await,
         };
         let mut result = RunResult {
             content,

@@ -19,7 +19,7 @@ use crate::skill::Skill;
 const NO_JOURNAL: &str = "resume, replay, stored conversations and waiting for approval need a journal on the runtime";
 
 impl Run {
-    pub(super) fn launch(self) -> BoxFuture<'static, Result<Launched, Faults>> {
+    pub(super) fn launch(self) -> BoxFuture<'static, Result<Box<Launched>, Faults>> {
         Box::pin(async move {
             self.runtime.load_caller_skills(&self.caller).await?;
             match (self.origin, self.runtime.0.journal.clone()) {
@@ -39,14 +39,14 @@ impl Run {
         self.spec.conversation.is_some() && self.earlier.is_none()
     }
 
-    fn begin_unrecorded(mut self) -> Result<Launched, Faults> {
+    fn begin_unrecorded(mut self) -> Result<Box<Launched>, Faults> {
         let root = self.root(Vec::new(), Approvals::default())?;
         let tree = Tree::new(Arc::new(self.budget(Spent::default())), self.runtime.0.registry.has_middleware);
         let earlier = self.earlier.take().unwrap_or_default();
         Ok(Launched::new(self, tree, root, earlier))
     }
 
-    async fn begin(mut self, journal: &dyn Journal) -> Result<Launched, Faults> {
+    async fn begin(mut self, journal: &dyn Journal) -> Result<Box<Launched>, Faults> {
         let root = self.root(Vec::new(), Approvals::default())?;
         let may_branch = self.earlier.is_some();
         let earlier = self.earlier_turn(journal).await?;
@@ -87,7 +87,7 @@ impl Run {
     }
 
     /// Resumes or replays a stored run.
-    async fn take_up(mut self, journal: &dyn Journal) -> Result<Launched, Faults> {
+    async fn take_up(mut self, journal: &dyn Journal) -> Result<Box<Launched>, Faults> {
         let id = self.id.clone().unwrap_or_default();
         if let Some(conversation) = &self.spec.conversation {
             return Err(format!("run {id} is resumed as it began, so it cannot join '{conversation}'").into());

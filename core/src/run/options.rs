@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -183,8 +184,10 @@ impl Run {
     }
 
     /// Runs to the end, and gives the result whatever the ending.
-    pub async fn finish(self) -> Result<RunResult, Faults> {
-        Ok(self.launch().await?.drive().await)
+    pub fn finish(self) -> impl Future<Output = Result<RunResult, Faults>> + Send + 'static {
+        // An `async fn` would hold the space of these options for as long as the run works.
+        let launching = self.launch();
+        async { Ok(launching.await?.drive().await) }
     }
 
     /// Runs to the end, and gives the answer as a `T`, whose schema the model is held to.
@@ -207,6 +210,6 @@ impl IntoFuture for Run {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async { self.finish().await?.done() })
+        Box::pin(self.finish().map(|result| result?.done()))
     }
 }
