@@ -7,6 +7,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
+use serde_json::Value;
 
 /// Locks a mutex even if it is poisoned. A panic cannot leave any of our locked values half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -49,4 +50,33 @@ pub(crate) async fn catch_panic<T, E: From<String>>(work: impl Future<Output = R
 /// An id for a run or a conversation.
 pub(crate) fn random_id() -> String {
     format!("{:016x}", fastrand::u64(..))
+}
+
+/// Parses a model's JSON. An integer past 64 bits is an error, since it would be rounded.
+pub(crate) fn parse_json(text: &str) -> Result<Value, String> {
+    let value = serde_json::from_str(text).map_err(|error| format!("it is not JSON ({error})"))?;
+    let mut huge = Vec::new();
+    find_huge_floats(&value, &mut huge);
+    if huge.is_empty() {
+        return Ok(value);
+    }
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit() && !matches!(c, '.' | 'e' | 'E'));
+    let is_rounded = |digits: &&str| {
+        digits.bytes().all(|byte| byte.is_ascii_digit()) && digits.parse().is_ok_and(|float| huge.contains(&float))
+    };
+    match numbers.find(is_rounded) {
+        Some(digits) => Err(format!("{} does not fit in 64 bits, so it must be given as a string", clip(digits, 60))),
+        None => Ok(value),
+    }
+}
+
+fn find_huge_floats(value: &Value, found: &mut Vec<f64>) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            found.extend(number.as_f64().map(f64::abs).filter(|float| *float >= 2f64.powi(63)));
+        }
+        Value::Array(items) => items.iter().for_each(|item| find_huge_floats(item, found)),
+        Value::Object(fields) => fields.values().for_each(|field| find_huge_floats(field, found)),
+        _ => {}
+    }
 }

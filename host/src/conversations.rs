@@ -7,7 +7,7 @@ use rolecast_core::journal::{Journal, JournalError, RunQuery};
 use rolecast_core::{ErrorKind, Faults, Run, Session};
 use rolecast_tools::prune_scratch;
 
-use crate::error::{Result, blocking};
+use crate::error::{Result, blocking, invalid_at};
 use crate::folders::scratch_folder;
 use crate::{Host, Setup, StoredRun, find_run};
 
@@ -43,7 +43,7 @@ impl Host {
 /// A place in the journal from which a chat can go on.
 #[non_exhaustive]
 pub struct EarlierChat {
-    /// The turn to go on from. [`HostBuilder::recall`](crate::HostBuilder::recall) takes up its settings.
+    /// The turn to go on from. [`HostBuilder::open_to_resume`](crate::HostBuilder::open_to_resume) takes up its settings.
     pub last_turn: StoredRun,
     /// Set unless the user named a run, or the run is in format 1.
     conversation: Option<String>,
@@ -56,6 +56,11 @@ impl EarlierChat {
             Some(id) => host.conversation(id).await,
             None => host.session().after(self.last_turn.id()).await,
         }
+    }
+
+    /// Gives a later turn the policies that the last one had of its own.
+    pub fn restrict(&self, turn: Run) -> Run {
+        self.last_turn.policies.iter().fold(turn, |turn, policy| turn.policy((**policy).clone()))
     }
 }
 
@@ -81,7 +86,10 @@ impl Setup {
                 return Err(Faults::new(ErrorKind::NotFound, message));
             }
         };
-        Ok(EarlierChat { last_turn: StoredRun::read(&journal, &run_id).await?, conversation })
+        let mut last_turn = StoredRun::read(&journal, &run_id).await?;
+        // An application may have given the role to that one turn.
+        last_turn.note.settings.role = last_turn.role.clone().or(last_turn.note.settings.role);
+        Ok(EarlierChat { last_turn, conversation })
     }
 
     /// Journals hold this text, so its form cannot change.
@@ -94,12 +102,18 @@ impl Setup {
 }
 
 /// Does [`Journal::prune`], and also removes the temporary folders of the conversations that are gone.
+///
+/// If any run is removed, so is the chat's history of typed lines, which may quote it.
 pub async fn prune(journal: &impl Journal, home: &Path, age: Duration) -> Result<usize> {
     let removed = journal.prune(age).await?;
     let listed_at = SystemTime::now();
     let runs = journal.list(RunQuery::default()).await?;
     let folder = scratch_folder(home);
+    let history = home.join("history");
     blocking(move || {
+        if removed > 0 && history.is_file() {
+            std::fs::remove_file(&history).map_err(|error| invalid_at(history.display(), error))?;
+        }
         let kept = runs.iter().filter_map(|run| run.conversation.as_deref());
         let failed = |error| Faults::new(ErrorKind::Unavailable, format!("{}: {error}", folder.display()));
         prune_scratch(&folder, kept, listed_at).map_err(failed)

@@ -8,6 +8,7 @@ use rolecast_sqlite::SqliteJournal;
 use serde_json::Value;
 
 use crate::error::{Result, blocking};
+use crate::later_rules::LaterRules;
 use crate::models::Models;
 use crate::note::Note;
 use crate::settings::OnAsk;
@@ -108,6 +109,8 @@ impl Setup {
         {
             builder = add_approver(builder);
         }
+        let later_rules = LaterRules::new(self.clone());
+        builder = builder.narrow_each_run(move |caller| later_rules.policies(caller));
         let runtime = self.build_checked(builder)?;
         let caller = self.caller()?;
         Ok(Host { setup: Arc::new(self), runtime, journal, options, caller })

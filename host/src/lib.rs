@@ -14,6 +14,7 @@ mod evals;
 mod extensions;
 mod folders;
 mod host;
+mod later_rules;
 mod models;
 mod no_workspace;
 mod note;

@@ -1,9 +1,10 @@
 //! What a host stores with each run, so that any other host can resume it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rolecast_core::journal::{Journal, Record};
-use rolecast_core::{Decision, ErrorKind, Faults, Limits};
+use rolecast_core::{Decision, ErrorKind, Faults, Limits, Policy};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -86,6 +87,9 @@ pub struct StoredRun {
     pub(crate) id: String,
     pub(crate) note: Note,
     pub(crate) limits: Limits,
+    /// What this one run was given, beside its host's settings.
+    pub(crate) policies: Vec<Arc<Policy>>,
+    pub(crate) role: Option<String>,
     caller: Option<String>,
     skills: Vec<String>,
 }
@@ -107,6 +111,8 @@ impl StoredRun {
             id: id.into(),
             note,
             limits: records.iter().rev().find_map(Record::limits).unwrap_or_default(),
+            policies: records.iter().flat_map(Record::policies).cloned().collect(),
+            role: start.role.map(Into::into),
             caller: start.caller.map(Into::into),
             skills: start.skills.to_vec(),
         })

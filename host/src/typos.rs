@@ -100,8 +100,14 @@ impl Setup {
         }
     }
 
-    /// Finds an absolute path that is written with one slash, which makes it relative to the workspace.
+    /// Finds a path that starts with a shell's variable, or an absolute one that is written with one slash.
     fn path_typo(&self, rule: &Rule, pattern: &str) -> Option<LikelyTypo> {
+        if let Some((variable, _)) = pattern.strip_prefix('$').and_then(|rest| rest.split_once('/'))
+            && !variable.contains(char::is_lowercase)
+        {
+            let hint = "Start it with ~/ for the home folder, or with // for an absolute path.";
+            return Some(LikelyTypo::new(format!("the path in {rule} has a variable, which is not expanded"), hint));
+        }
         let roots = [self.workspace.clone(), std::env::home_dir()].into_iter().flatten();
         // A short root proves nothing: `/src` usually means the workspace's `src`, even in a workspace at `/src`.
         let mut long_roots = roots.filter(|root| root.components().count() > 2);

@@ -87,3 +87,56 @@ fn a_file_that_was_read_can_be_replaced_after_a_resume_and_in_a_later_turn() {
     case.file("a", "the user's").pipe("Again.\n", "chat --continue").exits(0);
     assert_eq!(case.read("a"), "the user's");
 }
+
+#[test]
+fn a_chat_answers_a_call_that_waits() {
+    let case = shell();
+    let lines = "$touch a\n/approve\n$touch b\n/refuse Not b.\n$touch c\nnever mind\n/approve\n";
+    case.pipe(lines, "chat MODEL --on-ask wait").says("will not run").says("no call waits");
+    assert_eq!(["a", "b", "c"].map(|name| case.workspace.join(name).exists()), [true, false, false]);
+    assert!(last(&case, "tool")[1].contains("Not b."));
+}
+
+#[test]
+fn a_chat_keeps_the_policy_of_the_turn_that_it_goes_on_from() {
+    let case = shell();
+    let mut client = Client::spawn(&case, "serve MODEL --allow bash");
+    client.ask("open", json!({ "protocol": 1, "workspace": "." }));
+    let options = json!({ "conversation": "talk", "policy": { "deny": ["bash(touch:*)"] } });
+    client.ask("run", json!({ "prompt": "one", "options": options }));
+    case.pipe("$touch a\n$mkdir b\n", "chat --continue talk").exits(0);
+    case.pipe("$touch a\n", "chat --continue talk").exits(0);
+    assert_eq!(["a", "b"].map(|name| case.workspace.join(name).exists()), [false, true]);
+}
+
+#[test]
+fn a_deny_that_is_written_during_a_session_holds_from_the_next_run() {
+    let case = shell();
+    case.file("a.txt", "a").file("b.ipynb", "b");
+    let mut client = Client::open(&case, json!({ "workspace": "." }));
+    let mut read = || client.ask("call", json!({ "name": "read", "arguments": { "file_path": "a.txt" } })).to_string();
+    assert!(!read().contains("denied"));
+    for (file, text) in [
+        ("rolecast.toml", r#"deny = ["read(a.txt)"]"#),
+        (".claude/settings.json", r#"{"permissions": {"deny": ["Read(a.txt)"]}}"#),
+    ] {
+        case.file(file, text);
+        assert!(read().contains("denied"), "{file}: {}", read());
+        case.file(file, "[");
+        assert!(read().contains(file));
+        case.file(file, "");
+        assert!(!read().contains("denied"));
+    }
+}
+
+#[test]
+fn claude_codes_restrictions_hold_in_a_linked_worktree_and_for_notebooks() {
+    let case = shell();
+    case.file("main/.claude/settings.local.json", r#"{"permissions": {"deny": ["NotebookEdit"]}}"#);
+    case.file("linked/.git", "gitdir: ../main/.git/worktrees/linked\n");
+    for (name, code) in [("a.txt", 0), ("a.ipynb", 1)] {
+        let arguments = json!({ "file_path": name, "content": "x" });
+        case.run(&format!("tool write '{arguments}' --workspace linked --allow write")).exits(code);
+    }
+    case.run("tool ls {} --deny 'read($HOME/a/**)'").exits(2).says("not expanded");
+}

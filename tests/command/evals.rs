@@ -201,9 +201,10 @@ fn team() -> Case {
             let folder = asked.texts("system")[0].split("FOLDER=").nth(1).unwrap().lines().next().unwrap().trim();
             call("read", json!({ "file_path": format!("{folder}/guide.txt") }))
         }
-        ("right", 0) => {
-            write(&format!("{}/out.txt", asked.texts("system")[0].split("HERE=").nth(1).unwrap().trim()), "x")
-        }
+        ("right", 0) => write(
+            &format!("{}/out.txt", asked.texts("system")[0].split("HERE=").nth(1).unwrap().lines().next().unwrap()),
+            "x",
+        ),
         _ => say("ok"),
     });
     let checks = json!([{ "called": "read" }, { "file": "out.txt", "equals": "x" }]);

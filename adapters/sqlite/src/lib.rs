@@ -47,7 +47,8 @@ impl Journal for SqliteJournal {
     }
 
     fn read<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Vec<Record>> {
-        Box::pin(self.0.with(|connection| reading::records(connection, run_id)))
+        let run_id = run_id.to_owned();
+        Box::pin(self.0.in_background(move |store| reading::records(&store.connect()?, &run_id)))
     }
 
     fn read_last<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Option<Record>> {

@@ -54,6 +54,7 @@ impl Log {
         }
         if let Some(conversation) = &conversation {
             self.check_no_turn_is_held(&transaction, conversation)?;
+            self.check_not_overtaken(&transaction, key)?;
         }
         transaction.execute("UPDATE runs SET holder = ? WHERE key = ?", params![holders.own()?, key])?;
         transaction.commit()?;
@@ -102,6 +103,17 @@ impl Log {
             return Err(Problem::Refused(ErrorKind::Conflict, message));
         }
         Ok(connection.last_insert_rowid())
+    }
+
+    fn check_not_overtaken(&self, connection: &Connection, key: i64) -> Result<(), Problem> {
+        let select = "SELECT later.id FROM runs AS own JOIN runs AS later USING (conversation) \
+            WHERE own.key = ? AND later.key > own.key AND own.outcome ->> '$[0].status' IS NOT 'done' LIMIT 1";
+        let Some(later) = connection.query_row(select, [key], |row| row.get::<_, String>(0)).optional()? else {
+            return Ok(());
+        };
+        let id = &self.run_id;
+        let message = format!("the conversation of run {id} has gone on with run {later}: ask again in a new turn");
+        Err(Problem::Refused(ErrorKind::Conflict, message))
     }
 
     fn check_no_turn_is_held(&self, connection: &Connection, conversation: &str) -> Result<(), Problem> {

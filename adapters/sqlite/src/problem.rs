@@ -32,6 +32,10 @@ impl Problem {
         Self::Refused(ErrorKind::NotFound, format!("there is no run {run_id}: `rolecast runs` lists them"))
     }
 
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Sql(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull))
+    }
+
     /// Whether another process is writing to the file.
     pub fn is_busy(&self) -> bool {
         matches!(self, Self::Sql(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy))

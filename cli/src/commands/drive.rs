@@ -26,6 +26,9 @@ pub struct Output {
     /// Whether to tell the user how to resume a run that stops early.
     #[arg(skip)]
     pub is_resumable: bool,
+    /// A chat has its own ways to go on.
+    #[arg(skip)]
+    pub is_chat: bool,
 }
 
 impl Output {
@@ -108,8 +111,8 @@ impl Output {
             _ => terminal::warning(&format!("the run {ending}")),
         }
         let can_go_on = self.is_resumable || matches!(ending, Ending::Waiting { .. });
-        if can_go_on && let Some(remedy) = remedy(ending, &format!("rolecast resume {}{resume_flags}", result.run_id)) {
-            terminal::note(&remedy);
+        if can_go_on && !self.is_chat {
+            terminal::note(&remedy(ending, &format!("rolecast resume {}{resume_flags}", result.run_id)));
         }
     }
 }
@@ -125,9 +128,11 @@ pub fn exit_code(result: &RunResult) -> u8 {
 }
 
 /// `resume` is the command that resumes the run.
-fn remedy(ending: &Ending, resume: &str) -> Option<String> {
-    Some(match ending {
-        Ending::Limit { limit: Limit::Output } => return None,
+fn remedy(ending: &Ending, resume: &str) -> String {
+    match ending {
+        Ending::Limit { limit: Limit::Output | Limit::Answer | Limit::Repeats } => {
+            format!("`{resume}` asks the model again, and `--model` asks another.")
+        }
         Ending::Limit { limit: Limit::Context } => "Give it less at once, or use a model with a longer context.".into(),
         Ending::Limit { limit: Limit::Timeout } => format!("Go on with `{resume} --timeout N`."),
         Ending::Limit { limit: Limit::Steps } => {
@@ -139,5 +144,5 @@ fn remedy(ending: &Ending, resume: &str) -> Option<String> {
         }
         Ending::Cancelled => format!("Go on with `{resume}`."),
         _ => format!("If the cause can be mended, `{resume}` then goes on."),
-    })
+    }
 }

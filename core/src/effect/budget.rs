@@ -10,6 +10,9 @@ use crate::helpers::lock;
 use crate::model::Usage;
 use crate::report::{Ending, Limit, Limits};
 
+/// A tree is dropped from the root down, on the thread's stack, whatever the limits say.
+const DEEPEST: u32 = 100;
+
 /// What a run has used of its limits.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Spent {
@@ -75,6 +78,9 @@ impl Budget {
     }
 
     async fn call_model<'a>(&'a self, attempt: &Attempt<'a>, call: &ModelCall) -> Result<Outcome, Ending> {
+        if let Some(ending) = call.gives_up.as_deref().filter(|_| !attempt.is_repeat) {
+            return Err(ending.clone());
+        }
         if call.steps_taken >= attempt.frame.plan.max_steps {
             return Err(Limit::Steps.into());
         }
@@ -105,7 +111,7 @@ impl Budget {
 
     fn spend_spawn(&self, parent_depth: u32) -> Result<(), Limit> {
         let mut spent = lock(&self.spent);
-        if parent_depth >= self.limits.max_depth {
+        if parent_depth >= self.limits.max_depth.min(DEEPEST) {
             return Err(Limit::Depth);
         }
         if spent.spawns >= self.limits.max_spawns {

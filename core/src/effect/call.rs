@@ -1,10 +1,12 @@
 //! A tool call and its result.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::helpers::parse_json;
 use crate::model::{Image, LoadedSkill, Note};
 use crate::plan::Rejection;
 use crate::report::{Address, CallStatus, Ending};
@@ -37,11 +39,21 @@ impl Call {
         Self::new(self.address.clone(), &self.name, arguments)
     }
 
+    /// The call with its arguments as the tool takes them. Middleware and approvers see this form.
+    pub fn normalized(self: &Arc<Self>, tool: &Tool) -> Arc<Self> {
+        let mut arguments = self.arguments.clone();
+        tool.normalize(&mut arguments);
+        if arguments == self.arguments {
+            return self.clone();
+        }
+        Arc::new(Self { declared: self.declared, ..self.with_arguments(arguments) })
+    }
+
     /// The arguments, if they meet the tool's schema.
     pub fn checked(&self, tool: &Tool) -> Result<&Value, CallResult> {
         let invalid = |problem| CallResult::error(format!("Invalid arguments for '{}': {problem}", self.name));
-        if let Some(Err(error)) = self.arguments.as_str().map(serde_json::from_str::<Value>) {
-            return Err(invalid(format!("they are not JSON ({error})")));
+        if let Some(text) = self.arguments.as_str() {
+            parse_json(text).map_err(invalid)?;
         }
         tool.validate(&self.arguments).map_err(invalid)?;
         Ok(&self.arguments)

@@ -68,6 +68,8 @@ pub(crate) struct ModelCall {
     pub size: u64,
     /// A request for a summary has no tools and is not shown.
     pub is_summary: bool,
+    /// Set if the frame has asked again often enough. The call then stops with this, and only a resume makes it.
+    pub gives_up: Option<Box<Ending>>,
 }
 
 /// A call that steers the run, on its way to the permission check.
@@ -177,7 +179,7 @@ pub(crate) struct Attempt<'a> {
     pub frame: &'a Arc<Frame>,
     pub address: &'a Address,
     pub effect: &'a Effect,
-    /// Set if an earlier try may have started the tool.
+    /// Set if an earlier try may have started the tool, or if one at this model call was stopped.
     pub is_repeat: bool,
     /// Awaited when a permitted tool is about to run. If it fails, the tool does not run.
     pub on_start: Option<&'a OnStart<'a>>,

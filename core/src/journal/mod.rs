@@ -40,6 +40,9 @@ pub trait Journal: Send + Sync + 'static {
     fn create<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>>;
 
     /// Holds a stored run. It fails as [`ErrorKind::Busy`] if the run, or another turn of its conversation, is held.
+    ///
+    /// It fails as [`ErrorKind::Conflict`] if the run is not done and its conversation has a later turn, since that
+    /// turn was told that this one did not finish.
     fn reopen<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>>;
 
     /// A run's records, in the order in which they were appended.

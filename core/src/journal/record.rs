@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{RunChanges, RunSpec, StoredTurn};
 use crate::effect::{ApprovalKey, Outcome, StoredAnswer};
 use crate::model::Usage;
+use crate::permission::Policy;
 use crate::report::{Address, Ending, Limits};
 use crate::skill::Skill;
 
@@ -87,6 +88,8 @@ pub struct RunStart<'a> {
     pub skills: &'a [String],
     /// The id of who it was for.
     pub caller: Option<&'a str>,
+    /// That caller's role.
+    pub role: Option<&'a str>,
     /// The run whose conversation it continues, and which must be kept as long as it is.
     pub after: Option<&'a str>,
     /// The conversation that it is a turn of. If that has turns already, the store should refuse this record:
@@ -124,6 +127,7 @@ impl Record {
             prompt: &spec.prompt,
             skills: &spec.skills,
             caller: spec.caller.as_deref(),
+            role: spec.role.as_deref(),
             after: spec.after.as_deref(),
             conversation: spec.conversation.as_deref(),
             label: spec.label.as_deref(),
@@ -136,6 +140,15 @@ impl Record {
             Body::Begun { spec, .. } => spec.limits,
             Body::Resumed { changes, .. } => changes.limits,
             _ => None,
+        }
+    }
+
+    /// The policies that the run itself was given, on the records that begin or resume it.
+    pub fn policies(&self) -> &[Arc<Policy>] {
+        match &self.body {
+            Body::Begun { spec, .. } => &spec.policies,
+            Body::Resumed { changes, .. } => &changes.policies,
+            _ => &[],
         }
     }
 

@@ -15,11 +15,14 @@ use crate::skill::Skill;
 
 /// Takes outcomes from the journal where it has them, and stores those that it lacks. Without a log it is a replay.
 pub(crate) struct Recorder {
+    pub is_format_1: bool,
     inner: Budget,
     log: Mutex<Option<Arc<dyn RunLog>>>,
     /// The stored outcomes that the loop has yet to come to.
     outcomes: Mutex<HashMap<Address, Outcome>>,
     started: Mutex<HashSet<Address>>,
+    /// The requests that were stopped before a resume.
+    stopped: HashSet<Address>,
     stored_skills: Mutex<HashSet<String>>,
     /// How many of the approvals for the whole run are stored.
     stored_approvals: Mutex<usize>,
@@ -39,13 +42,16 @@ impl Effects for Recorder {
 
 impl Recorder {
     pub fn new(inner: Budget, recording: Recording) -> Self {
-        let Recording { mut outcomes, tentative, started, duration_ms, approvals, .. } = recording;
+        let Recording { mut outcomes, tentative, started, duration_ms, approvals, is_format_1, stopped, .. } =
+            recording;
         outcomes.extend(tentative);
         Self {
+            is_format_1,
             inner,
             log: Mutex::default(),
             outcomes: Mutex::new(outcomes),
             started: Mutex::new(started),
+            stopped,
             stored_skills: Mutex::default(),
             stored_approvals: Mutex::new(approvals.for_run().len()),
             recorded_ms: duration_ms,
@@ -119,7 +125,7 @@ impl Recorder {
             began.store(now(), Ordering::Relaxed);
             Box::pin(self.start(frame, address, is_idempotent))
         };
-        let is_repeat = lock(&self.started).contains(address);
+        let is_repeat = lock(&self.started).contains(address) || self.stopped.contains(address);
         let outcome = self.inner.perform(Attempt { is_repeat, on_start: Some(&on_start), ..*attempt }).await;
         let outcome = self.with_doubt(address, outcome);
 

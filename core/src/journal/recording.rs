@@ -19,6 +19,9 @@ pub(crate) struct Recording {
     pub approvals: Approvals,
     /// The request that the run waits for.
     pub pending: Option<ApprovalRequest>,
+    pub(super) is_format_1: bool,
+    /// The requests that were stopped before a resume.
+    pub(super) stopped: HashSet<Address>,
     pub(super) outcomes: HashMap<Address, Outcome>,
     pub(super) tentative: Vec<(Address, Outcome)>,
     /// The calls that began to run and are not safe to repeat.
@@ -52,13 +55,15 @@ impl Recording {
                 let message = format!("the run is in format {version}, from a newer Rolecast: upgrade to open it");
                 return Err(JournalError::new(ErrorKind::Invalid, message));
             }
-            Body::Begun { spec, skills, .. } => {
+            Body::Begun { version, spec, skills } => {
+                self.is_format_1 = version == 1;
                 self.spec = *spec;
                 self.skills = skills;
             }
             Body::Resumed { answer, changes, .. } => {
                 self.spec.apply(*changes);
-                self.tentative.clear();
+                let stopped = self.tentative.drain(..).map(|(address, _)| address);
+                self.stopped.extend(stopped.filter(|address| address.frame_of_request().is_some()));
                 if let Some(answer) = answer
                     && let Some(request) = self.pending.take()
                 {

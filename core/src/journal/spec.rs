@@ -72,7 +72,7 @@ impl RunSpec {
         if let Some(turn) = &earlier.stored_as {
             let count = earlier.messages.len();
             self.history_source = Some(HistorySource::Stored { ending: turn.ending.clone(), count });
-        } else if self.after.is_some() {
+        } else if self.after.is_some() || !earlier.messages.is_empty() {
             self.history_source = Some(HistorySource::Spec);
             self.history.splice(..0, earlier.to_vec());
         }

@@ -20,7 +20,6 @@ pub(crate) struct StoredTurn {
     kept: usize,
     messages: Vec<Cached<Message>>,
     size: u64,
-    is_unanswered: bool,
 }
 
 impl StoredTurn {
@@ -36,7 +35,6 @@ impl StoredTurn {
             kept,
             messages: after.messages[kept..].to_vec(),
             size: after.size,
-            is_unanswered: after.is_unanswered,
         }
     }
 
@@ -69,7 +67,7 @@ pub(crate) async fn read_transcript(
         conversation: last.conversation.clone(),
         messages: Messages::default(),
         size: last.size,
-        is_unanswered: last.is_unanswered,
+        is_rolled_back: false,
     };
     if let Some(messages) = known(&id) {
         return Ok(Transcript { messages, ..transcript });
@@ -86,6 +84,8 @@ pub(crate) async fn read_transcript(
             return Err(JournalError::new(ErrorKind::Unavailable, message));
         };
         turns.insert(earlier, turn);
+        // A store may answer at once each time, and other runs share this thread.
+        tokio::task::yield_now().await;
     }
     for turn in turns.into_values().rev() {
         transcript.truncate(turn.kept);

@@ -40,6 +40,9 @@ pub struct Message {
     /// The skills that this message brought into the conversation. Compaction keeps them word for word.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) loaded_skills: Vec<LoadedSkill>,
+    /// In the message that compaction puts first, the summary with which its text ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) summary: Option<Box<str>>,
     /// What the tool noted for its later calls. No model sees it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) notes: Vec<Note>,
@@ -66,6 +69,7 @@ impl Message {
             is_error: false,
             native: None,
             loaded_skills: Vec::new(),
+            summary: None,
             notes: Vec::new(),
         }
     }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::CatalogEntry;
 use crate::helpers::clip;
+use crate::model::{Cached, ToolSpec};
 use crate::permission::PatternKind;
 use crate::tool::{Body, Control, Tool, schema_of};
 
@@ -38,6 +39,10 @@ pub struct TaskArgs {
     pub agent: Option<String>,
     /// Work in a git worktree of its own.
     pub worktree: Option<bool>,
+    /// Claude Code's title for the task, which means nothing to the child.
+    #[schemars(skip)]
+    #[serde(rename = "description", default)]
+    pub _title: Option<Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -81,7 +86,22 @@ pub struct Invocation {
 
 fn tool<A: JsonSchema>(name: &str, control: Control, description: &str) -> Tool {
     let patterns = if matches!(control, Control::Batch) { PatternKind::Text } else { PatternKind::Skill };
-    Tool::from_body(name, description, schema_of::<A>(), Body::Control(control)).patterns(patterns)
+    let aliases = argument_aliases(&control);
+    let spec = ToolSpec { name: name.into(), description: description.into(), parameters: schema_of::<A>() };
+    Tool::from_body(Cached::new(spec), Body::Control(control))
+        .patterns(patterns)
+        .argument_aliases(aliases.iter().copied())
+}
+
+/// The names that models know from other products.
+fn argument_aliases(control: &Control) -> &'static [(&'static str, &'static str)] {
+    match control {
+        Control::Delegate(_) => &[("prompt", "task")],
+        Control::Skill => &[("skill", "skill_name"), ("name", "skill_name"), ("args", "prompt"), ("task", "prompt")],
+        Control::Task => &[("subagent_type", "agent"), ("task", "prompt")],
+        Control::Load => &[("skill", "name"), ("skill_name", "name")],
+        Control::ParallelTask | Control::Team | Control::Batch => &[],
+    }
 }
 
 /// The tools that every runtime has.

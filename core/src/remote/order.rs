@@ -57,7 +57,7 @@ impl Run {
         if !self.tools.is_empty() || self.spec.delegates.iter().any(|delegate| delegate.has_code) {
             return Err("a run's or a delegate's own tools and model cannot be sent: register them on workers".into());
         }
-        if self.follows_stored_conversation() {
+        if self.follows_journal {
             return Err("workers do not store conversations: give the run its history instead".into());
         }
         let run_id = self.id.get_or_insert_with(random_id).clone();

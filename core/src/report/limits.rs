@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Limits {
     /// Model calls of one frame.
     pub max_steps: u32,
-    /// How deep frames nest. The root is 0.
+    /// How deep frames nest. The root is 0, and no frame goes deeper than 64.
     pub max_depth: u32,
     /// Child frames.
     pub max_spawns: u32,
@@ -64,6 +64,10 @@ pub enum Limit {
     Output,
     /// The model's context, with nothing left to compact.
     Context,
+    /// How often a model that gives no answer is asked again.
+    Answer,
+    /// How often a model may repeat calls that fail in the same way.
+    Repeats,
 }
 
 impl fmt::Display for Limit {
@@ -78,6 +82,8 @@ impl fmt::Display for Limit {
             Self::Timeout => "the time limit (timeout)",
             Self::Output => "the model's output length",
             Self::Context => "the model's context length",
+            Self::Answer => "the limit on replies that are empty or have a call as text",
+            Self::Repeats => "the limit on repeating a call that fails",
         })
     }
 }

@@ -13,8 +13,8 @@ pub(crate) struct Transcript {
     pub messages: Messages,
     /// About how many tokens the messages are, or 0 if no reply has told.
     pub size: u64,
-    /// Set if the turn failed before the model replied to its message.
-    pub is_unanswered: bool,
+    /// Set if the turn failed before the model replied, so that these are the messages from before it.
+    pub is_rolled_back: bool,
 }
 
 /// One ending of a turn. A turn that is resumed ends more than once.
@@ -37,14 +37,6 @@ impl Transcript {
 
     pub fn holds(&self, messages: &[Message]) -> bool {
         self.messages.iter().map(|message| &**message).eq(messages)
-    }
-
-    /// A message that a provider refuses would otherwise make every later turn fail too.
-    pub fn without_unanswered(mut self) -> Self {
-        if std::mem::take(&mut self.is_unanswered) {
-            self.truncate(self.messages.len().saturating_sub(1));
-        }
-        self
     }
 
     /// Keeps the first `count` messages.

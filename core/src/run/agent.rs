@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::effect::{Attempt, Effect, Effects, Frame, Outcome};
 use crate::helpers::lock;
 use crate::journal::Recorder;
-use crate::model::Usage;
+use crate::model::{Note, Usage};
 use crate::report::{Address, CallRecord};
 
 /// What the loops of one run share.
@@ -16,6 +16,8 @@ pub(super) struct Tree {
     /// Set if the run has a journal. It is then the outermost layer of `effects`.
     pub recorder: Option<Arc<Recorder>>,
     pub has_middleware: bool,
+    /// A run in format 1 took each reply and argument as it came. It must go on so, or its records would not fit.
+    pub is_format_1: bool,
     pub usage: Mutex<Usage>,
     pub calls: Mutex<Vec<(Address, CallRecord)>>,
     /// For each skill that limits how many of its frames work at once.
@@ -28,6 +30,7 @@ impl Tree {
             effects,
             recorder: None,
             has_middleware,
+            is_format_1: false,
             usage: Mutex::default(),
             calls: Mutex::default(),
             seats: Mutex::default(),
@@ -35,7 +38,11 @@ impl Tree {
     }
 
     pub fn recorded(recorder: Arc<Recorder>, has_middleware: bool) -> Self {
-        Self { recorder: Some(recorder.clone()), ..Self::new(recorder, has_middleware) }
+        Self {
+            recorder: Some(recorder.clone()),
+            is_format_1: recorder.is_format_1,
+            ..Self::new(recorder, has_middleware)
+        }
     }
 
     /// The run's calls in the order of their addresses, which does not depend on timing.
@@ -50,12 +57,14 @@ impl Tree {
 pub(super) struct Agent<'t> {
     pub tree: &'t Tree,
     pub frame: Arc<Frame>,
+    /// While the calls of a reply run, the notes that count only from the next reply on.
+    pub unread_notes: Mutex<Option<Vec<Note>>>,
     seat: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl<'t> Agent<'t> {
     pub fn new(tree: &'t Tree, frame: Arc<Frame>) -> Self {
-        Self { tree, frame, seat: Mutex::default() }
+        Self { tree, frame, unread_notes: Mutex::default(), seat: Mutex::default() }
     }
 
     /// The loop's only way to the outside.

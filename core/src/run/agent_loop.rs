@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::agent::Agent;
-use super::answer::Verdict;
+use super::answer::{Judge, Verdict};
 use super::conversation::Conversation;
 use crate::effect::{Effect, ModelCall, Outcome};
 use crate::helpers::lock;
@@ -17,6 +17,14 @@ pub(super) struct FrameResult {
     pub output: Option<Value>,
 }
 
+/// What the model is asked.
+pub(super) enum Request {
+    /// To go on with the conversation. See [`ModelCall::gives_up`].
+    Step { gives_up: Option<Ending> },
+    /// To summarize this log.
+    Summary(Messages),
+}
+
 impl Agent<'_> {
     /// Works on a task until the frame ends. A delegate is this same function, one level deeper.
     pub async fn work(&self, conversation: &mut Conversation, prompt: String, images: Vec<Image>) -> FrameResult {
@@ -27,11 +35,13 @@ impl Agent<'_> {
         let task = conversation.push_task(prompt, images);
         let mut content = String::new();
         let mut output = None;
-        let mut repairs = 0;
+        let mut judge = Judge::new(self);
+        let mut gives_up = None;
 
         let ending = loop {
             self.take_seat().await;
-            let Reply { mut message, usage, truncated } = match self.call_model(conversation, &system, None).await {
+            let request = Request::Step { gives_up: gives_up.take() };
+            let Reply { mut message, usage, truncated } = match self.call_model(conversation, &system, request).await {
                 Ok(reply) => reply,
                 Err(Ending::Limit { limit: Limit::Context }) => {
                     match Box::pin(self.compact(conversation, &task)).await {
@@ -41,61 +51,64 @@ impl Agent<'_> {
                 }
                 Err(ending) => break ending,
             };
-            if truncated {
-                // A call that was cut short must not run, and a call without a result must not be sent back.
-                message.calls.clear();
-                message.native = None;
-            }
-            let first_call = conversation.number_calls(&mut message.calls);
-            if !message.content.is_empty() || message.calls.is_empty() {
+            if !message.content.is_empty() {
                 content.clone_from(&message.content);
             }
+            let verdict = judge.reply(&mut message, truncated);
+            let first_call = conversation.number_calls(&mut message.calls);
             let message = conversation.push(message);
             conversation.size = usage.total();
 
-            if truncated {
-                break Limit::Output.into();
-            }
-            if !message.calls.is_empty() {
-                for result in self.run_calls(&message.calls, first_call).await {
-                    conversation.push(result);
+            match verdict {
+                Verdict::Calls => {
+                    let mut results = self.run_calls(&message.calls, first_call).await;
+                    gives_up = judge.results(&message.calls, &mut results);
+                    for result in results {
+                        conversation.push(result);
+                    }
                 }
-                continue;
-            }
-            match self.judge_answer(&content, &mut repairs) {
-                Verdict::Accept(parsed) => {
+                Verdict::Answer(parsed) => {
+                    content.clone_from(&message.content);
                     output = parsed;
                     break Ending::Done;
                 }
-                Verdict::Repair(complaint) => drop(conversation.push(Message::user(complaint))),
-                Verdict::GiveUp(ending) => break ending,
+                Verdict::AskAgain { complaint, ending } => {
+                    conversation.push_complaint(complaint);
+                    gives_up = ending;
+                }
+                Verdict::End(ending) => break ending,
             }
         };
 
+        conversation.drop_unanswered_complaint();
         self.leave_seat();
         self.frame.emit(|| EventKind::FrameEnded { ending: ending.clone(), content: content.clone() });
         FrameResult { ending, content, output }
     }
 
-    /// Asks the model about the conversation. Given a `log`, it asks about that alone, for a summary.
     pub async fn call_model(
         &self,
         conversation: &mut Conversation,
         system: &Cached<String>,
-        log: Option<Messages>,
+        request: Request,
     ) -> Result<Reply, Ending> {
         conversation.requests += 1;
         let number = conversation.requests;
-        let is_summary = log.is_some();
+        let is_summary = matches!(request, Request::Summary(_));
+        let (messages, gives_up) = match request {
+            Request::Step { gives_up } => (conversation.messages.clone(), gives_up.map(Box::new)),
+            Request::Summary(log) => (log, None),
+        };
         let can_compact = !is_summary && conversation.messages.len() > 1;
         let effect = Effect::CallModel(ModelCall {
             number,
             steps_taken: conversation.replies,
             system: system.clone(),
-            messages: log.unwrap_or_else(|| conversation.messages.clone()),
+            messages,
             compactions: conversation.compactions,
             size: if can_compact { conversation.size } else { 0 },
             is_summary,
+            gives_up,
         });
         let (reply, context) = match self.perform(&self.frame.address.request(number), &effect).await {
             Outcome::Replied { reply, context } => (reply, context),
@@ -109,6 +122,7 @@ impl Agent<'_> {
         if is_summary {
             return Ok(reply);
         }
+        conversation.is_answered = true;
         if let Some(context) = context {
             conversation.push(Message::user(context));
         }

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 use futures::FutureExt;
 use serde_json::Value;
 
+use super::runtime::NarrowEachRun;
 use super::runtime::{Runtime, Shared};
 use crate::effect::middleware::Middleware;
 use crate::effect::{Activation, Services, ToolServers};
 use crate::error::{Fault, Faults};
 use crate::journal::Journal;
 use crate::model::Model;
-use crate::permission::{Policy, Rule, escaped};
+use crate::permission::{Caller, Policy, Rule, escaped};
 use crate::plan::{Catalog, CatalogEntry, HookBinding, Registry, Toolbox, faults_of};
 use crate::report::{Approval, ApprovalRequest, Event, Limits};
 use crate::skill::Skill;
@@ -27,6 +28,7 @@ pub struct RuntimeBuilder {
     limits: Limits,
     journal: Option<Arc<dyn Journal>>,
     note: Value,
+    narrow_each_run: Option<NarrowEachRun>,
     faults: Vec<Fault>,
 }
 
@@ -40,6 +42,7 @@ impl RuntimeBuilder {
             limits: Limits::default(),
             journal: None,
             note: Value::Null,
+            narrow_each_run: None,
             faults: Vec::new(),
         }
     }
@@ -145,6 +148,17 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Like [`narrow`](Self::narrow), for rules that change while the runtime lives.
+    ///
+    /// `policies` is called whenever a run starts or resumes, and should return quickly. Its error stops that run.
+    pub fn narrow_each_run(
+        mut self,
+        policies: impl Fn(&Caller) -> Result<Vec<Policy>, Faults> + Send + Sync + 'static,
+    ) -> Self {
+        self.narrow_each_run = Some(Box::new(policies));
+        self
+    }
+
     /// Names a policy that is checked as well for callers who have this role.
     pub fn role(mut self, name: impl Into<String>, policy: Policy) -> Self {
         self.registry.roles.insert(name.into(), Arc::new(policy));
@@ -204,7 +218,8 @@ impl RuntimeBuilder {
 
     /// Builds the runtime, or reports every invalid skill, tool and rule.
     pub fn build(self) -> Result<Runtime, Faults> {
-        let Self { mut registry, mut services, tools, catalog, limits, journal, note, mut faults } = self;
+        let Self { mut registry, mut services, tools, catalog, limits, journal, note, narrow_each_run, mut faults } =
+            self;
         let mut names = HashSet::new();
         for tool in tools.iter().filter(|tool| !names.insert(tool.name())) {
             faults.push(Fault::new(format!("two tools are named '{}': rename or remove one", tool.name())));
@@ -219,7 +234,7 @@ impl RuntimeBuilder {
         let registry = registry.with_bound_rules(&mut faults);
         Faults::unless_empty(faults)?;
         services.catalog = Arc::new(Mutex::new(Arc::new(catalog)));
-        Ok(Runtime(Arc::new(Shared { limits, journal, note, ..Shared::new(registry, services) })))
+        Ok(Runtime(Arc::new(Shared { limits, journal, note, narrow_each_run, ..Shared::new(registry, services) })))
     }
 }
 

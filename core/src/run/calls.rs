@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::agent::Agent;
 use crate::effect::{Call, CallResult, Effect};
-use crate::helpers::lock;
-use crate::model::{Message, ToolCall};
+use crate::helpers::{lock, parse_json};
+use crate::model::{Message, Note, ToolCall};
 use crate::report::{CallRecord, CallStatus, EventKind};
 use crate::tool::{Control, Tool};
 
@@ -16,7 +16,9 @@ impl Agent<'_> {
     pub async fn run_calls(&self, calls: &[ToolCall], first_number: usize) -> Vec<Message> {
         let numbered = calls.iter().zip(first_number..);
         let parsed = numbered.map(|(call, n)| Call::new(self.frame.address.call(n), &call.name, arguments_of(call)));
+        *lock(&self.unread_notes) = Some(Vec::new());
         let results = self.call_all(parsed.collect()).await;
+        lock(&self.frame.notes).extend(lock(&self.unread_notes).take().unwrap_or_default());
         calls.iter().zip(results).map(|(call, result)| message_for(call, result)).collect()
     }
 
@@ -58,11 +60,12 @@ impl Agent<'_> {
                 name: call.name.clone(),
                 arguments: call.arguments.clone(),
             });
-            let mut result = if self.frame.tool(&call.name).and_then(Tool::control).is_some() {
-                Box::pin(self.call_control(&call)).await
+            let tool = self.frame.tool(&call.name);
+            let mut result = if let Some(tool) = tool.filter(|tool| tool.control().is_some()) {
+                Box::pin(self.call_control(&call, tool)).await
             } else {
                 let result = self.perform(&call.address, &Effect::CallTool(call.clone())).await.into_result();
-                lock(&self.frame.notes).extend_from_slice(&result.notes);
+                self.take_notes(&result.notes, tool.is_some_and(Tool::is_ordered));
                 result
             };
             self.frame.emit_as(recalled, || EventKind::CallEnded {
@@ -75,6 +78,14 @@ impl Agent<'_> {
             self.count_call(Arc::unwrap_or_clone(call), &mut result);
             result
         })
+    }
+
+    /// The model wrote all calls of a reply before it saw any result. It does know what its own changes did.
+    fn take_notes(&self, notes: &[Note], is_change: bool) {
+        match &mut *lock(&self.unread_notes) {
+            Some(unread) if !is_change => unread.extend_from_slice(notes),
+            _ => lock(&self.frame.notes).extend_from_slice(notes),
+        }
     }
 
     fn count_call(&self, call: Call, result: &mut CallResult) {
@@ -92,7 +103,7 @@ impl Agent<'_> {
 /// Text that is not JSON is passed on as a string, so that the check of the arguments can say what is wrong with it.
 fn arguments_of(call: &ToolCall) -> Value {
     let text = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
-    serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))
+    parse_json(text).unwrap_or_else(|_| Value::from(text))
 }
 
 fn message_for(call: &ToolCall, result: CallResult) -> Message {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use indexmap::IndexMap;
 
 use super::agent::Agent;
+use super::agent_loop::Request;
 use super::conversation::Conversation;
 use crate::helpers::clip;
 use crate::model::{Cached, LoadedSkill, Message, Messages, Role};
@@ -24,11 +25,12 @@ impl Agent<'_> {
         let (earlier, recent) = before.split_at(start_of_recent(&before, task));
         let kept = shortened(recent, size / 3);
         let has_work_to_summarize = earlier.len() > 1;
+        let mut summary = before.first().and_then(|opening| opening.summary.as_deref()).unwrap_or_default().to_owned();
         if has_work_to_summarize {
-            conversation.summary = self.summarize(conversation, earlier, size).await?;
+            summary = self.summarize(conversation, &summary, earlier, size).await?;
         }
 
-        let opening = opening(task, loaded_skills(&before), &kept, &conversation.summary);
+        let opening = opening(task, loaded_skills(&before), &kept, &summary);
         let after: Vec<_> = std::iter::once(opening).chain(kept).map(Cached::new).collect();
         if !has_work_to_summarize && bytes(&after) >= size {
             return Err(Limit::Context.into());
@@ -44,13 +46,19 @@ impl Agent<'_> {
     async fn summarize(
         &self,
         conversation: &mut Conversation,
+        earlier_summary: &str,
         messages: &[Cached<Message>],
         size: usize,
     ) -> Result<String, Ending> {
         let system = Cached::new(INSTRUCTIONS.to_owned());
         for attempt in 1..=ATTEMPTS {
-            let log = Message::user(as_log(messages, (size >> attempt).max(2000)));
-            match self.call_model(conversation, &system, Some(Messages::new(vec![Cached::new(log)]))).await {
+            let mut log = as_log(messages, (size >> attempt).max(2000));
+            // It is all that is left of the oldest work, so it is never cut.
+            if !earlier_summary.is_empty() {
+                log = format!("The summary of all that came before this log: {earlier_summary}\n\n{log}");
+            }
+            let request = Request::Summary(Messages::new(vec![Cached::new(Message::user(log))]));
+            match self.call_model(conversation, &system, request).await {
                 Ok(reply) if !reply.truncated && !reply.message.content.trim().is_empty() => {
                     return Ok(reply.message.content);
                 }
@@ -71,7 +79,7 @@ fn opening(task: &Message, loaded_skills: Vec<LoadedSkill>, kept: &[Message], su
         }
     }
     let _ = write!(content, "\n\n# Summary of the work so far\n\n{summary}");
-    Message { content, loaded_skills, ..task.clone() }
+    Message { content, loaded_skills, summary: Some(summary.into()), ..task.clone() }
 }
 
 /// Each skill once, as it was last loaded.
@@ -135,7 +143,9 @@ fn start_of_recent(messages: &[Cached<Message>], task: &Cached<Message>) -> usiz
 fn as_log(messages: &[Cached<Message>], budget: usize) -> String {
     let line = |message: &Cached<Message>| {
         let calls = message.calls.iter().map(|call| format!(" [calls {} {}]", call.name, call.arguments));
-        format!("{:?}: {}{}", message.role, message.content, calls.collect::<String>())
+        let summary = message.summary.as_deref().unwrap_or_default();
+        let content = message.content.strip_suffix(summary).unwrap_or(&message.content);
+        format!("{:?}: {content}{}", message.role, calls.collect::<String>())
     };
     let lines: Vec<_> = messages.iter().map(line).collect();
     let cap = cap(&lines.iter().map(String::len).collect::<Vec<_>>(), budget);

@@ -14,8 +14,10 @@ pub(super) struct Conversation {
     pub messages: Messages,
     /// About how many tokens the next request holds, once a reply has told.
     pub size: u64,
-    /// What stands for the messages that compaction has removed.
-    pub summary: String,
+    /// Whether the model has replied to the task. A summary does not count.
+    pub is_answered: bool,
+    /// The latest message, if it asks the model to try again.
+    complaint: Option<Cached<Message>>,
     pub compactions: u32,
     pub requests: u32,
     pub replies: u32,
@@ -35,6 +37,17 @@ impl Conversation {
     pub fn push_task(&mut self, prompt: String, images: Vec<Image>) -> Cached<Message> {
         let prompt = if prompt.trim().is_empty() { NO_TASK.into() } else { prompt };
         self.push(Message { images, ..Message::user(prompt) })
+    }
+
+    pub fn push_complaint(&mut self, text: String) {
+        self.complaint = Some(self.push(Message::user(text)));
+    }
+
+    /// A later turn would take it for the user's words.
+    pub fn drop_unanswered_complaint(&mut self) {
+        if let Some(complaint) = self.complaint.take() {
+            Messages::make_mut(&mut self.messages).pop_if(|last| last.is(&complaint));
+        }
     }
 
     /// Adds a message. The size of a reply is not guessed, since its usage tells.

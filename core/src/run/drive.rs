@@ -14,7 +14,7 @@ use crate::error::ErrorKind;
 use crate::helpers::{lock, random_id};
 use crate::journal::StoredTurn;
 use crate::model::{Cached, Image, Messages};
-use crate::report::{AttachedTranscript, CallStatus, Ending, EventKind, RunResult, Transcript, TurnId};
+use crate::report::{AttachedTranscript, CallStatus, Ending, EventKind, Limit, RunResult, Transcript, TurnId};
 
 /// A run whose root frame is ready.
 pub(super) struct Launched {
@@ -48,6 +48,8 @@ impl Launched {
     pub async fn drive(mut self: Box<Self>) -> RunResult {
         let started = Instant::now();
         let agent = Agent::new(&self.tree, self.root.clone());
+        let is_turn = self.root.run.conversation.get().is_some();
+        let history = is_turn.then(|| self.conversation.messages.clone());
         let FrameResult { ending, content, output } = match self.task {
             Task::Prompt(prompt, images) => agent.work(&mut self.conversation, prompt, images).await,
             Task::Call(tool, arguments) => Box::pin(call_alone(&agent, tool, arguments)).await,
@@ -61,8 +63,8 @@ impl Launched {
             tool_calls: self.tree.take_calls(),
             ..RunResult::new(self.root.run.id.to_string(), ending)
         };
-        if self.root.run.conversation.get().is_some() {
-            Box::pin(end_turn(&self.runtime, &agent, &self.earlier, self.conversation, &mut result)).await;
+        if let Some(history) = history {
+            Box::pin(end_turn(&self.runtime, &agent, &self.earlier, history, self.conversation, &mut result)).await;
         } else {
             let messages = Messages::unwrap_or_clone(self.conversation.messages);
             result.messages = messages.into_iter().map(Cached::into_inner).collect();
@@ -80,19 +82,24 @@ async fn end_turn(
     runtime: &Runtime,
     agent: &Agent<'_>,
     earlier: &Transcript,
+    history: Messages,
     conversation: Conversation,
     result: &mut RunResult,
 ) {
     let root = &agent.frame;
-    let has_failed = matches!(result.ending, Ending::Failed { .. }) && !root.plan.planner.is_replay;
     let mut transcript = Transcript {
         run_id: Some(result.run_id.clone()),
-        stored_as: None,
         conversation: root.run.conversation.get().cloned(),
         messages: conversation.messages,
         size: conversation.size,
-        is_unanswered: has_failed && conversation.replies == 0,
+        ..Transcript::default()
     };
+    result.messages = transcript.to_vec();
+    // A message that the model cannot take would otherwise make every later turn fail too.
+    let was_refused = matches!(result.ending, Ending::Failed { .. } | Ending::Limit { limit: Limit::Context });
+    if was_refused && !conversation.is_answered && !root.plan.planner.is_replay {
+        transcript = Transcript { messages: history, size: earlier.size, is_rolled_back: true, ..transcript };
+    }
     if let Some(recorder) = &agent.tree.recorder {
         let id = TurnId { run: result.run_id.clone(), ending: random_id() };
         let turn = StoredTurn::between(earlier, &transcript, id.ending.clone(), root.run.caller.id.clone());
@@ -101,7 +108,6 @@ async fn end_turn(
             transcript.stored_as = Some(id);
         }
     }
-    result.messages = transcript.to_vec();
     result.transcript = AttachedTranscript(Some(Arc::new(transcript)));
 }
 

@@ -48,10 +48,20 @@ pub(crate) fn check_owner(run_id: &str, owner: Option<&str>, caller: Option<&str
 impl Run {
     /// What a new run comes after.
     pub(super) async fn earlier_turn(&mut self, journal: &dyn Journal) -> Result<Arc<Transcript>, Faults> {
-        match (self.earlier.take(), &self.spec.conversation) {
-            (Some(earlier), _) => Ok(earlier),
-            (None, Some(id)) => Ok(Arc::new(Box::pin(self.runtime.latest_turn(journal, id, &self.caller)).await?)),
-            (None, None) => Ok(Arc::default()),
+        if let Some(id) = self.spec.conversation.as_ref().filter(|_| self.follows_journal) {
+            let latest = Box::pin(self.runtime.latest_turn(journal, id, &self.caller)).await?;
+            if latest.run_id.is_some() {
+                return Ok(Arc::new(latest));
+            }
+        }
+        let earlier = self.earlier.take().unwrap_or_default();
+        let Some(run_id) = &earlier.run_id else { return Ok(earlier) };
+        match journal.read_last(run_id).await {
+            // It was pruned while the session was open, so this turn stores the whole history.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Ok(Arc::new(Transcript { run_id: None, stored_as: None, ..Transcript::clone(&earlier) }))
+            }
+            found => Ok(found.map(|_| earlier)?),
         }
     }
 
@@ -95,7 +105,7 @@ impl Runtime {
         if latest.status == "running" {
             return Err(JournalError::busy_conversation(id).into());
         }
-        Ok(self.transcript(journal, &latest.run_id, caller).await?.without_unanswered())
+        self.transcript(journal, &latest.run_id, caller).await
     }
 
     /// The messages at the end of a run.

@@ -88,14 +88,18 @@ impl Run {
     pub(crate) fn policies(&mut self) -> Result<Vec<(Layer, Arc<Policy>)>, Faults> {
         let registry = &self.runtime.0.registry;
         let mut faults = Vec::new();
+        let mut current = Vec::new();
+        if let Some(policies) = &self.runtime.0.narrow_each_run {
+            current.extend(policies(&self.caller)?.into_iter().map(Arc::new));
+        }
         let of_delegates = self.spec.delegates.iter_mut().flat_map(|delegate| &mut delegate.policy);
-        for policy in self.spec.policies.iter_mut().chain(of_delegates) {
+        for policy in self.spec.policies.iter_mut().chain(of_delegates).chain(&mut current) {
             registry.bind_policy(policy, &mut faults);
         }
         Faults::unless_empty(faults)?;
 
         let mut policies = vec![(Layer::Policy, registry.policy.clone())];
-        policies.extend(registry.narrowing.iter().map(|policy| (Layer::Project, policy.clone())));
+        policies.extend(registry.narrowing.iter().chain(&current).map(|policy| (Layer::Project, policy.clone())));
         if let Some(role) = self.caller.role() {
             policies.push((Layer::Role, registry.role(role)?.clone()));
         }

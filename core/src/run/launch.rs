@@ -32,11 +32,7 @@ impl Run {
     }
 
     fn needs_journal(&self) -> bool {
-        self.spec.waits == Some(true) || self.follows_stored_conversation()
-    }
-
-    pub(crate) fn follows_stored_conversation(&self) -> bool {
-        self.spec.conversation.is_some() && self.earlier.is_none()
+        self.spec.waits == Some(true) || self.follows_journal
     }
 
     fn begin_unrecorded(mut self) -> Result<Box<Launched>, Faults> {
@@ -48,7 +44,7 @@ impl Run {
 
     async fn begin(mut self, journal: &dyn Journal) -> Result<Box<Launched>, Faults> {
         let root = self.root(Vec::new(), Approvals::default())?;
-        let may_branch = self.earlier.is_some();
+        let may_branch = self.spec.conversation.is_some() && !self.follows_journal;
         let earlier = self.earlier_turn(journal).await?;
         let recorder = Arc::new(Recorder::new(self.budget(Spent::default()), Recording::default()));
         let skills = recorder.first_skills(&root);

@@ -36,7 +36,9 @@ pub struct Run {
     pub(crate) caller: Caller,
     pub(crate) cancel: Option<CancellationToken>,
     pub(crate) answer: Option<Answer>,
-    /// The turn that this one comes after. A turn without one comes after the latest of its stored conversation.
+    /// Set if the turn comes after the latest stored one of its conversation, whichever process made that.
+    pub(crate) follows_journal: bool,
+    /// Otherwise, or if none is stored, it comes after this.
     pub(crate) earlier: Option<Arc<Transcript>>,
     pub(super) session_state: Option<Arc<ToolState>>,
     pub(super) observers: Vec<Observer>,
@@ -56,6 +58,7 @@ impl Run {
             caller: Caller::default(),
             cancel: None,
             answer: None,
+            follows_journal: false,
             earlier: None,
             session_state: None,
             observers: Vec::new(),
@@ -109,6 +112,7 @@ impl Run {
     /// fails to start, as [`Forbidden`](crate::ErrorKind::Forbidden) or [`Busy`](crate::ErrorKind::Busy).
     pub fn conversation(mut self, id: impl Into<String>) -> Self {
         self.spec.conversation = Some(id.into());
+        self.follows_journal = true;
         self.earlier = None;
         self
     }

@@ -10,7 +10,7 @@ use crate::error::Faults;
 use crate::helpers::lock;
 use crate::journal::Journal;
 use crate::model::Model;
-use crate::permission::Caller;
+use crate::permission::{Caller, Policy};
 use crate::plan::{CatalogEntry, Registry, faults_of};
 use crate::report::Limits;
 use crate::skill::Skill;
@@ -26,7 +26,10 @@ pub(crate) struct Shared {
     pub journal: Option<Arc<dyn Journal>>,
     pub note: Value,
     pub recent_turns: RecentTurns,
+    pub narrow_each_run: Option<NarrowEachRun>,
 }
+
+pub(super) type NarrowEachRun = Box<dyn Fn(&Caller) -> Result<Vec<Policy>, Faults> + Send + Sync>;
 
 impl Shared {
     pub fn new(registry: Registry, services: Services) -> Self {
@@ -38,6 +41,7 @@ impl Shared {
             journal: None,
             note: Value::Null,
             recent_turns: RecentTurns::default(),
+            narrow_each_run: None,
         }
     }
 }

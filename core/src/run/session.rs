@@ -86,9 +86,8 @@ impl Session {
     pub fn turn(&self, prompt: impl Into<String>) -> Run {
         let mut run = self.runtime.run(prompt).caller(self.caller.clone()).conversation(&self.id);
         run.session_state = Some(self.tool_state.clone());
-        if !self.follows_journal {
-            run.earlier = Some(self.transcript.clone());
-        }
+        run.earlier = Some(self.transcript.clone());
+        run.follows_journal = self.follows_journal;
         run
     }
 
@@ -96,7 +95,7 @@ impl Session {
     pub fn keep(&mut self, result: &RunResult) {
         // The application may have edited the messages, and then they count and not the stored ones.
         let transcript = match result.transcript.0.as_deref() {
-            Some(attached) if attached.holds(&result.messages) => attached.clone().without_unanswered(),
+            Some(attached) if attached.is_rolled_back || attached.holds(&result.messages) => attached.clone(),
             _ => Transcript::unstored(&result.run_id, result.messages.clone()),
         };
         if let Some(id) = transcript.conversation.as_ref().filter(|_| !self.follows_journal) {

@@ -155,7 +155,8 @@ impl ToolContext {
         self.scope.add_note(key.into(), serde_json::to_value(value).unwrap_or_default());
     }
 
-    /// What this frame's finished calls have noted under this key, in no fixed order.
+    /// What this frame's calls have noted under this key, in no fixed order. Of the calls of the same reply, only the
+    /// [ordered](Tool::ordered) ones count, since the model has not seen the results of the others.
     pub fn notes<T: DeserializeOwned>(&self, key: &str) -> Vec<T> {
         self.scope.notes(key).into_iter().filter_map(|value| serde_json::from_value(value).ok()).collect()
     }

@@ -1,6 +1,7 @@
 //! Tools: what a model can call.
 
 mod action;
+mod arguments;
 mod context;
 mod control;
 mod schema;
@@ -17,6 +18,7 @@ use serde_json::Value;
 
 pub(crate) use action::Preview;
 pub use action::{Action, Output};
+pub(crate) use arguments::read_all;
 pub use context::ToolContext;
 pub(crate) use context::{Approved, CallScope, Refusal, ToolState};
 pub(crate) use control::Control;
@@ -33,7 +35,10 @@ type Relocate = dyn Fn(&Path) -> Result<Tool, ToolError> + Send + Sync;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// A function that a model can call. Its arguments are checked against its schema first. Clones are cheap.
+/// A function that a model can call. Clones are cheap.
+///
+/// Its arguments are checked against its schema first. A value whose meaning is certain, such as `"2"` for a number, is
+/// converted, and an argument that the tool does not take is refused.
 ///
 /// ```
 /// # use rolecast_core::Tool;
@@ -53,6 +58,7 @@ struct Parts {
     spec: Cached<ToolSpec>,
     schema: Arc<Schema>,
     body: Body,
+    argument_aliases: Vec<(String, String)>,
     patterns: Option<PatternKind>,
     prepares_slowly: bool,
     needs_confirmation: bool,
@@ -78,7 +84,7 @@ impl Tool {
         R: Serialize + 'static,
         F: Future<Output = Result<R, ToolError>> + Send + 'static,
     {
-        Self::with_schema(name, description, schema_of::<A>(), call)
+        Self::reading(name, description, schema_of::<A>(), read_all, plain_action(call))
     }
 
     /// Like [`Tool::new`], for a schema that is known only at run time.
@@ -93,14 +99,7 @@ impl Tool {
         R: Serialize + 'static,
         F: Future<Output = Result<R, ToolError>> + Send + 'static,
     {
-        let call = Arc::new(call);
-        let prepare = move |arguments: &Value| {
-            let arguments = A::deserialize(arguments)?;
-            let call = call.clone();
-            let run = async move |_| Output::of(call(arguments).await?);
-            Ok(Action::new(vec![Need::required(Access::Call)], run))
-        };
-        Self::from_body(name, description, parameters, Body::Effect(Arc::new(prepare)))
+        Self::reading(name, description, parameters, arguments::read_listed, plain_action(call))
     }
 
     /// A tool to which rules with patterns apply. `prepare` says what a call would touch, and its [`Action`] runs if
@@ -128,28 +127,40 @@ impl Tool {
         prepare: impl Fn(A) -> Result<Action, ToolError> + Send + Sync + 'static,
     ) -> Self
     where
-        A: DeserializeOwned + JsonSchema,
+        A: DeserializeOwned + JsonSchema + 'static,
     {
-        Self::guarded_with_schema(name, description, schema_of::<A>(), prepare)
+        Self::reading(name, description, schema_of::<A>(), read_all, prepare)
     }
 
     /// Like [`Tool::guarded`], for a schema that is known only at run time.
-    pub fn guarded_with_schema<A: DeserializeOwned>(
+    pub fn guarded_with_schema<A: DeserializeOwned + 'static>(
         name: &str,
         description: &str,
         parameters: Value,
         prepare: impl Fn(A) -> Result<Action, ToolError> + Send + Sync + 'static,
     ) -> Self {
-        let prepare = move |arguments: &Value| prepare(A::deserialize(arguments)?);
-        Self::from_body(name, description, parameters, Body::Effect(Arc::new(prepare)))
+        Self::reading(name, description, parameters, arguments::read_listed, prepare)
     }
 
-    pub(crate) fn from_body(name: &str, description: &str, parameters: Value, body: Body) -> Self {
+    fn reading<A: 'static>(
+        name: &str,
+        description: &str,
+        parameters: Value,
+        read: fn(&Value, &Value) -> Result<A, ToolError>,
+        prepare: impl Fn(A) -> Result<Action, ToolError> + Send + Sync + 'static,
+    ) -> Self {
         let spec = Cached::new(ToolSpec { name: name.into(), description: description.into(), parameters });
+        let shown = spec.clone();
+        let prepare = move |arguments: &Value| prepare(read(arguments, &shown.parameters)?);
+        Self::from_body(spec, Body::Effect(Arc::new(prepare)))
+    }
+
+    pub(crate) fn from_body(spec: Cached<ToolSpec>, body: Body) -> Self {
         Self(Arc::new(Parts {
             spec,
             schema: Arc::default(),
             body,
+            argument_aliases: Vec::new(),
             patterns: None,
             prepares_slowly: false,
             needs_confirmation: false,
@@ -167,6 +178,13 @@ impl Tool {
     #[must_use]
     pub fn patterns(self, kind: PatternKind) -> Self {
         self.with(|parts| parts.patterns = Some(kind))
+    }
+
+    /// Lets the model use other names for arguments, as in `("path", "file_path")`. It is shown only the second.
+    #[must_use]
+    pub fn argument_aliases<'a>(self, aliases: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let aliases = aliases.into_iter().map(|(alias, name)| (alias.into(), name.into()));
+        self.with(|parts| parts.argument_aliases.extend(aliases))
     }
 
     /// Says that the `prepare` function of [`Tool::guarded`] may block, so that it runs on a thread of its own.
@@ -276,8 +294,35 @@ impl Tool {
         }))
     }
 
+    /// Gives arguments the names and types that the tool takes, where their meaning is certain.
+    pub(crate) fn normalize(&self, arguments: &mut Value) {
+        // To an application's own tool, an empty text may mean something.
+        let empty_is_absent = self.0.workspace.is_some() || self.control().is_some();
+        let schema = &self.0.spec.parameters;
+        arguments::coerce(arguments, schema, empty_is_absent);
+        if let Some(fields) = arguments.as_object_mut().filter(|_| !self.0.argument_aliases.is_empty()) {
+            arguments::rename(fields, &self.0.argument_aliases);
+            arguments::coerce(arguments, schema, empty_is_absent);
+        }
+    }
+
     pub(crate) fn validate(&self, arguments: &Value) -> Result<(), String> {
         self.0.schema.validate(&self.0.spec.parameters, arguments)
+    }
+}
+
+/// The action of a tool that touches nothing which a pattern could name.
+fn plain_action<A, R, F>(call: impl Fn(A) -> F + Send + Sync + 'static) -> impl Fn(A) -> Result<Action, ToolError>
+where
+    A: Send + Sync + 'static,
+    R: Serialize + 'static,
+    F: Future<Output = Result<R, ToolError>> + Send + 'static,
+{
+    let call = Arc::new(call);
+    move |arguments| {
+        let call = call.clone();
+        let run = async move |_| Output::of(call(arguments).await?);
+        Ok(Action::new(vec![Need::required(Access::Call)], run))
     }
 }
 

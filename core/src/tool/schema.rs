@@ -7,6 +7,7 @@ use schemars::transform::RecursiveTransform;
 use serde_json::Value;
 
 const MOST_FAULTS: usize = 8;
+const MAX_EXPLAINED_DEPTH: usize = 4;
 
 /// The schema of `T`, without the parts that only cost tokens.
 pub(crate) fn schema_of<T: JsonSchema>() -> Value {
@@ -43,10 +44,30 @@ impl Schema {
         if validator.is_valid(value) {
             return Ok(());
         }
+        // Listing the faults tries every alternative at every level, which takes exponential time if they recur.
+        if is_deeper_than(value, MAX_EXPLAINED_DEPTH) && has_references(schema) {
+            return Err("a value does not meet the schema: check the type of each, down to the innermost".into());
+        }
         let faults = validator.iter_errors(value).take(MOST_FAULTS).map(|error| match error.instance_path().as_str() {
             "" => error.masked().to_string(),
             path => format!("{path}: {}", error.masked()),
         });
         Err(faults.collect::<Vec<_>>().join("; "))
     }
+}
+
+fn is_deeper_than(value: &Value, depth: usize) -> bool {
+    let goes_on = |inner| depth == 0 || is_deeper_than(inner, depth - 1);
+    match value {
+        Value::Array(items) => items.iter().any(goes_on),
+        Value::Object(fields) => fields.values().any(goes_on),
+        _ => false,
+    }
+}
+
+/// Whether the schema has both alternatives and references, so that the alternatives may recur.
+fn has_references(schema: &Value) -> bool {
+    let text = schema.to_string();
+    let has = |keywords: &[&str]| keywords.iter().any(|keyword| text.contains(&format!("\"{keyword}\":")));
+    has(&["$ref", "$dynamicRef", "$recursiveRef"]) && has(&["anyOf", "oneOf"])
 }

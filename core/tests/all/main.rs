@@ -1,12 +1,14 @@
 //! The runtime through its public API, on scripted models.
 
 mod activation;
+mod arguments;
 mod durable;
 mod invariants;
 mod kit;
 mod layers;
 mod long_runs;
 mod middleware;
+mod non_answers;
 mod permissions;
 mod properties;
 mod remote;

@@ -70,11 +70,13 @@ fn greedy(seed: u64) -> ScriptedModel {
             reply.and_call("batch", json!({ "invocations": [{ "tool": "write", "args": { "file_path": "a.rs" } }] }));
         for n in 0..3 {
             let (name, task) = (SKILLS[rng.usize(..4)], format!("{way}{n}"));
-            let args = json!({ "task": task, "prompt": task, "skill_name": name, "agent": name, "name": name, "tasks": [{ "prompt": task, "agent": name }] });
-            reply = reply.and_call(
-                [&format!("delegate_{name}"), "Skill", "task", "parallel_task", "load_skill"][rng.usize(..5)],
-                args,
-            );
+            reply = match rng.usize(..5) {
+                0 => reply.and_call(&format!("delegate_{name}"), json!({ "task": task })),
+                1 => reply.and_call("Skill", json!({ "skill_name": name, "task": task })),
+                2 => reply.and_call("task", json!({ "agent": name, "prompt": task })),
+                3 => reply.and_call("parallel_task", json!({ "tasks": [{ "prompt": task, "agent": name }] })),
+                _ => reply.and_call("load_skill", json!({ "name": name })),
+            };
         }
         reply
     })

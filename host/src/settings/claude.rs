@@ -11,7 +11,8 @@ use super::rules::rebased;
 use crate::error::{Result, invalid_at};
 use crate::project::Project;
 
-const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+const SHARED_FILE: &str = ".claude/settings.json";
+const LOCAL_FILE: &str = ".claude/settings.local.json";
 const MANAGED_FILE: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode/managed-settings.json"
 } else if cfg!(windows) {
@@ -31,16 +32,30 @@ struct Permissions {
     ask: Option<Vec<String>>,
 }
 
-/// One policy for each file that restricts something: the project's, the user's and the machine's.
-pub(super) fn restrictions(project: &Project) -> Result<Vec<Rules>> {
-    let in_folder = |(levels, folder): (usize, &Path)| PROJECT_FILES.map(|name| (levels, folder.join(name)));
-    let mut files: Vec<_> = project.levels().flat_map(in_folder).collect();
+/// The files that may exist, each with how many levels its rules start above the workspace.
+pub(crate) fn files(project: &Project) -> Vec<(usize, PathBuf)> {
+    let mut files = Vec::new();
+    for (levels, folder) in project.levels() {
+        files.extend([SHARED_FILE, LOCAL_FILE].map(|name| (levels, folder.join(name))));
+        // It is not committed, so a linked worktree has no copy.
+        files.extend(main_checkout(folder).map(|main| (levels, main.join(LOCAL_FILE))));
+    }
     files.extend(user_folder().map(|folder| (0, folder.join("settings.json"))));
     files.push((0, MANAGED_FILE.into()));
+    files
+}
 
+fn main_checkout(worktree: &Path) -> Option<PathBuf> {
+    let pointer = read_text(&worktree.join(".git")).ok()?;
+    let (main, _) = pointer.strip_prefix("gitdir:")?.trim().rsplit_once("/.git/worktrees/")?;
+    Some(worktree.join(main))
+}
+
+/// One policy for each file that restricts something: the project's, the user's and the machine's.
+pub(super) fn restrictions(project: &Project) -> Result<Vec<Rules>> {
     let mut all = Vec::new();
     // A folder of that name is the sandbox's placeholder.
-    for (levels, path) in files.iter().filter(|(_, path)| path.exists() && !path.is_dir()) {
+    for (levels, path) in files(project).iter().filter(|(_, path)| path.exists() && !path.is_dir()) {
         let Permissions { deny, ask } = read(path)?;
         let deny = rules(&deny.unwrap_or_default(), *levels, path)?;
         let ask = rules(&ask.unwrap_or_default(), *levels, path)?;
@@ -67,8 +82,11 @@ fn read(path: &Path) -> Result<Permissions> {
 
 /// Claude Code starts some paths at the project and others at the current folder, so a rule holds from both.
 fn rules(texts: &[String], levels: usize, path: &Path) -> Result<Vec<String>> {
-    let parse = |text: &String| text.parse::<Rule>().map_err(|error| unreadable(path, error));
-    let parsed = texts.iter().map(parse).collect::<Result<Vec<_>>>()?;
+    let parse = |text: String| text.parse::<Rule>().map_err(|error| unreadable(path, error));
+    // We have no tool for notebooks alone, and the bare name would close every file.
+    let texts = texts.iter().map(|text| if text == "NotebookEdit" { "Edit(*.ipynb)" } else { text });
+    let texts = texts.flat_map(|text| std::iter::once(text.to_owned()).chain(as_absolute(text)));
+    let parsed = texts.map(parse).collect::<Result<Vec<_>>>()?;
     let mut rules = rebased(&parsed, levels)?;
     for rule in parsed.iter().filter(|rule| rule.path_pattern().is_some_and(|pattern| !pattern.starts_with('/'))) {
         if !rules.contains(&rule.to_string()) {
@@ -76,6 +94,14 @@ fn rules(texts: &[String], levels: usize, path: &Path) -> Result<Vec<String>> {
         }
     }
     Ok(rules)
+}
+
+/// One slash starts a path at the project, but a path into the home folder was surely meant as absolute.
+fn as_absolute(text: &str) -> Option<String> {
+    let rule: Rule = text.parse().ok()?;
+    let home = std::env::home_dir().filter(|home| home.parent().is_some())?;
+    let pattern = rule.path_pattern().filter(|pattern| !pattern.starts_with("//"))?;
+    Path::new(pattern).starts_with(home).then(|| format!("{}(/{pattern})", rule.tool()))
 }
 
 fn unreadable(path: &Path, error: impl std::fmt::Display) -> rolecast_core::Faults {

@@ -13,6 +13,7 @@ mod untrusted;
 
 use serde_json::{Map, Value};
 
+pub(crate) use claude::files as claude_files;
 pub use environment::parse_switch;
 pub use fields::{ConfigHook, OnAsk, Settings, headings};
 pub use file::ConfigFile;

@@ -123,8 +123,9 @@ impl Tape {
         let task = request.messages.first().map(|message| self.masks.hide(&message.content)).unwrap_or_default();
         let replies = request.messages.iter().filter(|message| message.role == Role::Assistant);
         let earlier = replies.map(|reply| format!("{}{:?}", self.masks.hide(&reply.content), self.calls(reply)));
-        // The list of skills at its end differs between machines.
-        let system = request.system.split("\n# Available Skills\n").next().unwrap_or_default();
+        // The runtime's own sections at its end differ between machines and releases.
+        let system = request.system.split("# Who reads your answer\n").next().unwrap_or_default();
+        let system = system.split("\n# Available Skills\n").next().unwrap_or_default();
         let context = [digest([self.masks.hide(system.trim_end())]), digest(earlier)];
         Exchange { task: digest([task, request.step().to_string()]), context, ..Exchange::default() }
     }

@@ -169,14 +169,45 @@ async fn going_on_from_an_earlier_turn_branches() {
 }
 
 #[tokio::test]
-async fn resuming_an_earlier_turn_does_not_change_the_later_ones() {
+async fn a_turn_that_was_overtaken_cannot_be_resumed() {
     let (_folder, path) = place();
-    let model = Echo::default();
-    let runtime = model.on(SqliteJournal::open(&path).unwrap());
+    let runtime = Echo::default().on(SqliteJournal::open(&path).unwrap());
     let no_calls = Limits { max_calls: 0, ..Limits::default() };
+    runtime.run("zero").id("zero").conversation("c").await.unwrap();
     runtime.run("one").id("one").conversation("c").limits(no_calls).await.unwrap_err();
     runtime.run("two").conversation("c").await.unwrap();
-    runtime.resume("one").limits(Limits::default()).await.unwrap();
-    model.on(SqliteJournal::open(&path).unwrap()).run("three").conversation("c").await.unwrap();
-    assert_eq!(model.heard(), ["one", "two", "ok", "three"]);
+    assert_eq!(runtime.resume("one").limits(Limits::default()).await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(runtime.resume("zero").await.unwrap().content, "ok");
+}
+
+#[tokio::test]
+async fn a_session_outlives_the_pruning_of_its_turns() {
+    let (_folder, path) = place();
+    let model = Echo::default();
+    let journal = SqliteJournal::open(&path).unwrap();
+    let runtime = model.on(journal.clone());
+    for mut session in [runtime.session(), runtime.session().open("c").await.unwrap()] {
+        session.keep(&session.turn("one").await.unwrap());
+        journal.prune(std::time::Duration::ZERO).await.unwrap();
+        session.keep(&session.turn("two").await.unwrap());
+        model.on(journal.clone()).run("three").conversation(session.id()).await.unwrap();
+        assert_eq!(model.heard(), ["one", "ok", "two", "ok", "three"]);
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_is_refused_after_a_compaction_goes_too() {
+    let (_folder, path) = place();
+    let model = ScriptedModel::from_async(|request| {
+        let has = |word: &str| request.messages.iter().any(|message| message.content.contains(word));
+        std::future::ready(match () {
+            () if request.tools.is_empty() || !has("poison") => Ok(Reply::say("ok")),
+            () if request.messages.len() > 1 => Err(ModelError::overflow("too long")),
+            () => Err(ModelError::new("refused")),
+        })
+    });
+    let runtime = Runtime::builder(model).journal(SqliteJournal::open(&path).unwrap()).build().unwrap();
+    runtime.run("one").conversation("c").await.unwrap();
+    runtime.run("poison").conversation("c").await.unwrap_err();
+    assert_eq!(runtime.run("two").conversation("c").await.unwrap().messages.len(), 4);
 }

@@ -4,10 +4,10 @@ mod editor;
 
 use std::io::IsTerminal;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
-use rolecast::host::OpenOptions;
-use rolecast::{Host, Session};
+use rolecast::host::{EarlierChat, OpenOptions, Setup};
+use rolecast::{Answer, Approval, Ending, Host, Run, Session};
 
 use super::catalog::print_skills;
 use super::drive::{Output, exit_code};
@@ -19,6 +19,8 @@ use editor::{Editor, Input};
 
 const HELP: &str = "/skill NAME…  use these skills from now on; with no name, none
 /skills       list the skills
+/approve      let the call that waits run
+/refuse TEXT  refuse that call; the text tells the model why
 /new          start a new conversation
 /exit         leave, as Ctrl-D does. Ctrl-C stops an answer.
 End a line with \\ to go on in the next.";
@@ -36,6 +38,9 @@ pub struct Chat {
 struct ChatState {
     host: Host,
     session: Session,
+    earlier: Option<EarlierChat>,
+    /// The turn that waits for approval, and the name of its call.
+    waiting: Option<(String, String)>,
     skills: Vec<String>,
     output: Output,
     json: bool,
@@ -75,34 +80,40 @@ impl Chat {
 
     async fn open(self, globals: &Globals) -> Result<ChatState> {
         let builder = globals.interactive_host()?;
-        let mut setup = builder.clone().load().await?;
+        let setup = builder.clone().load().await?;
         let mut skills = setup.settings().skill.clone();
-        let mut earlier = None;
-        if let Some(id) = &self.earlier {
-            let found = setup.find_chat(Some(id.as_str()).filter(|id| !id.is_empty())).await?;
-            setup = builder.workspace(setup.workspace()?).recall(found.last_turn.clone()).load().await?;
-            earlier = Some(found);
-        }
-
-        let host = setup.open(OpenOptions::default()).await?;
-        let Some(earlier) = earlier else {
-            let session = host.new_conversation().await?;
-            return self.state(host, session, skills, globals).await;
+        let (host, session, earlier) = match &self.earlier {
+            None => {
+                let host = setup.open(OpenOptions::default()).await?;
+                let session = host.new_conversation().await?;
+                (host, session, None)
+            }
+            Some(id) => {
+                let earlier = setup.find_chat(Some(id.as_str()).filter(|id| !id.is_empty())).await?;
+                let host = builder.open_to_resume(earlier.last_turn.clone()).await?;
+                let session = earlier.open(&host).await?;
+                if skills.is_empty() {
+                    skills = earlier.last_turn.skills();
+                }
+                announce(&earlier, &session, &setup);
+                (host, session, Some(earlier))
+            }
         };
-        let session = earlier.open(&host).await?;
-        if skills.is_empty() {
-            skills = earlier.last_turn.skills();
-        }
-        let last_run = earlier.last_turn.id();
-        terminal::note(&format!("Continuing after run {last_run}, with {} messages.", session.messages().len()));
-        self.state(host, session, skills, globals).await
-    }
-
-    async fn state(self, host: Host, session: Session, skills: Vec<String>, globals: &Globals) -> Result<ChatState> {
+        let mut output = self.output;
+        output.is_chat = true;
+        let json = globals.json;
         let mut chat =
-            ChatState { host, session, skills: Vec::new(), output: self.output, json: globals.json, code: DONE };
+            ChatState { host, session, earlier, waiting: None, skills: Vec::new(), output, json, code: DONE };
         chat.use_skills(skills).await?;
         Ok(chat)
+    }
+}
+
+fn announce(earlier: &EarlierChat, session: &Session, here: &Setup) {
+    let last_run = earlier.last_turn.id();
+    terminal::note(&format!("Continuing after run {last_run}, with {} messages.", session.messages().len()));
+    if let Some(own) = earlier.last_turn.workspace().filter(|own| own.is_dir() && here.workspace().ok() != Some(own)) {
+        terminal::note(&format!("It works in {}, where it began.", own.display()));
     }
 }
 
@@ -113,7 +124,10 @@ impl ChatState {
         // A word with a second slash is a path, and so part of a message.
         match first.strip_prefix('/').filter(|name| !name.contains('/')) {
             None => self.take_turn(line).await?,
+            Some("approve") => self.answer(Approval::Once, "").await?,
+            Some("refuse") => self.answer(Approval::No, line.trim()[first.len()..].trim()).await?,
             Some("new") => {
+                self.waiting = None;
                 self.session = self.host.new_conversation().await?;
                 terminal::note("This is a new conversation.");
             }
@@ -125,10 +139,34 @@ impl ChatState {
     }
 
     async fn take_turn(&mut self, line: &str) -> Result<()> {
-        let run = self.host.activate(self.host.chat_turn(&self.session, line), &self.skills).await?;
+        let mut run = self.host.activate(self.host.chat_turn(&self.session, line), &self.skills).await?;
+        if let Some(earlier) = &self.earlier {
+            run = earlier.restrict(run);
+        }
+        if self.waiting.take().is_some() {
+            terminal::warning("the call that waited for approval will not run");
+        }
+        self.drive(run).await
+    }
+
+    async fn answer(&mut self, decision: Approval, reason: &str) -> Result<()> {
+        let (run_id, call) = self.waiting.as_ref().context("no call waits for approval")?;
+        let mut answer = Answer::from(decision);
+        answer.call = Some(call.as_str().into());
+        answer.reason = Some(reason.to_owned()).filter(|reason| !reason.is_empty());
+        let run = self.host.resume(run_id, self.host.caller()).await?;
+        self.drive(run.answer(answer)).await
+    }
+
+    async fn drive(&mut self, run: Run) -> Result<()> {
         let result = self.output.drive(run, self.json).await?;
         self.session.keep(&result);
         self.code = exit_code(&result);
+        self.waiting = None;
+        if let Ending::Waiting { approval } = &result.ending {
+            self.waiting = Some((result.run_id.to_string(), approval.call.to_string()));
+            terminal::note(&format!("Write /approve or /refuse. Later, use `rolecast resume {}`.", result.run_id));
+        }
         Ok(())
     }
 

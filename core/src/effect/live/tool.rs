@@ -25,6 +25,7 @@ async fn try_call(attempt: &Attempt<'_>, call: &Arc<Call>) -> Result<CallResult,
     let Some((tool, Body::Effect(prepare))) = tool.map(|tool| (tool, tool.body())) else {
         return Err(unknown_tool(frame, &call.name, offered));
     };
+    let call = &call.normalized(tool);
     if frame.run.services.middleware.is_empty() {
         return check_and_run(attempt, call, tool, prepare).await;
     }

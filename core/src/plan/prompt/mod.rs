@@ -36,6 +36,11 @@ impl FramePlan {
             section(&mut prompt, "Answer format", [rule]);
         }
         section(&mut prompt, "Available Skills", listing::lines(self));
+        // A child that works on files tends to report as it goes, and to end with "see above".
+        if self.depth > 0 && self.env.anchor.is_some() && self.skills.whole.skill.output_schema.is_none() {
+            let rule = "Only your last message goes back to your caller, so put all of your findings in it.";
+            section(&mut prompt, "Who reads your answer", [rule.into()]);
+        }
         // A frame without a skill has no text for its first section to follow.
         if self.skills.parts.is_empty() { prompt.trim_start().into() } else { prompt }
     }

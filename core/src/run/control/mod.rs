@@ -13,44 +13,52 @@ use crate::effect::{Call, CallResult, ControlCall, ControlKind, Effect, Outcome}
 use crate::model::LoadedSkill;
 use crate::plan::control::{BatchArgs, DelegateArgs, GENERAL, LoadArgs, ParallelArgs, SkillArgs, TaskArgs};
 use crate::report::{CallStatus, EventKind};
-use crate::tool::{Control, Tool};
+use crate::tool::{Control, Tool, read_all};
 use spawn::Spawn;
 
 impl Agent<'_> {
     /// The loop does the work of such a call itself, so the middleware around it needs effects of its own.
-    pub async fn call_control(&self, call: &Arc<Call>) -> CallResult {
+    pub async fn call_control(&self, call: &Arc<Call>, tool: &Tool) -> CallResult {
+        let call = &if self.tree.is_format_1 { call.clone() } else { call.normalized(tool) };
         if !self.tree.has_middleware {
-            return self.run_control(call).await.unwrap_or_else(|result| result);
+            return self.run_control(call, tool).await.unwrap_or_else(|result| result);
         }
         let preparation = match self.perform(&call.address.before(), &Effect::BeforeControl(call.clone())).await {
             Outcome::Prepared(preparation) => preparation,
             refusal => return refusal.into_result(),
         };
         let call = preparation.apply_to_call(call);
-        let result = self.run_control(&call).await.unwrap_or_else(|result| result);
+        let result = self.run_control(&call, tool).await.unwrap_or_else(|result| result);
         let after = Effect::AfterControl(call.clone(), Box::new(result));
         let outcome = self.perform(&call.address.after(), &after).await;
         preparation.apply_to_result(outcome.into_result())
     }
 
-    async fn run_control(&self, call: &Call) -> Result<CallResult, CallResult> {
-        let tool = self.frame.control_tool(&call.name)?;
+    async fn run_control(&self, call: &Call, tool: &Tool) -> Result<CallResult, CallResult> {
         match tool.control() {
             Some(Control::Delegate(skill)) => {
-                let DelegateArgs { task } = arguments(call, tool)?;
+                let DelegateArgs { task } = self.arguments(call, tool)?;
                 Spawn::new(call, skill, task).answer(self).await
             }
             Some(Control::Skill) => {
-                let SkillArgs { skill_name, prompt } = arguments(call, tool)?;
+                let SkillArgs { skill_name, prompt } = self.arguments(call, tool)?;
                 Spawn::new(call, &skill_name, prompt.unwrap_or_default()).answer(self).await
             }
-            Some(Control::Task) => task(call, arguments(call, tool)?).answer(self).await,
-            Some(Control::ParallelTask) => Ok(self.parallel_tasks(call, arguments(call, tool)?).await),
-            Some(Control::Team) => Box::pin(team::run(self, call, tool, arguments(call, tool)?)).await,
-            Some(Control::Load) => self.load(call, tool, arguments(call, tool)?).await,
-            Some(Control::Batch) => self.batch(call, arguments(call, tool)?).await,
+            Some(Control::Task) => task(call, self.arguments(call, tool)?).answer(self).await,
+            Some(Control::ParallelTask) => Ok(self.parallel_tasks(call, self.arguments(call, tool)?).await),
+            Some(Control::Team) => Box::pin(team::run(self, call, tool, self.arguments(call, tool)?)).await,
+            Some(Control::Load) => self.load(call, tool, self.arguments(call, tool)?).await,
+            Some(Control::Batch) => self.batch(call, self.arguments(call, tool)?).await,
             None => Err(CallResult::error(format!("'{}' does not steer the run.", call.name))),
         }
+    }
+
+    fn arguments<A: DeserializeOwned>(&self, call: &Call, tool: &Tool) -> Result<A, CallResult> {
+        let arguments = call.checked(tool)?;
+        if self.tree.is_format_1 {
+            return A::deserialize(arguments).map_err(CallResult::error);
+        }
+        read_all(arguments, &tool.spec().parameters).map_err(CallResult::error)
     }
 
     /// Puts the call to the permission check and the limits.
@@ -91,12 +99,10 @@ impl Agent<'_> {
     }
 }
 
-fn task(call: &Call, TaskArgs { prompt, agent, worktree }: TaskArgs) -> Spawn {
-    Spawn::new(call, agent.as_deref().unwrap_or(GENERAL), prompt).in_new_worktree(worktree == Some(true))
-}
-
-fn arguments<A: DeserializeOwned>(call: &Call, tool: &Tool) -> Result<A, CallResult> {
-    A::deserialize(call.checked(tool)?).map_err(CallResult::error)
+fn task(call: &Call, TaskArgs { prompt, agent, worktree, .. }: TaskArgs) -> Spawn {
+    // This is Claude Code's name for it.
+    let skill = agent.as_deref().filter(|name| *name != "general-purpose").unwrap_or(GENERAL);
+    Spawn::new(call, skill, prompt).in_new_worktree(worktree == Some(true))
 }
 
 /// Several results as one, which is `ok` only if they all are.

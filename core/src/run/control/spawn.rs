@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use serde_json::{Value, json};
 
 use crate::effect::{Call, CallResult, ChildSpec, ControlKind, Frame};
@@ -73,7 +74,7 @@ impl Spawn {
         parent.leave_seat();
         let child = Agent::new(parent.tree, frame);
         let mut conversation = Conversation::default();
-        let result = Box::pin(child.work(&mut conversation, self.task, Vec::new())).await;
+        let result = with_stack_room(Box::pin(child.work(&mut conversation, self.task, Vec::new()))).await;
 
         let note = self.worktree.as_ref().map(Worktree::note).unwrap_or_default();
         if result.ending != Ending::Done {
@@ -133,4 +134,10 @@ fn work_so_far(conversation: &Conversation) -> String {
         "" => "It had done nothing yet.".into(),
         latest => format!("Its work so far:\n{latest}"),
     }
+}
+
+/// A child is polled from inside its parent, so a deep chain would overflow the thread's stack.
+fn with_stack_room<F: Future + Unpin>(mut child: F) -> impl Future<Output = F::Output> {
+    const LEAST: usize = 512 << 10;
+    std::future::poll_fn(move |context| stacker::maybe_grow(LEAST, 4 * LEAST, || child.poll_unpin(context)))
 }
