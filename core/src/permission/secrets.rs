@@ -2,8 +2,40 @@
 
 /// Folders in which every file counts as a secret.
 pub const SECRET_FOLDERS: [&str; 3] = [".ssh", ".aws", ".gnupg"];
-const SECRET_FILES: [&str; 8] =
-    [".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", "credentials.json", ".dev.vars"];
+const SECRET_FILES: &[&str] = &[
+    ".dev.vars",
+    ".env",
+    ".env.development",
+    ".env.local",
+    ".env.production",
+    ".envrc",
+    ".flaskenv",
+    ".git-credentials",
+    ".netrc",
+    ".npmrc",
+    ".pgpass",
+    ".pypirc",
+    ".secrets",
+    ".sentryclirc",
+    ".yarnrc.yml",
+    "auth.json",
+    "credentials.json",
+    "credentials.toml",
+    "credentials.yaml",
+    "credentials.yml",
+    "env.local",
+    "kubeconfig",
+    "local.settings.json",
+    "secrets.json",
+    "secrets.toml",
+    "secrets.yaml",
+    "secrets.yml",
+    "token.json",
+];
+/// Unlike a key, a file with one of these endings may be a sample.
+const SETTINGS_ENDINGS: [&str; 5] = [".env", ".kubeconfig", ".tfstate", ".tfvars", ".tfvars.json"];
+/// What editors and people add to the name of a copy.
+const COPY_ENDINGS: [&str; 9] = ["~", "#", " copy", ".backup", ".bak", ".old", ".orig", ".save", ".swp"];
 const SSH_KEYS: [&str; 4] = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const KEY_ENDINGS: [&str; 7] = [".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".keystore"];
 const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
@@ -12,10 +44,47 @@ const PUBLIC_PEM: [&str; 5] = ["cert", "chain", "pub", "bundle", "roots"];
 /// Whether a file of this name usually holds secrets, as `.env` does and `.env.example` does not.
 pub fn holds_secrets(file: &str) -> bool {
     let file = file.to_ascii_lowercase();
-    let is_env = file.starts_with(".env.") || file.ends_with(".env");
-    (is_env && !file.split(['.', '-', '_']).any(|part| SAMPLES.contains(&part)))
-        || SECRET_FILES.contains(&file.as_str())
-        || (SSH_KEYS.iter().any(|key| file.starts_with(key)) && !file.ends_with(".pub"))
+    let mut original = file.trim_start_matches('#');
+    while let Some(shorter) = COPY_ENDINGS.iter().find_map(|ending| original.strip_suffix(ending)) {
+        original = shorter;
+    }
+    // Vim hides its swap file with a dot.
+    let is_swap = file.ends_with(".swp");
+    is_key(original) || is_settings(original) || (is_swap && original.strip_prefix('.').is_some_and(holds_secrets))
+}
+
+/// Patterns, as in `.gitignore`, for the most common names that [`holds_secrets`].
+pub fn secret_patterns() -> impl Iterator<Item = String> {
+    let names = SECRET_FILES.iter().chain(&SSH_KEYS).chain(&[".env.*.local", "terraform.tfvars", "*.tfstate"]);
+    names.map(|name| name.to_string()).chain(KEY_ENDINGS.iter().map(|ending| format!("*{ending}")))
+}
+
+fn is_settings(file: &str) -> bool {
+    let is_env = file.strip_prefix(".env").is_some_and(|rest| rest.starts_with(['.', '-', '_', ' ']));
+    let is_oauth_client = file.starts_with("client_secret") && file.ends_with(".json");
+    let is_secret = is_env || is_oauth_client || SETTINGS_ENDINGS.iter().any(|ending| file.ends_with(ending));
+    SECRET_FILES.contains(&file) || (is_secret && !file.split(['.', '-', '_']).any(|part| SAMPLES.contains(&part)))
+}
+
+fn is_key(file: &str) -> bool {
+    (SSH_KEYS.iter().any(|key| file.starts_with(key)) && !file.ends_with(".pub"))
         || KEY_ENDINGS.iter().any(|ending| file.ends_with(ending))
         || (file.ends_with(".pem") && (file.contains("priv") || !PUBLIC_PEM.iter().any(|word| file.contains(word))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_count_and_samples_do_not() {
+        let secret = ".env~,#.env#,.env copy,.env-prod,.env_20270101,.npmrc.bak,.secrets.yaml.swp,prod.tfvars,\
+            terraform.tfstate.backup,client_secret_1.json,example.com.key";
+        for name in secret.split(',').map(String::from).chain(secret_patterns()) {
+            assert!(holds_secrets(&name), "{name}");
+        }
+        for name in [".env.example", ".env-sample~", ".environment", "example.tfvars", "secrets.rs", "auth.js", "~"] {
+            assert!(!holds_secrets(name), "{name}");
+        }
+    }
 }

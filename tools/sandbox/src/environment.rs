@@ -31,6 +31,26 @@ const CACHES: &[(&str, &str)] = &[
     ("GOMODCACHE", "go-mod"),
 ];
 
+/// Git's settings inside the sandbox, as key and value.
+const GIT_SETTINGS: &[(&str, &str)] = &[
+    // Git cannot see the other worktrees, so it would take them for deleted. It cannot write their reflogs either.
+    ("gc.worktreePruneExpire", "never"),
+    ("gc.reflogExpire", "never"),
+    ("gc.reflogExpireUnreachable", "never"),
+    // Work in the background would be killed with the command, and leave its locks behind.
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+    // A redacted copy, known by its sticky bit, must not be committed in place of the real file.
+    ("filter.rolecast-redacted.clean", "test ! -k %f && cat"),
+    ("filter.rolecast-redacted.smudge", "cat"),
+    ("filter.rolecast-redacted.required", "true"),
+];
+
+/// Whether a variable reaches commands without being named.
+pub(crate) fn is_harmless(name: &str) -> bool {
+    name.starts_with("LC_") || PASSED.iter().flat_map(|group| group.split(' ')).any(|passed| passed == name)
+}
+
 /// A set of environment variables. It has no `Debug`, since the user's own set holds secrets.
 #[derive(Clone)]
 pub(crate) struct Environment(pub BTreeMap<OsString, OsString>);
@@ -63,16 +83,25 @@ impl Environment {
 
     /// The harmless variables, and those named in `extra`.
     pub fn filtered(&self, extra: &[OsString]) -> Self {
-        let harmless = |name: &str| {
-            name.starts_with("LC_") || PASSED.iter().flat_map(|group| group.split(' ')).any(|passed| passed == name)
-        };
-        let kept = self.0.iter().filter(|(name, _)| extra.contains(name) || name.to_str().is_some_and(harmless));
+        let kept = self.0.iter().filter(|(name, _)| extra.contains(name) || name.to_str().is_some_and(is_harmless));
         Self(kept.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 
     /// Sets a variable, unless the user's value was passed.
     pub fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
         self.0.entry(name.into()).or_insert_with(|| value.into());
+    }
+
+    /// Adds [`GIT_SETTINGS`] after any that the user passed.
+    pub fn configure_git(&mut self) {
+        let passed = self.0.get(OsStr::new("GIT_CONFIG_COUNT")).and_then(|count| count.to_str()?.parse().ok());
+        let mut count: usize = passed.unwrap_or(0);
+        for (key, value) in GIT_SETTINGS {
+            self.0.insert(format!("GIT_CONFIG_KEY_{count}").into(), key.into());
+            self.0.insert(format!("GIT_CONFIG_VALUE_{count}").into(), value.into());
+            count = count.saturating_add(1);
+        }
+        self.0.insert("GIT_CONFIG_COUNT".into(), count.to_string().into());
     }
 
     /// Points build tools at caches below `folder`.

@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 const MAX_SUBMODULE_DEPTH: usize = 32;
 
 /// The repository that a workspace belongs to.
+#[derive(Clone)]
 pub(crate) struct Repository {
     /// The top of the checkout.
     pub top: PathBuf,
     /// The folder that a commit writes to.
     pub git_dir: PathBuf,
+    /// The folder with this checkout's index. In a linked worktree, it lies below `git_dir`.
+    own_dir: PathBuf,
     /// What decides which programs git runs, later and outside the sandbox.
     pub controls: Vec<PathBuf>,
 }
@@ -34,7 +37,16 @@ impl Repository {
         let mut controls = vec![git_dir.join("hooks"), git_dir.join("config")];
         add_submodules(&git_dir.join("modules"), 0, &mut controls);
         controls.extend(pointers.into_iter().filter(|path| path.is_file()));
-        Some(Self { top: top.into(), git_dir, controls })
+        Some(Self { top: top.into(), git_dir, own_dir: own, controls })
+    }
+
+    /// Git's folder for each other linked worktree, and the `.git` file of that worktree.
+    pub fn other_worktrees(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        let folders = fs::read_dir(self.git_dir.join("worktrees")).into_iter().flatten().flatten();
+        folders.map(|entry| entry.path()).filter(|folder| *folder != self.own_dir).filter_map(|folder| {
+            let pointer = folder.join(read_start(&folder.join("gitdir"))?.trim_end());
+            Some((folder, pointer))
+        })
     }
 }
 

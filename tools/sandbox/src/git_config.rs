@@ -8,6 +8,10 @@ use crate::git::{Repository, read_start};
 /// Includes may form a loop.
 const MAX_FILES: usize = 64;
 
+/// The hooks that git runs in a checkout.
+const HOOKS: &str = "applypatch-msg commit-msg post-applypatch post-checkout post-commit post-merge post-rewrite \
+    pre-applypatch pre-commit pre-merge-commit pre-push pre-rebase prepare-commit-msg reference-transaction";
+
 /// The config files that git may read in a workspace, with all that they include.
 ///
 /// Git's own answer would hold for this moment only: here every conditional include counts, and every value of a key.
@@ -22,8 +26,12 @@ pub struct GitConfig {
 impl GitConfig {
     /// The user's config, and that of the repository around `workspace`.
     pub fn of(workspace: &Path) -> Self {
-        let mut config = Self::of_user(&Environment(std::env::vars_os().collect()));
-        if let Some(repository) = Repository::around(workspace) {
+        Self::of_repository(&Environment(std::env::vars_os().collect()), Repository::around(workspace))
+    }
+
+    pub(crate) fn of_repository(host: &Environment, repository: Option<Repository>) -> Self {
+        let mut config = Self::of_user(host);
+        if let Some(repository) = repository {
             config.load(repository.git_dir.join("config"));
             config.repository = Some(repository);
         }
@@ -56,6 +64,17 @@ impl GitConfig {
         paths.extend(folders);
         paths.retain(|path| *path != git_dir.join("config"));
         paths
+    }
+
+    /// The hooks that are scripts. Git would skip one that it cannot reach.
+    ///
+    /// A command that starts a repository can plant a link among its hooks, so no other kind of file counts.
+    pub(crate) fn hook_scripts(&self) -> Vec<PathBuf> {
+        let Some(Repository { top, git_dir, .. }) = &self.repository else { return Vec::new() };
+        let folders = self.values("core.hookspath").map(|folder| top.join(folder)).chain([git_dir.join("hooks")]);
+        let hooks = folders.flat_map(|folder| HOOKS.split(' ').map(move |name| folder.join(name)));
+        let text = |hook: &PathBuf| read_start(&hook.canonicalize().ok()?);
+        hooks.filter(|hook| text(hook).is_some_and(|text| text.starts_with("#!"))).collect()
     }
 
     /// What git must be able to read.

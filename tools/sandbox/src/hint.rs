@@ -71,6 +71,9 @@ pub fn hint(output: &str, workspace: &Path) -> Option<Hint> {
             Some(Hint::AddDir(shown(folder)))
         } else if lower.contains("permission denied") {
             path().map(shown).map(Hint::AllowRead)
+        } else if lower.contains("does not appear to be a git repository") {
+            let remote = workspace.join(path()?).canonicalize().ok()?;
+            (!remote.starts_with(workspace)).then(|| Hint::AddDir(shown(&remote)))
         } else if NO_NETWORK.iter().any(|sign| lower.contains(sign)) {
             Some(Hint::Network)
         } else if lower.contains("environment variable") || lower.starts_with("keyerror") {

@@ -28,9 +28,20 @@ const TOOLCHAINS: &[&str] = &[
     ".cabal/packages .cabal/store .elan .gem .ghcup .julia .local/share/gem .opam .rbenv .rvm .stack/programs",
 ];
 
+pub(crate) fn toolchain_folders(home: &Path) -> impl Iterator<Item = PathBuf> {
+    TOOLCHAINS.iter().flat_map(|group| group.split(' ')).map(|name| home.join(name))
+}
+
+/// The secret files at the top of each toolchain's folder. Deeper ones are packages' samples.
+pub(crate) fn toolchain_secrets(home: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_secret = |name: &str| name == ".env" || name == ".netrc" || name.starts_with(".env.");
+    let entries = toolchain_folders(home).flat_map(fs::read_dir).flatten().flatten();
+    entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_secret)).map(|entry| entry.path())
+}
+
 /// What stays open in `home`, given the variables that a command gets.
 pub(crate) fn toolchains(home: &Path, passed: &Environment) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = TOOLCHAINS.iter().flat_map(|group| group.split(' ')).map(|name| home.join(name)).collect();
+    let mut paths: Vec<_> = toolchain_folders(home).collect();
     // The folder of all settings holds other programs' tokens too.
     let settings = passed.path("XDG_CONFIG_HOME");
     paths.extend(passed.paths().filter(|path| Some(path) != settings.as_ref()));

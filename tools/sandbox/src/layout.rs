@@ -3,18 +3,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::git::Repository;
+use crate::git::{Repository, read_start};
 use crate::route::{Route, outermost, within};
-use crate::{Error, Sandbox, credentials, home};
+use crate::{Error, GitConfig, Sandbox, credentials, home, tool_config};
 
 /// Real paths, as they are when a command starts.
 pub(crate) struct Layout {
     pub writable: Vec<PathBuf>,
-    /// Paths that are open on request, although they may be credentials.
-    pub readable: Vec<PathBuf>,
     pub read_only: Vec<Route>,
     /// Only paths that exist.
     pub unreadable: Vec<Route>,
+    /// Config files that hold secrets, each with its text without them.
+    pub redacted: Vec<(Route, String)>,
     /// The writable folder for build caches.
     pub caches: PathBuf,
 }
@@ -46,14 +46,43 @@ impl Layout {
         let readable: Vec<_> =
             routes(&sandbox.readable).iter().filter(trusted).map(|route| route.end.clone()).collect();
 
+        let mut configs = tool_config::locate(&sandbox.host);
+        configs.extend(sandbox.redacted.iter().cloned());
+        let mut configs: Vec<_> = configs.iter().map(|name| (name, Route::of(name))).collect();
+        configs.retain(|(_, route)| trusted(&route) && route.end.is_file() && !readable.contains(&route.end));
+        let config_files: Vec<_> = configs.iter().map(|(_, route)| route.end.clone()).collect();
+
         let mut unreadable = routes(&sandbox.unreadable);
         for route in routes(credentials::locate(&sandbox.host)).into_iter().filter(Route::exists) {
-            close_around(route, &readable, &mut unreadable);
+            if !config_files.contains(&route.end) {
+                close_around(route, &readable, &mut unreadable);
+            }
         }
-        unreadable.extend(closed_in_home(sandbox, repository.as_ref(), &caches, is_planted));
+        unreadable.extend(closed_in_home(sandbox, repository.as_ref(), &caches, &config_files, is_planted));
         unreadable.retain(Route::exists);
-        writable.retain(|path| !unreadable.iter().any(|route| path.starts_with(&route.end)));
-        Ok(Self { writable, readable, read_only, unreadable, caches })
+        let closed = ends(&unreadable);
+        writable.retain(|path| !within(path, &closed));
+
+        let mut redacted = Vec::new();
+        for (name, route) in configs.into_iter().filter(|(_, route)| !within(&route.end, &closed)) {
+            let text = read_start(&route.end).unwrap_or_default();
+            let safe = tool_config::redact(name, &text);
+            if safe != text {
+                redacted.push((route, safe));
+            }
+        }
+        read_only.extend(routes(&sandbox.redacted));
+
+        // Git takes a worktree that it cannot see for deleted, and would prune its index and its reflog.
+        for (folder, pointer) in repository.iter().flat_map(Repository::other_worktrees) {
+            let pointer = Route::of(&pointer).end;
+            let is_in_private_tmp = pointer.strip_prefix("/tmp").is_ok_and(|rest| sandbox.tmp.join(rest).is_file());
+            let is_open = within(&pointer, &writable) && !within(&pointer, &closed);
+            if !is_open && !is_in_private_tmp {
+                read_only.push(Route::of(&folder));
+            }
+        }
+        Ok(Self { writable, read_only, unreadable, redacted, caches })
     }
 }
 
@@ -62,6 +91,7 @@ fn closed_in_home(
     sandbox: &Sandbox,
     repository: Option<&Repository>,
     caches: &Path,
+    config_files: &[PathBuf],
     is_planted: impl Fn(&Route) -> bool,
 ) -> Vec<Route> {
     // Service accounts have `/` or a folder of programs for a home.
@@ -79,6 +109,8 @@ fn closed_in_home(
     needed.extend(repository.into_iter().flat_map(|repository| [repository.top.clone(), repository.git_dir.clone()]));
     // Neither a variable nor a repository of dotfiles opens all of it.
     open.extend(routes(needed).into_iter().filter(|route| !is_planted(route) && !home.starts_with(&route.end)));
+    open.extend(routes(config_files));
+    open.extend(routes(GitConfig::of_repository(&sandbox.host, repository.cloned()).hook_scripts()));
     home::closed_entries(&home, &open)
 }
 

@@ -35,6 +35,7 @@ mod sandbox;
 mod scratch;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
+mod tool_config;
 
 pub use child::Child;
 pub use credentials::CREDENTIALS;
@@ -44,3 +45,4 @@ pub use git_config::GitConfig;
 pub use hint::{Hint, hint};
 pub use sandbox::Sandbox;
 pub use scratch::remove_tree;
+pub use tool_config::is_tool_config;

@@ -22,6 +22,9 @@ pub struct Sandbox {
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) read_only: Vec<PathBuf>,
     pub(crate) unreadable: Vec<PathBuf>,
+    pub(crate) redacted: Vec<PathBuf>,
+    /// Absolute paths with git's wildcards.
+    pub(crate) undiffable: Vec<PathBuf>,
     /// Shell patterns of absolute paths.
     pub(crate) reserved: Vec<String>,
     pub(crate) network: bool,
@@ -43,6 +46,8 @@ impl Sandbox {
             readable: Vec::new(),
             read_only: Vec::new(),
             unreadable: Vec::new(),
+            redacted: Vec::new(),
+            undiffable: Vec::new(),
             reserved: Vec::new(),
             network: false,
             cache: scratch.path().join("cache"),
@@ -82,6 +87,20 @@ impl Sandbox {
     /// Closes existing files or folders to reading and writing.
     pub fn unreadable(mut self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         self.unreadable.extend(below(&self.workspace, paths));
+        self
+    }
+
+    /// Shows [config files](crate::is_tool_config) read-only and without their secrets. macOS closes those that have any.
+    pub fn redacted(mut self, files: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        self.redacted.extend(below(&self.workspace, files));
+        self
+    }
+
+    /// Keeps git's diffs from showing the files that these paths match, with wildcards as in `.gitignore`.
+    ///
+    /// Unreadable files are treated so anyway. This is for those that only the index or the history has.
+    pub fn undiffable(mut self, patterns: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        self.undiffable.extend(below(&self.workspace, patterns));
         self
     }
 
@@ -163,6 +182,7 @@ impl Sandbox {
     pub(crate) fn confined_environment(&self, tmp: &Path, caches: &Path) -> Environment {
         let mut environment = self.environment(tmp);
         environment.use_caches_in(caches);
+        environment.configure_git();
         if self.host.cargo_home().is_none() {
             environment.0.insert("CARGO_HOME".into(), caches.join("cargo").into());
         }

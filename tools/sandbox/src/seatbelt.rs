@@ -26,6 +26,10 @@ pub(crate) fn spawn(sandbox: &crate::Sandbox, inner: tokio::process::Command) ->
     const PROGRAM: &str = "/usr/bin/sandbox-exec";
     std::fs::metadata(PROGRAM).map_err(|cause| crate::Error::unavailable("find sandbox-exec", cause))?;
     let mut layout = Layout::of(sandbox)?;
+    // macOS cannot lay a copy over a file. Cargo stops if it cannot read its config, so that one stays open.
+    let cargo = sandbox.host.cargo_home();
+    let redacted = std::mem::take(&mut layout.redacted).into_iter().map(|(route, _)| route);
+    layout.unreadable.extend(redacted.filter(|route| route.end.parent() != cargo.as_deref()));
     layout.writable.push(sandbox.tmp.clone());
     let mut environment = sandbox.confined_environment(&sandbox.tmp, &layout.caches);
     if sandbox.network {
@@ -78,7 +82,7 @@ mod tests {
         let route = |end: &str| Route { end: end.into(), entries: vec!["/w".into()], ..Route::default() };
         let layout = Layout {
             writable: vec!["/w".into()],
-            readable: Vec::new(),
+            redacted: Vec::new(),
             read_only: vec![route("/w/\") (allow default)")],
             unreadable: vec![route("/w/.env")],
             caches: PathBuf::new(),

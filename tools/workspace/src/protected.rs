@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use ignore::WalkBuilder;
 use rolecast_core::permission::{Place, SECRET_FOLDERS, holds_secrets};
 use rolecast_sandbox::{CREDENTIALS, GitConfig};
 
 use crate::Workspace;
+use crate::shell::confine::is_generated;
 use crate::workspace::real_path;
 
 /// Where the next run would read its config and skills from.
@@ -65,6 +67,18 @@ pub(crate) fn indirect_paths(root: &Path) -> Vec<PathBuf> {
     let linked = named.filter_map(|path| real_path(&path).ok().filter(|real| *real != path));
     let of_git = GitConfig::of(root).launchers().into_iter().filter_map(|path| real_path(&path).ok());
     linked.chain(of_git).collect()
+}
+
+/// Each link with a secret's name, such as `.env`, and the file that it leads to.
+pub(crate) fn secret_links(root: &Path) -> Vec<(PathBuf, PathBuf)> {
+    // This runs at each start, so it looks only where projects keep such files.
+    const DEPTH: usize = 3;
+    let mut walk = WalkBuilder::new(root);
+    walk.standard_filters(false).same_file_system(true).max_depth(Some(DEPTH));
+    walk.filter_entry(|entry| entry.file_name() != ".git" && !is_generated(entry.path()));
+    let links = walk.build().flatten().filter(|entry| entry.path_is_symlink());
+    let links = links.filter(|link| link.file_name().to_str().is_some_and(holds_secrets) && link.path().is_file());
+    links.filter_map(|link| Some((link.path().into(), link.path().canonicalize().ok()?))).collect()
 }
 
 /// The protected name that `parts` start with.

@@ -6,9 +6,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use memchr::memmem::{self, Finder};
-use regex::bytes::Regex;
+use percent_encoding::percent_decode_str;
+use regex::bytes::{Captures, Regex};
 
 use crate::Workspace;
+use crate::workspace::repository_top;
 
 /// What stands for a secret, here and in the runtime.
 pub(crate) const BLANK: &str = "[redacted]";
@@ -19,16 +21,39 @@ const LONGEST_SECRET: usize = 16 << 10;
 const SHORTEST_VALUE: usize = 8;
 const SHORTEST_NAMED_SECRET: usize = 4;
 const SECRET_WORDS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL"];
+/// Agents' settings, which pass tokens to MCP servers among much that the model may need.
+const AGENT_SETTINGS: [&str; 7] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".cursor/mcp.json",
+    ".gemini/settings.json",
+    ".mcp.json",
+    ".vscode/mcp.json",
+    "opencode.json",
+];
 
-// In each pattern, the groups that take part are the secrets.
+// In each pattern, the groups that take part are the secrets. A named group needs a closer look: see `is_confirmed`.
 static CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let token_as_user = r"https?://([\w.~%+=-]{20,})(?::([^\s/]*))?@";
     let password = r"https?://[^\s/:]*:([^\s/$<{][^\s/]*)@";
     let header = r"(?:authorization: *(?:basic|bearer|token)|private-token:) +([\w.~+/=-]{8,})";
-    Regex::new(&format!("(?i-u){token_as_user}|{password}|{header}")).ok()
+    let proxy = r#"proxy[ \t]*=[ \t]*"?[^\s/:]+:([^\s/$<{][^\s/]*)@"#;
+    let short_token = r"https?://(?<user>[\w.~%+=-]+)(?::|:x-oauth-basic)?@";
+    Regex::new(&format!("(?i-u){token_as_user}|{short_token}|{password}|{proxy}|{header}")).ok()
 });
 static GIT_SETTING: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"(?i-u)(?:token|password|pass|secret|api-?key)[ \t]*=[ \t]*"?([^\s";]+)"#).ok());
+/// A part of a private key without its header, as `tail`, `grep` and diffs print it.
+static KEY_LINE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let full = r"(?:^[-+]?|[ \t:]|\d-)(?<line>[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})\r?$";
+    let last = r"([A-Za-z0-9+/=]{4,})\r?\n[-+ \t]*-----END [A-Z ]*PRIVATE KEY";
+    Regex::new(&format!("(?m-u){last}|{full}")).ok()
+});
+// Not a JSON parser, since some of these files have comments, and the values are needed as they are written.
+static JSON_VARIABLES: LazyLock<Option<regex::Regex>> =
+    LazyLock::new(|| regex::Regex::new(r#""(?:env|environment|headers)"\s*:\s*\{(?:"(?:[^"\\]|\\.)*"|[^"}])*"#).ok());
+static JSON_PAIR: LazyLock<Option<regex::Regex>> =
+    LazyLock::new(|| regex::Regex::new(r#""([\w-]+)"\s*:\s*"((?:[^"\\]|\\.)*)""#).ok());
 static KEY_HEADER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("-----BEGIN "));
 
 /// What to blank in one text.
@@ -48,7 +73,11 @@ impl Workspace {
     pub(crate) fn secrets_in_file(&self, real: &Path) -> Secrets {
         // Elsewhere, an address with a password is most often a sample that the model has to work on.
         let patterns = if belongs_to_git(real) { git_patterns() } else { Vec::new() };
-        Secrets { values: self.passed_values(), patterns }
+        let mut values = self.passed_values();
+        if AGENT_SETTINGS.iter().any(|name| real.ends_with(name)) {
+            values.extend(tokens_in_settings(real));
+        }
+        Secrets { values, patterns }
     }
 
     pub(crate) fn secrets_in_output(&self) -> Secrets {
@@ -58,7 +87,10 @@ impl Workspace {
             let tokens = in_config.all(config.as_bytes());
             values.extend(tokens.into_iter().filter(|token| token.len() >= SHORTEST_VALUE).map(Vec::from));
         }
-        Secrets { values, patterns: CREDENTIAL.iter().collect() }
+        for folder in [Some(self.root()), repository_top(self.root())].into_iter().flatten() {
+            values.extend(AGENT_SETTINGS.iter().flat_map(|name| tokens_in_settings(&folder.join(name))));
+        }
+        Secrets { values, patterns: CREDENTIAL.iter().chain(KEY_LINE.iter()).collect() }
     }
 
     fn passed_values(&self) -> Vec<Vec<u8>> {
@@ -66,10 +98,71 @@ impl Workspace {
         for name in &self.shell.passed_env {
             let Some(value) = std::env::var_os(name) else { continue };
             let value = value.to_string_lossy();
-            values.extend(value.lines().map(str::trim).filter(|line| is_secret_value(name, line)).map(Vec::from));
+            values.extend(value.lines().map(str::trim).filter(|line| is_secret_value(name, line)).flat_map(spellings));
+            values.extend(password_in(&value).into_iter().flat_map(spellings));
         }
         values
     }
+}
+
+/// A value as it is, as JSON escapes it, and as it reads when taken out of an address.
+fn spellings(value: &str) -> Vec<Vec<u8>> {
+    let quoted = serde_json::Value::from(value).to_string();
+    let escaped = &quoted[1..quoted.len() - 1];
+    let mut all = vec![value.into(), escaped.into(), escaped.replace('/', r"\/").into()];
+    all.push(percent_decode_str(value).collect());
+    all.dedup();
+    all
+}
+
+/// The password in an address such as `postgres://app:PASSWORD@host/db`, unless it is a plain word such as `postgres`.
+fn password_in(address: &str) -> Option<&str> {
+    let (user, _) = address.split_once("://")?.1.rsplit_once('@')?;
+    let (_, password) = user.split_once(':')?;
+    (password.len() >= SHORTEST_NAMED_SECRET && !is_word(password)).then_some(password)
+}
+
+/// The secrets under `env` and `headers` in one of [`AGENT_SETTINGS`].
+fn tokens_in_settings(file: &Path) -> Vec<Vec<u8>> {
+    let (Some(variables), Some(pair)) = (&*JSON_VARIABLES, &*JSON_PAIR) else { return Vec::new() };
+    let text = if file.is_file() { std::fs::read_to_string(file).unwrap_or_default() } else { String::new() };
+    let mut tokens = Vec::new();
+    for found in variables.find_iter(&text).flat_map(|object| pair.captures_iter(object.as_str())) {
+        let (_, [name, value]) = found.extract();
+        if value.contains("${") || value.parse::<u32>().is_ok() {
+            continue;
+        }
+        let has_token = value.split(['-', '_', '.', ' ']).any(|part| part.len() >= 16 && is_token(part.as_bytes()));
+        if is_secret_value(name, value) && (is_secret_name(name) || (has_token && !value.contains("://"))) {
+            tokens.push(value.into());
+        }
+        tokens.extend(password_in(value).map(Vec::from));
+    }
+    tokens
+}
+
+/// Whether a word looks drawn at random, as `anna` and `anna1985` do not.
+fn is_token(word: &[u8]) -> bool {
+    let has_prefix = ["ghp_", "gho_", "ghs_", "ghu_", "glpat-", "hf_"].iter().any(|it| word.starts_with(it.as_bytes()));
+    let is_long = word.len() >= 12 || (word.len() >= SHORTEST_VALUE && word.iter().any(u8::is_ascii_uppercase));
+    has_prefix || (is_long && word.iter().any(u8::is_ascii_digit))
+}
+
+/// Whether a match is a secret, where its pattern alone cannot tell.
+fn is_confirmed(groups: &Captures, text: &[u8]) -> bool {
+    if let Some(user) = groups.name("user") {
+        return is_token(user.as_bytes()) || groups[0].ends_with(b":x-oauth-basic@");
+    }
+    let Some(line) = groups.name("line") else { return true };
+    // Hashes have one case, and paths have few capitals.
+    let count = |is_kind: fn(&u8) -> bool| line.as_bytes().iter().filter(|byte| is_kind(byte)).count();
+    let is_random = count(u8::is_ascii_uppercase) >= 12 && count(u8::is_ascii_lowercase) >= 4;
+    // A header that is still open has said what this is, be it a key or a certificate.
+    let before = &text[line.start().saturating_sub(LONGEST_SECRET)..line.start()];
+    let header = memmem::rfind(before, b"-----BEGIN ").map(|at| &before[at..]);
+    let is_public =
+        header.is_some_and(|rest| ["-----END", "PRIVATE"].iter().all(|it| memmem::find(rest, it.as_bytes()).is_none()));
+    is_random && !is_public
 }
 
 fn git_patterns() -> Vec<&'static Regex> {
@@ -85,16 +178,23 @@ fn belongs_to_git(real: &Path) -> bool {
 
 /// Blanking `production` or a folder's path would garble every file that mentions it.
 fn is_secret_value(name: &str, value: &str) -> bool {
-    let name = name.to_ascii_uppercase();
     let path = Path::new(value);
     if path.is_absolute() && path.exists() {
         return false;
     }
-    if SECRET_WORDS.iter().any(|word| name.contains(word)) && !matches!(value, "true" | "false") {
+    if is_secret_name(name) && !matches!(value, "true" | "false") {
         return value.len() >= SHORTEST_NAMED_SECRET;
     }
-    let is_word = value.len() <= 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
-    value.len() >= SHORTEST_VALUE && !is_word
+    value.len() >= SHORTEST_VALUE && !is_word(value)
+}
+
+fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+fn is_word(value: &str) -> bool {
+    value.len() <= 12 && value.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
 impl Secrets {
@@ -122,7 +222,8 @@ impl Secrets {
         for value in &self.values {
             found.extend(memmem::find_iter(text, value).map(|at| Found { clue: at, secret: at..at + value.len() }));
         }
-        for groups in self.patterns.iter().flat_map(|pattern| pattern.captures_iter(text)) {
+        let matches = self.patterns.iter().flat_map(|pattern| pattern.captures_iter(text));
+        for groups in matches.filter(|groups| is_confirmed(groups, text)) {
             let clue = groups.get_match().start();
             found.extend(groups.iter().skip(1).flatten().map(|group| Found { clue, secret: group.range() }));
         }

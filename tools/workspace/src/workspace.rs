@@ -26,6 +26,8 @@ pub struct Workspace {
     /// Protected too: see [`protected::indirect_paths`].
     pub(crate) indirect: Vec<PathBuf>,
     pub(crate) secret: Vec<PathBuf>,
+    /// See [`protected::secret_links`].
+    secret_links: Vec<(PathBuf, PathBuf)>,
     pub(crate) shell: shell::Settings,
     pub(crate) closed: Vec<PathBuf>,
     /// The workspace that holds this one, for a child that works in a git worktree.
@@ -41,6 +43,7 @@ impl Workspace {
         let anchors = Arc::new(Anchors { workspace: root.0.clone(), added: Vec::new(), home });
         Ok(Self {
             anchors,
+            secret_links: protected::secret_links(&root.0),
             roots: vec![root],
             guarded: Vec::new(),
             indirect,
@@ -168,8 +171,10 @@ impl Workspace {
 
     /// A place whose real path is known. A file of a git worktree also stands for its original in the workspace.
     pub(crate) fn place(&self, real: PathBuf, is_dir: bool, worktrees: &[PathBuf]) -> Place {
-        let aliases =
-            worktrees.iter().filter_map(|worktree| Some(self.root().join(real.strip_prefix(worktree).ok()?))).collect();
+        let originals =
+            worktrees.iter().filter_map(|worktree| Some(self.root().join(real.strip_prefix(worktree).ok()?)));
+        let links = self.secret_links.iter().filter(|(_, target)| *target == real).map(|(link, _)| link.clone());
+        let aliases = originals.chain(links).collect();
         Place { real, aliases, is_dir, protected: None, anchors: self.anchors.clone() }
     }
 

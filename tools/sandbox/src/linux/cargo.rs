@@ -4,9 +4,9 @@
 
 use std::ffi::CString;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags};
 
@@ -60,23 +60,4 @@ impl Overlay {
 /// To overlayfs a colon separates folders.
 fn escape(path: &Path) -> CString {
     path.to_str().map_or_else(CString::default, |path| c_path(path.replace('\\', r"\\").replace(':', r"\:")))
-}
-
-/// If cargo's `config` file holds registry tokens, writes a copy without those lines to `copy` and returns its path.
-pub(super) fn without_tokens(config: &Path, copy: PathBuf) -> io::Result<Option<PathBuf>> {
-    let sets_secret = |line: &str| {
-        let mut keys = line.rsplit('=').skip(1).map(|key| key.trim_end_matches([' ', '\t', '"', '\'']));
-        keys.any(|key| key.ends_with("token") || key.ends_with("secret-key"))
-    };
-    let text = if config.is_file() { fs::read_to_string(config).unwrap_or_default() } else { String::new() };
-    if !text.lines().any(sets_secret) {
-        return Ok(None);
-    }
-    let mut draft = tempfile::NamedTempFile::new_in(copy.parent().unwrap_or(&copy))?;
-    text.lines().filter(|line| !sets_secret(line)).try_for_each(|line| writeln!(draft, "{line}"))?;
-    // An earlier copy stays, since a running command may have it mounted.
-    match draft.persist_noclobber(&copy) {
-        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
-        _ => Ok(Some(copy)),
-    }
 }

@@ -33,16 +33,23 @@ is_covered() {
     case $1 in
     add | am | apply | branch | checkout | cherry-pick | commit | describe | diff | diff-files | diff-index) ;;
     fetch | grep | merge | pull | push | rebase | remote | reset | restore | revert | rm | stash | status) ;;
-    switch | worktree) ;;
+    blame | cat-file | clean | show | switch | worktree) ;;
     *) return 1 ;;
     esac
 }
 
-if ! is_covered "$1"; then
-    read -ra alias < <(ask config "alias.$1")
-    is_covered "${alias[0]}" || exec "$real" "${given[@]}"
-    set -- "${alias[@]}" "${@:2}"
-fi
+# Aliases may name each other, also in a loop.
+for ((depth = 0; depth < 10; depth++)); do
+    is_covered "$1" && break
+    alias=$(ask config "alias.$1") || exec "$real" "${given[@]}"
+    if [[ $alias == '!'* ]]; then
+        # Git puts its own folder first on the PATH of a shell alias.
+        given=("${options[@]}" -c "alias.$1=!PATH=/dev/.bin:\$PATH; ${alias:1}" "${given[@]:${#options[@]}}")
+        exec "$real" "${given[@]}"
+    fi
+    read -ra words <<<"$alias"
+    set -- "${words[@]}" "${@:2}"
+done
 verb=$1
 shift
 arguments=("$@")
@@ -67,7 +74,7 @@ while (($#)); do
         new_branch=$2
         shift
         ;;
-    merge:-[mFsX] | pull:-[sX] | rebase:-[sXx] | cherry-pick:-[msX] | revert:-[msX] | stash:-m) shift ;;
+    merge:-[mFsX] | pull:-[sX] | rebase:-[sXx] | cherry-pick:-[msX] | revert:-[msX] | stash:-m | clean:-e) shift ;;
     *:-) operands+=('@{-1}') ;;
     *:--onto=* | *:--source=*) operands+=("${1#*=}") ;;
     *:--*) flags+="${1%%=*} " ;;
@@ -142,6 +149,127 @@ find_revisions() {
     done
 }
 
+# Sets `mounts` to the entries of the checkout that cannot be removed, and `placeholders` to patterns for those that
+# hold no file.
+find_mounts() {
+    local point
+    mounts=()
+    placeholders=()
+    while read -r _ _ _ _ point _; do
+        printf -v point %b "${point//\\/\\0}"
+        [[ $point == "$top"/* && $point != "$top"/.git/* ]] || continue
+        mounts+=("$point")
+        if [[ -d $point && -r $point && ! $(find "$point" ! -type d -print -quit 2>&1) ]]; then
+            placeholders+=("$(sed 's/[][*? \\]/\\&/g' <<<"${point#"$top"}")/")
+        fi
+    done </proc/self/mountinfo
+}
+
+# Refuses if `git clean` with these arguments would stop half way.
+require_removable() {
+    local argument line file point prefix dry=()
+    prefix=$(ask rev-parse --show-prefix)
+    for argument; do
+        [[ $argument == -- ]] && break
+        dry+=("$argument")
+    done
+    shift ${#dry[@]}
+    while IFS= read -r line; do
+        [[ $line == 'Would remove '* ]] || continue
+        file=$(realpath -ms "$top/$prefix${line#Would remove }")
+        for point in "${mounts[@]}"; do
+            if [[ $point == "$file" || $point == "$file"/* || ! -w ${file%/*} ]]; then
+                refuse "$file" "The sandbox protects it or a part of it: name the other paths, or run this outside."
+            fi
+        done
+    done < <(LC_ALL=C ask -c core.quotePath=false clean "${dry[@]}" --dry-run --no-quiet "$@" </dev/null)
+}
+
+# Makes `git clean` pass over the placeholders.
+prepare_clean() {
+    local pattern negation spared=()
+    find_mounts
+    # With -X, only ignored files go.
+    has -X && negation='!'
+    for pattern in "${placeholders[@]}"; do
+        spared+=(-e "$negation$pattern")
+    done
+    arguments=("${spared[@]}" "${arguments[@]}")
+    given=("${options[@]}" clean "${arguments[@]}")
+    has -n --dry-run || require_removable "${arguments[@]}"
+}
+
+# Does the same for the `git clean` that `git stash -u` runs, which takes no arguments from us.
+prepare_stash() {
+    local own all=()
+    find_mounts
+    own=$(ask config --path core.excludesFile) || own=${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore
+    [[ $own == /* ]] || own=$top/$own
+    excludes=$(mktemp) || exit
+    { cat "$own" 2>/dev/null; printf '\n%s' "${placeholders[@]}"; } >"$excludes"
+    given=("${options[@]}" -c "core.excludesFile=$excludes" "${given[@]:${#options[@]}}")
+    local options=("${options[@]}" -c "core.excludesFile=$excludes")
+    has -a --all && all=(-x)
+    require_removable -d "${all[@]}" -- :/
+}
+
+# Git skips a hook that it cannot reach, so a commit or a push would pass unchecked.
+check_hooks() {
+    local names name hook
+    case $verb in
+    commit) names='pre-commit prepare-commit-msg commit-msg' ;;
+    merge | pull) names='pre-merge-commit prepare-commit-msg commit-msg pre-rebase' ;;
+    rebase) names=pre-rebase ;;
+    push) names=pre-push ;;
+    am) names='applypatch-msg pre-applypatch' ;;
+    *) return ;;
+    esac
+    has --abort --quit && return
+    local folder
+    folder=$(ask config --path core.hooksPath) || folder=${config%/*}/hooks
+    [[ $folder == /* ]] || folder=$top/$folder
+    for name in $names; do
+        hook=$folder/$name
+        find_entry "$hook"
+        [[ -r $entry ]] && continue
+        echo "git $verb: cannot run the hook '$(readlink -m "$hook")': Permission denied" >&2
+        echo "Nothing was changed. $hook is closed in the sandbox, or is a link that leads nowhere." >&2
+        exit 1
+    done
+}
+
+# Attributes keep a closed file out of diffs, but these commands print it whole.
+check_shown() {
+    local name file
+    for name in "${operands[@]}" "${paths[@]}"; do
+        if [[ $verb == blame ]]; then
+            file=$name
+        elif [[ $name == *:* ]]; then
+            file=${name#:[0-3]}
+            file=${file#*:}
+            [[ $file == ./* || $file == ../* ]] || file=$top/$file
+        else
+            continue
+        fi
+        if [[ $(ask check-attr rolecast-closed -- "$file") == *': set' ]]; then
+            echo "git $verb: cannot show '$file': Permission denied" >&2
+            exit 1
+        fi
+    done
+}
+
+# Git deletes the branch, and then complains that it cannot tidy its config, even if that has nothing on the branch.
+delete_branch() {
+    local name code
+    { LC_ALL=C "$real" "${given[@]}" 2>&1 >&3 | grep -v 'config[- ]file' >&2; code=${PIPESTATUS[0]}; } 3>&1
+    for name in "${operands[@]}"; do
+        if ! ask show-ref --quiet "refs/heads/$name" && ask config "branch.$name.merge" >/dev/null; then
+            echo "note: the upstream of $name stays in .git/config, which the sandbox protects." >&2
+        fi
+    done
+    exit "$code"
+}
+
 check_config() {
     case $verb in
     push) has -u --set-upstream ;;
@@ -155,13 +283,16 @@ check_config() {
     remote:rename | remote:remove | remote:rm) refuse "$config" "Run this outside the sandbox." ;;
     esac
     # Git would claim to have set these too.
-    given=(-c branch.autoSetupMerge=false -c push.autoSetupRemote=false "${given[@]}")
+    options=(-c branch.autoSetupMerge=false -c push.autoSetupRemote=false "${options[@]}")
+    given=("${options[@]:0:4}" "${given[@]}")
+    [[ $verb == branch ]] && has -d -D --delete && delete_branch
 }
 
 check_files() {
     local revision
-    has --abort --continue --skip --quit --dry-run && return
+    [[ $verb != clean ]] && has --abort --continue --skip --quit --dry-run && return
     case $verb in
+    clean) prepare_clean ;;
     checkout | switch)
         find_revisions
         if ((${#paths[@]})) || has -f --force --discard-changes; then
@@ -221,6 +352,7 @@ check_files() {
             changes HEAD
             if has -u --include-untracked -a --all; then
                 require_writable ls-files -z --full-name --others --exclude-standard -- "${paths[@]:-:/}"
+                ((${#paths[@]})) || prepare_stash
             fi
             ;;
         pop | apply) require_writable stash show --name-only -z --no-renames -u "${operands[@]:1}" ;;
@@ -240,18 +372,22 @@ check_files() {
 hide_closed_files() {
     local file
     closed=()
-    [[ $GIT_INDEX_FILE || ! -f $index || $verb =~ ^(branch|fetch|push|remote|worktree)$ ]] && return
+    [[ $GIT_INDEX_FILE || ! -f $index || $verb =~ ^(branch|clean|fetch|push|remote|worktree)$ ]] && return
     while IFS= read -rd '' file; do
         find_entry "$top/$file"
-        [[ -e $entry && ! -L $entry && ! -r $entry ]] && closed+=("$file")
-    done < <(ask -C "$top" ls-files -z --modified)
+        [[ -e $entry && ! -L $entry && (! -r $entry || (-f $entry && -k $entry)) ]] && closed+=("$file")
+    done < <(ask -C "$top" -c filter.rolecast-redacted.clean='echo differs' ls-files -z --modified)
     ((${#closed[@]})) || return
 
     copy=$(mktemp) && cp -p "$index" "$copy" || exit
-    trap 'rm -f "$copy"' EXIT
     export GIT_INDEX_FILE=$copy
     mark --skip-worktree
     before=$(staged)
+    if [[ $verb == commit || $verb == status ]] && ! has --porcelain -z; then
+        local listed="${closed[*]:0:5}"
+        ((${#closed[@]} > 5)) && listed+=' and more'
+        echo "note: git $verb leaves out any unstaged changes to files that the sandbox closes: $listed" >&2
+    fi
 }
 
 mark() {
@@ -267,14 +403,25 @@ store_index() {
     mark --no-skip-worktree && (set -C && : >"$index.lock") && cp -p "$copy" "$index.lock" && mv "$index.lock" "$index"
 }
 
+case $verb in
+blame | cat-file | show)
+    check_shown
+    exec "$real" "${given[@]}"
+    ;;
+esac
+
+copy=
+excludes=
+trap '[[ $copy$excludes ]] && rm -f "$copy" "$excludes"' EXIT
 [[ -w $config ]] || check_config
+check_hooks
 hide_closed_files
 check_files
-((${#closed[@]})) || exec "$real" "${given[@]}"
+[[ $copy$excludes ]] || exec "$real" "${given[@]}"
 
 "$real" "${given[@]}"
 code=$?
-if [[ $(staged) != "$before" ]] && ! store_index; then
+if [[ $copy && $(staged) != "$before" ]] && ! store_index; then
     echo "git $verb: the index was not updated. When no other git is running, run git reset." >&2
     exit 1
 fi

@@ -8,8 +8,10 @@
 //! `plan`, `cargo` and the constructors run in the application and may allocate. The rest runs after the fork.
 
 mod cargo;
+mod copies;
 mod failure;
 mod filters;
+mod git_attributes;
 mod git_wrapper;
 mod mounts;
 mod placeholders;

@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
-use super::cargo::{self, Overlay};
-use super::git_wrapper;
+use super::cargo::Overlay;
 use super::mounts::{CLOSED_FILE, CLOSED_FOLDER, Graft, Mounts, Source, c_path};
 use super::placeholders::{Placeholders, is_vacant};
+use super::{copies, git_attributes, git_wrapper};
 use crate::environment::Environment;
 use crate::layout::{Layout, ends};
 use crate::route::{Route, outermost, within};
@@ -53,6 +53,12 @@ impl Plan {
         }
         let mut grafts = system_grafts(sandbox, &layout, environment)?;
         let cargo_lock = graft_cargo(sandbox, &mut layout, &mut grafts).map_err(Error::at(&sandbox.cache))?;
+        let attributes = git_attributes::for_closed_files(sandbox, &layout);
+        for (file, text) in std::mem::take(&mut layout.redacted).into_iter().chain(attributes) {
+            let copy = copies::store(sandbox.scratch.path(), &text).map_err(Error::at(&file.end))?;
+            grafts.push(Graft::new(Source::ReadOnly(c_path(copy)), &file.end));
+            layout.read_only.push(file);
+        }
         grafts.extend(layout.writable.iter().map(|path| Graft::new(Source::Writable(c_path(path)), path)));
         grafts.sort_by(|a, b| a.target.cmp(&b.target));
 
@@ -106,6 +112,8 @@ fn system_grafts(sandbox: &Sandbox, layout: &Layout, environment: &Environment) 
     let mut entries: BTreeSet<_> = needed.flat_map(|path| Route::of(&path).entries).collect();
     entries.extend(layout.read_only.iter().chain(&layout.unreadable).flat_map(|route| route.entries.clone()));
 
+    entries.extend(layout.redacted.iter().flat_map(|(route, _)| route.entries.clone()));
+
     for (shared, private) in [(Path::new("/tmp"), &sandbox.tmp), (Path::new("/dev/shm"), &scratch.join("shm"))] {
         if layout.writable.iter().any(|path| path == shared) {
             continue;
@@ -128,18 +136,9 @@ fn make_mount_point(path: &Path, folder: bool) -> io::Result<()> {
     }
 }
 
-/// Lays a private layer over cargo's home, unless that is writable anyway, and takes the tokens out of its settings.
+/// Lays a private layer over cargo's home, unless that is writable anyway.
 fn graft_cargo(sandbox: &Sandbox, layout: &mut Layout, grafts: &mut Vec<Graft>) -> io::Result<Option<File>> {
     let Some(home) = sandbox.host.cargo_home() else { return Ok(None) };
-    for name in ["config", "config.toml"] {
-        let config = Route::of(&home.join(name));
-        if !layout.readable.contains(&config.end)
-            && let Some(copy) = cargo::without_tokens(&config.end, sandbox.scratch.path().join(name))?
-        {
-            grafts.push(Graft::new(Source::ReadOnly(c_path(copy)), &config.end));
-            layout.read_only.push(config);
-        }
-    }
     if within(&home, &layout.writable) {
         return Ok(None);
     }

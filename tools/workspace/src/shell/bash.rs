@@ -212,9 +212,6 @@ async fn start(
     if settings.unconfined {
         return Ok(sandbox.spawn_unconfined(program, args)?);
     }
-    if let Some(cache) = &settings.cache {
-        sandbox = sandbox.cache(cache);
-    }
     let workspace = workspace.clone();
     let sandbox = blocking(move |stop| Ok(confine::confine(sandbox, &workspace, &context, stop))).await?;
     sandbox.spawn(program, args).map_err(|error| match error {

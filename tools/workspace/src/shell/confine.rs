@@ -5,10 +5,10 @@ use std::sync::Mutex;
 
 use ignore::{WalkBuilder, WalkState};
 use rolecast_core::ToolContext;
-use rolecast_core::permission::{Access, Place, holds_secrets};
-use rolecast_sandbox::Sandbox;
+use rolecast_core::permission::{Access, Place, holds_secrets, secret_patterns};
+use rolecast_sandbox::{Sandbox, is_tool_config};
 
-use super::strays;
+use super::{scratch, strays};
 use crate::blocking::Stop;
 use crate::protected::{LAUNCHERS, SETTINGS};
 use crate::workspace::repository_top;
@@ -37,9 +37,29 @@ pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolCon
         read_only.retain(|path| !path.starts_with(worktree));
         unreadable.retain(|path| !path.starts_with(worktree));
     }
+    // A file that a rule closes stays closed whole.
+    let is_only_secret = |file: &Path| {
+        let place = workspace.locate(file).ok().filter(|place| !place.is_dir);
+        place.is_some_and(|place| context.rule_against(workspace.reading(&place)).is_none())
+    };
+    let redacted: Vec<_> = unreadable.extract_if(.., |file| is_tool_config(file) && is_only_secret(file)).collect();
+    let sandbox =
+        with_cache(sandbox, workspace, context).redacted(redacted).undiffable(closed_patterns(workspace, context));
     unreadable.extend(workspace.closed_paths().cloned());
     let sandbox = sandbox.reserved(strays::patterns(workspace, context));
     sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable)
+}
+
+/// Gives each caller a build cache of their own, and closes the others.
+fn with_cache(sandbox: Sandbox, workspace: &Workspace, context: &ToolContext) -> Sandbox {
+    let Some(cache) = &workspace.shell.cache else { return sandbox };
+    let cache = workspace.root().join(cache);
+    let callers = cache.join("callers");
+    let Some(id) = context.caller().id() else { return sandbox.cache(cache).unreadable([callers]) };
+    let own = callers.join(scratch::file_name(id));
+    let entries = [&cache, &callers].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let others = entries.map(|entry| entry.path()).filter(|path| !own.starts_with(path));
+    sandbox.cache(&own).unreadable(others)
 }
 
 fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
@@ -88,6 +108,23 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
         read_only: read_only.into_iter().chain(closed.chain(closed_in_git).map(path)).collect(),
         unreadable: unreadable.into_iter().chain(secret.chain(hidden_in_git).map(path)).collect(),
     }
+}
+
+/// Paths with wildcards for the closed files, of which git may have some that the checkout lacks.
+fn closed_patterns(workspace: &Workspace, context: &ToolContext) -> Vec<PathBuf> {
+    let top = project_top(workspace);
+    // A pattern, taken for a name, is a sample of what it matches.
+    let sample = |path: PathBuf| workspace.reading(&workspace.place(path, false, &[]));
+    let names = secret_patterns().filter(|name| !context.may_touch(sample(workspace.root().join(name))));
+    let mut patterns: Vec<_> = names.map(|name| top.join("**").join(name)).collect();
+    for pattern in context.path_patterns() {
+        let Ok(Place { real, .. }) = workspace.locate(as_path(pattern)) else { continue };
+        if [real.clone(), real.join("x")].into_iter().any(|path| context.rule_against(sample(path)).is_some()) {
+            let name = pattern.trim_end_matches('/');
+            patterns.push(if name.contains('/') { real } else { workspace.root().join("**").join(name) });
+        }
+    }
+    patterns
 }
 
 /// Whether a protected name may be made while it is missing, to be [taken away](super::strays) afterwards.
@@ -215,7 +252,7 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
 }
 
 /// Installed packages and build output: large, and home to sample keys that builds must read.
-fn is_generated(folder: &Path) -> bool {
+pub(crate) fn is_generated(folder: &Path) -> bool {
     let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     matches!(name, "node_modules" | "site-packages" | "__pycache__")
         || (name == "target" && folder.join("CACHEDIR.TAG").exists())

@@ -1,5 +1,6 @@
 pub(crate) mod bash;
-mod confine;
+mod checkout;
+pub(crate) mod confine;
 mod output;
 mod parse;
 mod programs;

@@ -17,7 +17,7 @@ pub(super) fn folder_for(scratch: &Path, context: &ToolContext, workspace: &Path
 }
 
 /// An id can be any text, so it cannot be a file's name itself.
-fn file_name(id: &str) -> String {
+pub(super) fn file_name(id: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(id)[..18])
 }
 

@@ -4,15 +4,18 @@
 //! would confuse that tool while the command runs.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use cap_std::fs::OpenOptions;
 use ignore::WalkBuilder;
 use rolecast_core::ToolContext;
 use rolecast_core::permission::Place;
+use serde_json::{Value, json};
 
+use super::checkout::Checkout;
 use super::confine::{as_path, has_no_placeholder};
 use crate::Workspace;
 use crate::blocking::Stop;
@@ -29,13 +32,15 @@ pub(super) struct Strays {
     workspace: Arc<Workspace>,
     context: ToolContext,
     before: Option<BTreeSet<PathBuf>>,
+    checkout: Option<Checkout>,
 }
 
 impl Strays {
     pub fn watch(workspace: Arc<Workspace>, context: ToolContext) -> Self {
-        let mut strays = Self { workspace, context, before: None };
+        let mut strays = Self { workspace, context, before: None, checkout: None };
         if !strays.workspace.shell.unconfined {
             strays.before = Some(strays.closed_files());
+            strays.checkout = Checkout::of(strays.workspace.root());
         }
         strays
     }
@@ -47,6 +52,8 @@ impl Strays {
         let mut new = self.closed_files();
         // Another frame may have had the right to.
         new.retain(|file| !before.contains(file) && !seen.was_written(file));
+        // The user may have switched branches meanwhile.
+        new.retain(|file| !self.checkout.as_ref().is_some_and(|checkout| checkout.brought(file)));
 
         let batch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros().to_string();
         let mut notes: Vec<_> = new.iter().map(|file| self.note(file, self.move_away(file, &batch))).collect();
@@ -64,6 +71,10 @@ impl Strays {
             None => format!("it is protected until `--allow 'write({name})'` opens it"),
         };
         match moved {
+            Ok(new) if file.exists() => format!(
+                "[{name} may not be made: {why}. Only its deny and ask rules were kept. The whole was moved to {}.]",
+                self.workspace.shown(&new)
+            ),
             Ok(new) => format!("[{name} may not be made: {why}. It was moved to {}.]", self.workspace.shown(&new)),
             Err(error) => format!("[{name} may not be made: {why}. Remove it, as it could not be moved: {error}.]"),
         }
@@ -77,7 +88,12 @@ impl Strays {
             all.join(batch).join(file.strip_prefix(root).map_err(io::Error::other)?).with_added_extension("refused");
         let (from, name) = split(file)?;
         let (to, new_name) = split(&new)?;
-        workspace.open_folder(from, false)?.rename(name, &workspace.open_folder(to, true)?, new_name)?;
+        let folder = workspace.open_folder(from, false)?;
+        let restrictions = restrictions_in(file);
+        folder.rename(name, &workspace.open_folder(to, true)?, new_name)?;
+        if let Some(settings) = restrictions {
+            writeln!(folder.open_with(name, OpenOptions::new().write(true).create_new(true))?, "{settings:#}")?;
+        }
         workspace.ignore_in_git(&all, &Stop::default())?;
         Ok(new)
     }
@@ -106,6 +122,18 @@ impl Drop for Strays {
     fn drop(&mut self) {
         self.set_aside();
     }
+}
+
+/// Claude Code's settings with nothing but their `deny` and `ask` rules, which may be the user's and open nothing.
+fn restrictions_in(file: &Path) -> Option<Value> {
+    let is_settings = file.ends_with(".claude/settings.json") || file.ends_with(".claude/settings.local.json");
+    if !is_settings || !file.symlink_metadata().ok()?.is_file() {
+        return None;
+    }
+    let settings: Value = serde_json::from_slice(&std::fs::read(file).ok()?).ok()?;
+    let mut rules = settings.get("permissions")?.as_object()?.clone();
+    rules.retain(|kind, _| kind == "deny" || kind == "ask");
+    (!rules.is_empty()).then(|| json!({ "permissions": rules }))
 }
 
 /// Shell patterns, from the workspace, for the files that would be taken away.

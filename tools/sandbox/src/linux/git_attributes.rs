@@ -1,0 +1,57 @@
+//! Keeps the staged and committed text of closed files out of git's diffs.
+//!
+//! The marks go in a copy of `.git/info/attributes`, which beats every `.gitattributes` of the project.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use crate::Sandbox;
+use crate::git::{Repository, read_start};
+use crate::layout::Layout;
+use crate::route::Route;
+
+/// `git.bash` asks for the second one.
+const CLOSED: &str = "-diff rolecast-closed";
+
+/// The repository's attributes file, and the text that commands should find there.
+pub(super) fn for_closed_files(sandbox: &Sandbox, layout: &Layout) -> Option<(Route, String)> {
+    let Repository { top, git_dir, .. } = Repository::around(&sandbox.workspace)?;
+    let from_top = |path: &Path| Some(path.strip_prefix(&top).ok()?.to_string_lossy().into_owned());
+    let exact = |path: &Path| from_top(path).map(|path| escaped(&path, r"\*?["));
+
+    let mut patterns: Vec<_> = sandbox.undiffable.iter().filter_map(|pattern| from_top(pattern)).collect();
+    patterns.extend(layout.unreadable.iter().filter_map(|route| exact(&route.end)));
+    patterns.extend(sandbox.redacted.iter().filter_map(|file| exact(file)));
+    let mut marks = String::new();
+    for pattern in patterns {
+        marks += &line(&pattern, CLOSED);
+        marks += &line(&format!("{pattern}/**"), CLOSED);
+    }
+    for file in layout.redacted.iter().filter_map(|(route, _)| exact(&route.end)) {
+        marks += &line(&file, "filter=rolecast-redacted");
+    }
+
+    let file = git_dir.join("info/attributes");
+    if marks.is_empty() || !Route::of(&file).links.is_empty() {
+        return None;
+    }
+    // A mount needs something to cover, and an empty file means nothing to git. Both calls fail if it is there.
+    _ = fs::create_dir(git_dir.join("info"));
+    _ = File::create_new(&file);
+    Some((Route::of(&file), format!("{}\n{marks}", read_start(&file)?)))
+}
+
+fn line(pattern: &str, attributes: &str) -> String {
+    format!("\"/{}\" {attributes}\n", escaped(pattern, "\\\"").replace('\n', r"\n"))
+}
+
+fn escaped(text: &str, special: &str) -> String {
+    let mut result = String::new();
+    for letter in text.chars() {
+        if special.contains(letter) {
+            result.push('\\');
+        }
+        result.push(letter);
+    }
+    result
+}
