@@ -30,6 +30,6 @@ pub use path::{Anchors, Place};
 pub use pattern::PatternKind;
 pub use policy::{Decision, Policy, split_rules};
 pub use rule::{Rule, RuleError};
-pub use secrets::{SECRET_FOLDERS, holds_secrets, secret_patterns};
+pub use secrets::{SECRET_FOLDERS, holds_secrets, is_namesake, secret_patterns};
 pub(crate) use verdict::refusal;
 pub use verdict::{Layer, Objection, Verdict};

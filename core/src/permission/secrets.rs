@@ -1,5 +1,7 @@
 //! The names under which people usually keep secrets.
 
+use std::path::Path;
+
 /// Folders in which every file counts as a secret.
 pub const SECRET_FOLDERS: [&str; 3] = [".ssh", ".aws", ".gnupg"];
 const SECRET_FILES: &[&str] = &[
@@ -30,8 +32,10 @@ const SECRET_FILES: &[&str] = &[
     "secrets.toml",
     "secrets.yaml",
     "secrets.yml",
-    "token.json",
 ];
+/// Translations and templates have these names too.
+const AMBIGUOUS: [&str; 3] = ["auth.json", "secrets.yaml", "secrets.yml"];
+const TEXT_FOLDERS: [&str; 7] = ["i18n", "lang", "locale", "locales", "messages", "templates", "translations"];
 /// Unlike a key, a file with one of these endings may be a sample.
 const SETTINGS_ENDINGS: [&str; 5] = [".env", ".kubeconfig", ".tfstate", ".tfvars", ".tfvars.json"];
 /// What editors and people add to the name of a copy.
@@ -53,9 +57,16 @@ pub fn holds_secrets(file: &str) -> bool {
     is_key(original) || is_settings(original) || (is_swap && original.strip_prefix('.').is_some_and(holds_secrets))
 }
 
+/// Whether a file only shares its name with secrets, as `locales/en/auth.json` and a Helm chart's template do.
+pub fn is_namesake(file: &Path) -> bool {
+    let is_text_folder = |folder: &Path| TEXT_FOLDERS.iter().any(|name| folder.ends_with(name));
+    AMBIGUOUS.iter().any(|name| file.ends_with(name)) && file.ancestors().skip(1).take(2).any(is_text_folder)
+}
+
 /// Patterns, as in `.gitignore`, for the most common names that [`holds_secrets`].
 pub fn secret_patterns() -> impl Iterator<Item = String> {
     let names = SECRET_FILES.iter().chain(&SSH_KEYS).chain(&[".env.*.local", "terraform.tfvars", "*.tfstate"]);
+    let names = names.filter(|name| !AMBIGUOUS.contains(name));
     names.map(|name| name.to_string()).chain(KEY_ENDINGS.iter().map(|ending| format!("*{ending}")))
 }
 

@@ -4,6 +4,7 @@
 //! turned off. Commands get a copy without the secrets instead.
 
 use std::fs;
+use std::iter::Peekable;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -98,11 +99,11 @@ pub(crate) fn redact(name: &Path, text: &str) -> String {
         let is_unknown = is_npm && !patterns.npm_setting.is_match(setting);
         let is_variable = in_env || setting.starts_with("env.");
         if is_secret || is_unknown || (is_variable && may_be_secret(setting)) {
-            skip_rest_of_value(setting, &mut lines);
+            skip_rest_of_value(&line, &mut lines);
             continue;
         }
         let line = patterns.url_user.replace_all(
-            line,
+            &line,
             |user: &regex::Captures| {
                 if &user[0] == "://git@" { "://git@" } else { "://" }
             },
@@ -128,8 +129,12 @@ fn may_be_secret(setting: &str) -> bool {
     is_long && !is_path && !is_harmless(name.trim())
 }
 
-/// A TOML string in three quotes may go on for more lines.
-fn skip_rest_of_value<'a>(first: &str, lines: &mut impl Iterator<Item = &'a str>) {
+/// A value may go on for more lines: indented ones in YAML, and up to three quotes in TOML.
+fn skip_rest_of_value<'a>(first: &str, lines: &mut Peekable<impl Iterator<Item = &'a str>>) {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    if first.trim_end().ends_with([':', '>', '|', '-']) {
+        while lines.next_if(|line| indent(line) > indent(first)).is_some() {}
+    }
     for quotes in ["\"\"\"", "'''"] {
         if first.matches(quotes).count() == 1 {
             lines.find(|line| line.contains(quotes));

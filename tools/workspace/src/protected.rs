@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
-use rolecast_core::permission::{Place, SECRET_FOLDERS, holds_secrets};
+use rolecast_core::permission::{Place, SECRET_FOLDERS, holds_secrets, is_namesake};
 use rolecast_sandbox::{CREDENTIALS, GitConfig};
 
 use crate::Workspace;
@@ -100,7 +100,8 @@ fn protected_start(parts: &[&str]) -> Option<String> {
 impl Workspace {
     pub(crate) fn secret_name(&self, place: &Place) -> Option<String> {
         spellings(place).find_map(|path| {
-            let file = path.file_name()?.to_str().filter(|file| !place.is_dir && holds_secrets(file));
+            let file =
+                path.file_name()?.to_str().filter(|file| !place.is_dir && holds_secrets(file) && !is_namesake(path));
             let in_home = self.anchors.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
             let maybe_listed =
                 in_home.filter(|rest| matches!(rest.as_os_str().as_encoded_bytes().first(), Some(b'.' | b'L')));

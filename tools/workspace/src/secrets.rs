@@ -376,6 +376,24 @@ mod tests {
     }
 
     #[test]
+    fn a_value_is_known_in_its_other_spellings() {
+        assert!(spellings("a\"b/c").contains(&br#"a\"b/c"#.to_vec()));
+        let password = password_in("postgres://app:p%40ss1@db.test/app").unwrap();
+        assert!(spellings(password).contains(&b"p@ss1".to_vec()));
+        assert_eq!(password_in("postgres://postgres:postgres@db.test"), None);
+    }
+
+    #[test]
+    fn a_keys_lines_are_blanked_without_its_header() {
+        let secrets = Secrets { values: Vec::new(), patterns: CREDENTIAL.iter().chain(KEY_LINE.iter()).collect() };
+        let line = "hiddenKEY0+/ABCD".repeat(4);
+        let part = format!("+{line}\nf:3:  {line}\n  hidden==\n  -----END PRIVATE KEY-----\n");
+        assert_eq!(secrets.all(part.as_bytes()).len(), 3);
+        let public = format!("{}\nhttps://anna1985@a.test\n-----BEGIN CERTIFICATE-----\n{line}\n", "0a".repeat(32));
+        assert!(secrets.all(public.as_bytes()).is_empty());
+    }
+
+    #[test]
     fn settings_are_told_from_secrets() {
         for (name, value) in [("NPM_TOKEN", "abcd"), ("DB_PASSWORD", "postgres"), ("DSN", "postgres://a:b@c/d")] {
             assert!(is_secret_value(name, value), "{name}");

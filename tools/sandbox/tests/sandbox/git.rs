@@ -99,3 +99,91 @@ async fn no_upstream_is_claimed_that_was_not_set() {
     assert!(!output.contains("track") && !output.contains("error"), "{output}");
     passes(&sandbox.writable([".git/config"]), "git push -u origin far; git rev-parse @{upstream}").await;
 }
+
+#[tokio::test]
+async fn a_worktree_out_of_sight_is_not_pruned() {
+    let (world, sandbox) = repository("touch c");
+    world.host(
+        "git worktree add -q --detach ~/far; cd ~/far; touch kept; git add kept; git commit -qm kept
+        touch staged; git add staged; find $OLDPWD/.git/worktrees -type f -exec touch -d '1 year ago' {} +",
+    );
+    passes(&sandbox, "git gc -q --prune=now; git worktree prune; git worktree remove ~/far || true").await;
+    assert_eq!(world.host("cd ~/far; git status --porcelain; git log -1 --format=%s"), "A  staged\nkept\n");
+    passes(&sandbox, "git worktree add -q /tmp/near").await;
+    passes(&sandbox, "git -C /tmp/near commit -q --allow-empty -m a; git worktree remove /tmp/near").await;
+}
+
+#[tokio::test]
+async fn placeholders_do_not_stop_a_stash_or_a_clean() {
+    let (world, sandbox) = repository("touch c");
+    let sandbox = sandbox.read_only(["empty/one", "mixed/a b", "ignored"]);
+    world.host("mkdir -p ~/.config/git; printf 'ignored\\n*.log' > ~/.config/git/ignore");
+    let mess = "mkdir -p mixed; touch new mixed/new x.log";
+    world.host(&format!("{mess}; echo mine > a"));
+    passes(&sandbox, "git stash -qu; test ! -e mixed/new -a -e x.log; git stash pop -q").await;
+    fails(&sandbox, "git stash -a", "Nothing was changed").await;
+    assert_eq!(world.host("git status --porcelain; git stash list"), " M a\n?? mixed/\n?? new\n");
+    for (flags, left) in [("-fd", [false, true]), ("-qfdx", [false, false]), ("-fdX", [true, false])] {
+        world.host(mess);
+        passes(&sandbox, &format!("git clean {flags}")).await;
+        assert_eq!(["mixed/new", "x.log"].map(|name| world.exists(name)), left, "{flags}");
+    }
+    world.host("touch skills/new");
+    fails(&sandbox, "git clean -qfd", "Nothing was changed").await;
+    passes(&sandbox, "test -e new; git clean -fd -e skills").await;
+}
+
+#[tokio::test]
+async fn a_hook_in_the_home_folder_runs_or_stops_git() {
+    for setup in [
+        "ln -s ~/dotfiles/pre-commit .git/hooks",
+        "git config core.hooksPath ~/dotfiles",
+        "mkdir ~/hooks; ln -s ../dotfiles/pre-commit ~/hooks; git config --global core.hooksPath '~/hooks'",
+    ] {
+        let (world, sandbox) = repository("touch c");
+        let hook = world.file("../home/dotfiles/pre-commit", "#!/bin/sh\necho stopped; exit 1\n");
+        world.host(&format!("chmod +x ~/dotfiles/*; touch ~/dotfiles/diary; {setup}"));
+        fails(&sandbox, "git commit --allow-empty -m a", "stopped").await;
+        fails(&sandbox, "cat ~/dotfiles/diary", DENIED).await;
+        fails(&sandbox.unreadable([hook]), "git commit --allow-empty -m a", "cannot run the hook").await;
+    }
+}
+
+#[tokio::test]
+async fn git_does_not_print_what_it_has_of_a_closed_file() {
+    let (world, sandbox) = repository("touch c");
+    world.host(
+        "echo '* diff' > .gitattributes; echo hidden | tee private/a gone.key; git add .; git commit -qm a
+        git rm -q gone.key; echo hidden > .npmrc; echo shown > a; git add .",
+    );
+    let sandbox = sandbox.undiffable(["**/*.key"]);
+    let output = passes(&sandbox, "git diff --cached; git diff HEAD; git show; git log -p; git show :a").await;
+    assert!(output.contains("+shown") && !output.contains("hidden"), "{output}");
+    for command in ["show HEAD:private/a", "show :.npmrc", "cat-file -p HEAD:gone.key", "blame HEAD -- gone.key"] {
+        fails(&sandbox, &format!("git {command}"), DENIED).await;
+    }
+}
+
+#[tokio::test]
+async fn a_redacted_copy_is_never_committed() {
+    let (world, _) = repository("touch c");
+    world.host("echo _authToken=hidden >> .npmrc; echo mine > a");
+    let sandbox = world.sandbox().redacted([".npmrc"]);
+    fails(&sandbox, "PATH=${PATH#*:} git add .npmrc", "rolecast-redacted").await;
+    let output = passes(&sandbox, "cat .npmrc; git commit -qam mine").await;
+    assert!(output.starts_with("old\nnote: git commit leaves out") && output.contains(".npmrc"), "{output}");
+    assert_eq!(world.host("git show --format= --name-only; git status --porcelain"), "a\n M .npmrc\n");
+}
+
+#[tokio::test]
+async fn aliases_are_checked_and_messages_say_what_happened() {
+    let (world, sandbox) = repository("echo new > skills/a");
+    world.host("git config alias.up '!f() { git merge $1; }; f'; git config alias.u up; git clone -q --bare . ~/r.git");
+    for alias in ["up", "u"] {
+        fails(&sandbox, &format!("git {alias} other"), "Nothing was changed").await;
+    }
+    assert_eq!(passes(&sandbox, "git branch -qD plain").await, "");
+    fails(&sandbox, "git branch -d other", "not fully merged").await;
+    let output = fails(&sandbox, "git push ~/r.git main", "does not appear").await;
+    assert_eq!(hint(&output, &world.workspace), Some(Hint::AddDir(world.home.join("r.git").display().to_string())));
+}

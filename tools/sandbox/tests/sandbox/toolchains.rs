@@ -76,3 +76,32 @@ async fn cargo_settings_come_without_tokens() {
     world.file("../home/.cargo/config.toml", "[registry]\ntoken = \"hidden\"\n[build]\njobs = 1\n");
     assert_eq!(passes(&world.sandbox(), "cat ~/.cargo/config.toml").await, "[registry]\n[build]\njobs = 1\n");
 }
+
+#[tokio::test]
+async fn other_tools_keep_their_settings_and_lose_their_secrets() {
+    let npm =
+        "ignore-scripts=true\n//a.test/:_authToken=hidden\n;_password=hidden\nregistry=https://u:hidden@a.test/\n";
+    let npm = (npm, "ignore-scripts=true\nregistry=https://a.test/\n");
+    let env = "[env]\nA = \"hidden-value\"\nB = '''\nhidden\n'''\nJOBS = \"1\"\n[tools]\nnode = \"lts-and-more\"\n";
+    let env = (env, "[env]\nJOBS = \"1\"\n[tools]\nnode = \"lts-and-more\"\n");
+    let yarn = ("npmAuthToken: >-\n  hidden\nenableScripts: false\n", "enableScripts: false\n");
+    let bun = ("registry = { url = \"a\", token = \"hidden\" }\n", "registry = { url = \"a\" }\n");
+    for (name, (text, wanted)) in [
+        (".npmrc", npm),
+        (".nvm/.npmrc", npm),
+        (".nvm/versions/node/v20/etc/npmrc", npm),
+        (".cargo/config.toml", env),
+        (".config/mise/config.toml", env),
+        (".yarnrc.yml", yarn),
+        (".bunfig.toml", bun),
+    ] {
+        let world = World::new();
+        let file = world.file(&format!("../home/{name}"), text);
+        world.file("../home/.bun/.env", "hidden");
+        let cat = format!("cat ~/{name}");
+        assert_eq!(passes(&world.sandbox(), &cat).await, wanted, "{name}");
+        assert_eq!(passes(&world.sandbox().readable([&file]), &cat).await, text, "{name}");
+        fails(&world.sandbox().unreadable([&file]), &cat, DENIED).await;
+        fails(&world.sandbox(), "cat ~/.bun/.env", DENIED).await;
+    }
+}

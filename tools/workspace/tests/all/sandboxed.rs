@@ -271,3 +271,61 @@ async fn git_does_not_bring_a_file_that_would_be_set_aside() {
         assert_eq!(folder.bash("git status --porcelain").await, (Fine, String::new()));
     }
 }
+
+#[tokio::test]
+async fn a_projects_npmrc_comes_without_tokens_unless_a_rule_closes_it() {
+    let folder = Folder::with(&[("web/.npmrc", "ignore-scripts=true\n_auth=hidden\n")]);
+    assert_eq!(folder.bash("cat web/.npmrc").await, (Fine, "ignore-scripts=true\n".into()));
+    assert_eq!(folder.deny("read(.npmrc)").bash("cat web/.npmrc").await.0, Error);
+}
+
+#[tokio::test]
+async fn the_history_does_not_show_closed_files_that_are_gone() {
+    let files = ["web/.env", "private/a", "deep/a.csv"].map(|name| (name, "hidden"));
+    let folder = Folder::with(&files).deny("read(private/**), read(*.csv)");
+    folder.put(".env.example", "shown");
+    folder.host(&format!("git init -q; {COMMIT}; git rm -qr .; {COMMIT}"));
+    let (_, said) = folder.bash("git log -p").await;
+    assert!(said.contains("+shown") && !said.contains("hidden"), "{said}");
+}
+
+#[tokio::test]
+async fn callers_do_not_share_a_build_cache() {
+    let folder = Folder::with(&[]);
+    let cache = folder.root.with_file_name("cache");
+    let tools = Workspace::new(&folder.root).unwrap().cache(&cache).tools();
+    let runtime = Runtime::builder(ScriptedModel::new([])).tools(tools).policy(folder.policy.clone()).build().unwrap();
+    let command = format!("grep -rhs kept {}; mkdir -p $GOCACHE; echo kept > $GOCACHE/a", cache.display());
+    for (caller, wanted) in [(Some("a"), false), (None, false), (Some("b"), false), (Some("a"), true)] {
+        let mut call = runtime.call("bash", json!({ "command": command }));
+        if let Some(id) = caller {
+            call = call.caller(Caller::new(id));
+        }
+        let result = call.await.unwrap();
+        assert_eq!((result.tool_calls[0].status, result.content.contains("kept")), (Fine, wanted), "{caller:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_users_work_during_a_command_is_not_lost() {
+    let folder = Folder::with(&[("a", "old")]);
+    folder.host(&format!("git init -qb main; {COMMIT}; git checkout -qb other; echo x > .mcp.json; {COMMIT}"));
+    folder.host("git checkout -q main");
+    let user = async {
+        while !folder.root.join("began").exists() {
+            tokio::time::sleep(Duration::from_millis(10)).await
+        }
+        folder.put(".claude/settings.local.json", r#"{"permissions": {"deny": ["Read(a)"], "allow": ["Bash"]}}"#);
+        folder.host("git checkout -q other; rm began");
+    };
+    tokio::join!(folder.bash("touch began; while [ -e began ]; do sleep 0.01; done"), user);
+    assert_eq!(folder.get(".mcp.json"), "x\n");
+    let settings: Value = serde_json::from_str(&folder.get(".claude/settings.local.json")).unwrap();
+    assert_eq!(settings, json!({ "permissions": { "deny": ["Read(a)"] } }));
+
+    // A command cannot keep a file by committing it.
+    for _ in 0..2 {
+        folder.bash(&format!("echo x > opencode.json; {COMMIT}")).await;
+        assert_eq!(folder.get("opencode.json"), "(missing)");
+    }
+}

@@ -47,6 +47,8 @@ async fn gits_tokens_are_blanked() {
         "url = https://hidden0123456789abcdefghij@example.com/x.git",
         "extraheader = AUTHORIZATION: basic hidden0123==",
         "token = hidden-0123",
+        "proxy = me:hidden@example.com:8080",
+        "url = https://ghp_hidden@example.com/x.git",
     ] {
         let config = format!("[remote \"origin\"]\n\t{setting}\n\tfetch = plain\n");
         let folder = Folder::with(&[(".git/config", &config), (".git/HEAD", ""), (".git/objects/a", "")]);
@@ -74,4 +76,16 @@ async fn the_files_that_other_tools_run_are_protected() {
             assert!(status == Error && folder.get(name) != "new\n", "{name}: {said}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_search_leaves_out_copies_link_targets_and_agents_tokens() {
+    let servers = json!({ "a": { "env": { "URL": "${URL}", "A_TOKEN": "hidden-a", "DB": "pg://a:hidden-b@c/d" } } });
+    let folder = Folder::with(&[".env~", "secrets.yaml", "conf/dev", "web/.env copy"].map(|name| (name, "hidden")));
+    folder.put(".mcp.json", servers.to_string());
+    folder.put("locales/en/auth.json", "Sign in");
+    folder.link("web/.env", "../conf/dev");
+    let text = folder.text("grep", json!({ "pattern": "." })).await + &every_view(&folder, ".mcp.json").await;
+    assert!(!text.contains("hidden") && text.contains("${URL}") && text.contains("Sign in"), "{text}");
+    assert!(folder.allow("read(.env)").text("read", path("web/.env")).await.contains("hidden"));
 }
