@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rolecast_core::{ErrorKind, Faults, Skill, SkillDefinition};
+use rolecast_core::{ErrorKind, Faults, Scope, Skill, SkillDefinition};
 use rolecast_packages::{Installer, Registry};
 use rolecast_skills::{self as skills, builtin};
 
@@ -19,8 +19,18 @@ impl Setup {
         make()
     }
 
+    /// Like [`Setup::installer`], for the skills that the user has in every workspace.
+    pub fn user_installer(&self, only_registry: Option<&str>) -> Result<Installer> {
+        let make = self.installers_for(Scope::User, only_registry)?;
+        make()
+    }
+
     /// Gives a function that makes installers. Each new one reads the registries' indexes again.
     pub(crate) fn installer_factory(&self, only: Option<&str>) -> Result<impl Fn() -> Result<Installer> + use<>> {
+        self.installers_for(Scope::Workspace, only)
+    }
+
+    fn installers_for(&self, scope: Scope, only: Option<&str>) -> Result<impl Fn() -> Result<Installer> + use<>> {
         let mut registries = self.settings.registries.clone();
         if let Some(only) = only {
             registries.retain(|name, _| name == only);
@@ -28,10 +38,13 @@ impl Setup {
                 return Err(format!("--registry {only}: [registries] in rolecast.toml has no such name").into());
             }
         }
-        let workspace = self.workspace()?.to_owned();
+        let is_for_user = scope == Scope::User;
+        let folder = if is_for_user { self.home.clone() } else { self.workspace()?.to_owned() };
         let publishers = self.settings.publishers.clone();
         let has_untrusted_publishers = self.settings.has_untrusted_publishers;
-        let folders = self.skill_folders()?;
+        let mut folders = self.skill_folders()?;
+        // One workspace's skills cannot meet the needs of a skill that runs in all of them.
+        folders.retain(|(_, found_in)| *found_in <= scope);
         let has_builtins = self.settings.has_builtins();
         let catalog = move || {
             let mut skills = skills::discover(folders.clone()).skills;
@@ -44,7 +57,8 @@ impl Setup {
             if has_untrusted_publishers {
                 return Err(Faults::new(ErrorKind::Forbidden, UNTRUSTED_PUBLISHERS));
             }
-            let mut installer = Installer::new(&workspace).map_err(invalid)?.catalog(catalog.clone());
+            let installer = if is_for_user { Installer::for_user(&folder) } else { Installer::new(&folder) };
+            let mut installer = installer.map_err(invalid)?.catalog(catalog.clone());
             for (name, location) in &registries {
                 installer = installer.registry(name, Registry::new(location).map_err(invalid)?);
             }

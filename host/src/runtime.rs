@@ -97,9 +97,16 @@ impl Setup {
             let skills = hook.skills.iter().map(load).collect::<Result<Vec<_>>>()?;
             let place = format!("[hooks.{name}.servers]");
             let servers = McpServers::from_value(hook.servers.clone().into(), &place).map_err(invalid)?;
-            builder = builder.hook(name, skills, servers.into_hook());
+            builder = builder.hook(name, skills, self.in_workspace(servers).into_hook());
         }
-        Ok(builder.servers(self.mcp_servers()?))
+        Ok(builder.servers(self.in_workspace(self.mcp_servers()?)))
+    }
+
+    fn in_workspace(&self, servers: McpServers) -> McpServers {
+        match &self.workspace {
+            Some(folder) => servers.workspace(folder),
+            None => servers,
+        }
     }
 
     pub(crate) fn mcp_servers(&self) -> Result<McpServers> {

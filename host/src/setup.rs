@@ -41,6 +41,7 @@ impl Setup {
         if let Some(workspace) = &workspace {
             Installer::recover(workspace).map_err(invalid)?;
         }
+        Installer::recover_for_user(&home).map_err(invalid)?;
 
         let explicit = match &builder.recalled {
             Some(run) => given.clone().over(run.usable_settings())?,

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
-use rolecast_core::{Rule, Runtime, Tool, ToolServers, did_you_mean};
+use rolecast_core::permission::copilot_equivalents;
+use rolecast_core::{Rule, Runtime, Skill, Tool, ToolServers, did_you_mean};
 
 use crate::error::Result;
 use crate::settings::parse_rules;
@@ -98,6 +99,25 @@ impl Setup {
         } else {
             self.tool_typo(runtime, rule)
         }
+    }
+
+    /// The names in a skill's `allowed-tools` that grant nothing here, as those of another product's tools do.
+    pub fn unknown_tools<'a>(&self, runtime: &Runtime, skill: &'a Skill) -> Vec<&'a str> {
+        // A hook may bring tools of any name.
+        if skill.on_activate.is_some() {
+            return Vec::new();
+        }
+        let tools = self.tool_names(runtime);
+        let mut servers = self.mcp_servers().map(|servers| servers.names()).unwrap_or_default();
+        servers.extend(skill.mcp_servers.keys().cloned());
+        let is_known = |text: &str| {
+            let Ok(rule) = text.parse::<Rule>() else { return false };
+            is_about_skills(&rule)
+                || tools.iter().any(|tool| rule.names(tool))
+                || servers.iter().any(|server| rule.reaches(server))
+                || !copilot_equivalents(text, &servers).is_empty()
+        };
+        skill.allowed_tools.iter().flatten().map(String::as_str).filter(|text| !is_known(text)).collect()
     }
 
     /// Finds an absolute path that is written with one slash, which makes it relative to the workspace.

@@ -47,6 +47,7 @@ impl SkillFile {
         skill.source = Some(self.path);
         skill.folder = self.folder;
         skill.has_files = self.has_files;
+        skill.plugin = self.plugin_root.as_deref().and_then(crate::plugin::name);
         skill.plugin_root = self.plugin_root;
         Ok((skill, warnings))
     }

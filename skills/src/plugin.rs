@@ -26,11 +26,21 @@ pub fn usual_parts(root: &Path) -> impl Iterator<Item = PathBuf> {
     PARTS.iter().filter(|part| root.join(part).exists()).map(PathBuf::from)
 }
 
+/// The name in its manifest, or else its folder's.
+pub fn name(root: &Path) -> Option<String> {
+    let manifest = read_manifest(&root.join(MANIFEST)).unwrap_or_default();
+    manifest["name"].as_str().or_else(|| root.file_name()?.to_str()).map(Into::into)
+}
+
+fn read_manifest(path: &Path) -> Result<Value, Diagnostic> {
+    serde_json::from_str(&Source::decode(&source::read(path)?, path)?.text)
+        .map_err(|error| Diagnostic::error(path, format!("this is not JSON: {error}"), "correct the manifest"))
+}
+
 /// The further files and folders that its manifest lists.
 pub fn listed_parts(root: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     let path = root.join(MANIFEST);
-    let manifest: Value = serde_json::from_str(&Source::decode(&source::read(&path)?, &path)?.text)
-        .map_err(|error| Diagnostic::error(&path, format!("this is not JSON: {error}"), "correct the manifest"))?;
+    let manifest = read_manifest(&path)?;
     let lists = PARTS.iter().filter_map(|part| manifest.get(part));
     let listed = lists.flat_map(|list| list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice));
     let inside = |part: &str| {

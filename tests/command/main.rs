@@ -12,6 +12,7 @@ mod durable;
 mod embedded;
 mod evals;
 mod examples;
+mod foreign;
 mod kit;
 mod no_workspace;
 mod packages;

@@ -1,5 +1,6 @@
 //! Packages, through the command. `.ci/packages` runs the tests that need OpenSSH.
 
+mod collections;
 mod recovery;
 mod registries;
 mod sources;

@@ -99,7 +99,11 @@ fn unknown_names(setup: &Setup, checked: &[Skill], mut catalog: Vec<Skill>) -> R
         if let Err(faults) = runtime.run("").caller(caller.clone()).skill(skill.name.as_str()).validate() {
             problems.extend(faults.iter().map(to_diagnostic));
         }
-        problems.extend(typos(setup, &runtime, skill));
+        let typos = typos(setup, &runtime, skill);
+        if typos.is_empty() {
+            problems.extend(empty_grant(setup, &runtime, skill));
+        }
+        problems.extend(typos);
     }
     Ok(problems)
 }
@@ -124,6 +128,17 @@ fn typos(setup: &Setup, runtime: &Runtime, skill: &Skill) -> Vec<Diagnostic> {
         }
     }
     warnings
+}
+
+fn empty_grant(setup: &Setup, runtime: &Runtime, skill: &Skill) -> Option<Diagnostic> {
+    let unknown = setup.unknown_tools(runtime, skill);
+    if unknown.is_empty() || unknown.len() < skill.allowed_tools.as_ref()?.len() {
+        return None;
+    }
+    let path = skill.source.clone().unwrap_or_default();
+    let message = format!("none of the tools that it lists exists here: {}", unknown.join(", "));
+    let remedy = "list Rolecast's tools, configure their MCP server, or map the names under [tool-aliases]";
+    Some(Diagnostic::warning(&path, message, remedy).at(skills::locate(&path, "allowedTools", None)))
 }
 
 fn to_diagnostic(fault: &Fault) -> Diagnostic {

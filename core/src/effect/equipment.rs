@@ -23,6 +23,19 @@ pub(crate) struct Equipment {
     pub tools: Vec<Tool>,
     /// All that the model is offered, these tools included.
     pub offered: Vec<Cached<ToolSpec>>,
+    /// What the servers of the offered tools say about their use.
+    pub instructions: Vec<String>,
+}
+
+impl Equipment {
+    /// The prompt with the servers' instructions, if there are any. They come last, and are fixed for the frame.
+    pub fn extend_prompt(&self, prompt: &str) -> Option<Cached<String>> {
+        if self.instructions.is_empty() {
+            return None;
+        }
+        let extended = format!("{prompt}\n\n# Instructions from MCP servers\n\n{}", self.instructions.join("\n\n"));
+        Some(Cached::new(extended.trim_start().to_owned()))
+    }
 }
 
 impl Frame {
@@ -58,8 +71,39 @@ impl Frame {
         tools.extend(self.shared_servers().await);
         let mut names = HashSet::new();
         tools.retain(|tool| names.insert(tool.name().to_owned()));
+        self.leave_out_unusable(&mut tools);
         self.check_required_tools(&tools).map_err(|faults| faults.to_string())?;
-        Ok(Equipment { offered: self.plan.offered(&tools), tools })
+        let offered = self.plan.offered(&tools);
+        if offered.is_empty() {
+            self.report_unknown_tools();
+        }
+        let usable = tools.iter().filter(|tool| self.plan.is_offered(tool));
+        let mut instructions: Vec<_> = usable.filter_map(Tool::instructions).collect();
+        instructions.dedup();
+        let instructions = instructions.into_iter().map(|text| self.run.redacted(text.into())).collect();
+        Ok(Equipment { offered, instructions, tools })
+    }
+
+    fn leave_out_unusable(&self, tools: &mut Vec<Tool>) {
+        for tool in tools.iter().filter(|tool| self.plan.is_offered(tool)) {
+            let Some(fault) = tool.fault() else { continue };
+            let message = self.run.redacted(format!("the tool '{}' is left out: {fault}", tool.name()));
+            self.emit(|| EventKind::Notice { message });
+        }
+        tools.retain(|tool| tool.fault().is_none());
+    }
+
+    /// A skill that was written for another product may list only tools that do not exist here.
+    fn report_unknown_tools(&self) {
+        for part in &self.plan.skills.parts {
+            let Some(listed) = part.skill.allowed_tools.as_ref().filter(|listed| !listed.is_empty()) else { continue };
+            let exists = |rule: &Rule| self.plan.env.tools.iter().any(|tool| rule.names(tool.name()));
+            if !self.plan.planner.rules_of(part).declared.iter().any(exists) {
+                let (name, listed) = (&part.skill.name, listed.join(", "));
+                let message = format!("skill '{name}' runs with no tools, as none that it lists exists here: {listed}");
+                self.emit(|| EventKind::Notice { message });
+            }
+        }
     }
 
     /// Planning could not check the skills that may name the tools of a hook or a server.

@@ -6,6 +6,7 @@
 mod caller;
 mod check;
 mod command;
+mod copilot;
 mod grant;
 mod names;
 mod need;
@@ -20,6 +21,7 @@ mod wildcard;
 pub use caller::Caller;
 pub(crate) use check::Guard;
 pub use command::{Command, Word};
+pub use copilot::copilot_equivalents;
 pub(crate) use grant::{Grant, implied_exclusions, intersect};
 pub use names::canonical_tool_name;
 pub(crate) use names::standard_kind;

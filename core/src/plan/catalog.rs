@@ -22,6 +22,7 @@ pub(crate) struct CatalogEntry {
 pub(crate) struct SkillRules {
     pub declared: Vec<Rule>,
     pub disallowed: Vec<Rule>,
+    pub has_unreadable_ban: bool,
 }
 
 impl CatalogEntry {

@@ -30,6 +30,7 @@ impl FramePlan {
             if part.skill.name != skill {
                 needs.push(Need::incidental(Access::Skill(part.skill.name.clone())));
             }
+            needs.extend(part.skill.name_in_plugin().map(|name| Need::incidental(Access::Skill(name))));
         }
         needs
     }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::catalog::SkillRules;
 use super::{Catalog, CatalogEntry, Delegate, Registry};
 use crate::helpers::lock;
-use crate::permission::{PatternKind, Rule, escaped};
+use crate::permission::{PatternKind, Rule, copilot_equivalents, escaped};
 use crate::skill::Skill;
 
 /// The data that the frames of one run are planned from.
@@ -35,6 +35,12 @@ impl Planner {
 
     pub fn skill(&self, name: &str) -> Option<Arc<CatalogEntry>> {
         lock(&self.own_skills).get(name).or_else(|| self.catalog.get(name, self.caller.as_deref())).cloned()
+    }
+
+    /// The skill's own name, where `name` is `PLUGIN:NAME`. Rules, the journal and events all use that one.
+    pub fn own_name(&self, name: String) -> String {
+        let entry = name.split_once(':').and_then(|(_, own)| self.skill(own));
+        entry.filter(|entry| entry.skill.answers_to(&name)).map_or(name, |entry| entry.skill.name.clone())
     }
 
     pub fn skills(&self) -> Vec<Arc<CatalogEntry>> {
@@ -68,11 +74,26 @@ impl Planner {
             let skill = &entry.skill;
             let read = |text: &String| self.read_rule(&self.with_folders(text, skill)).ok();
             let declared = skill.tools.iter().chain(&skill.allowed_tools).flatten();
-            SkillRules {
+            let mut rules = SkillRules {
                 declared: declared.filter_map(read).collect(),
                 disallowed: skill.disallowed_tools.iter().filter_map(read).collect(),
+                has_unreadable_ban: skill.disallowed_tools.iter().any(|rule| read(rule).is_none()),
+            };
+            // A hook may bring a tool of any name, such as `search`.
+            if skill.on_activate.is_none() {
+                rules.declared.extend(self.equivalents(skill.allowed_tools.as_deref().unwrap_or_default()));
+                rules.disallowed.extend(self.equivalents(&skill.disallowed_tools));
             }
+            rules
         })
+    }
+
+    /// Our rules for those of Copilot's tool names that mean no tool here.
+    fn equivalents(&self, names: &[String]) -> Vec<Rule> {
+        let Registry { tools, aliases, servers, .. } = &*self.registry;
+        let unknown = names.iter().filter(|name| tools.get(name).is_none() && !aliases.contains_key(*name));
+        let texts = unknown.flat_map(|name| copilot_equivalents(name, servers));
+        texts.filter_map(|text| self.read_rule(&text).ok()).collect()
     }
 
     pub(super) fn read_rule(&self, text: &str) -> Result<Rule, String> {

@@ -220,7 +220,7 @@ impl Resolver<'_> {
     fn check_skill(&mut self, entry: &CatalogEntry, parts: &[Arc<CatalogEntry>], env: &FrameEnv) {
         let skill = &entry.skill;
         self.faults.extend(faults_of(skill));
-        if self.planner.rules_of(entry).disallowed.len() < skill.disallowed_tools.len() {
+        if self.planner.rules_of(entry).has_unreadable_ban {
             let problems = skill.disallowed_tools.iter().filter_map(|rule| self.planner.read_rule(rule).err());
             self.faults.extend(problems.map(|problem| fault_in(skill, "disallowedTools", problem)));
         }

@@ -47,6 +47,9 @@ pub struct Skill {
     pub has_files: bool,
     /// The real path of the plugin that it came in, for `${CLAUDE_PLUGIN_ROOT}`.
     pub plugin_root: Option<PathBuf>,
+    /// The name of that plugin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
     /// Set if it came from a source that the user has not accepted. Its own MCP servers, which run outside the sandbox,
     /// then ask before they start, unless an `allow` rule names them exactly.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -57,6 +60,15 @@ pub struct Skill {
 }
 
 impl Skill {
+    /// Whether this is its name, alone or as `PLUGIN:NAME`.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.name_in_plugin().is_some_and(|full| full == name)
+    }
+
+    pub(crate) fn name_in_plugin(&self) -> Option<String> {
+        self.plugin.as_ref().map(|plugin| format!("{plugin}:{}", self.name))
+    }
+
     /// Moves the skill to another scope.
     #[must_use]
     pub fn in_scope(self, scope: Scope) -> Self {
@@ -81,6 +93,7 @@ impl From<SkillDefinition> for Skill {
             folder: None,
             has_files: false,
             plugin_root: None,
+            plugin: None,
             is_untrusted: false,
             is_namesake: false,
         }

@@ -59,6 +59,8 @@ struct Parts {
     ordered: bool,
     idempotent: bool,
     timeout: Duration,
+    instructions: Option<Arc<str>>,
+    fault: Option<Arc<str>>,
     workspace: Option<(Arc<Path>, Arc<Relocate>)>,
 }
 
@@ -156,6 +158,8 @@ impl Tool {
             ordered: false,
             idempotent: false,
             timeout: DEFAULT_TIMEOUT,
+            instructions: None,
+            fault: None,
             workspace: None,
         }))
     }
@@ -197,6 +201,22 @@ impl Tool {
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with(|parts| parts.timeout = timeout)
+    }
+
+    /// For a tool that a server or a hook brings: text for the end of the system prompt of each frame that is offered
+    /// the tool. Text that several tools share is given once.
+    #[must_use]
+    pub fn server_instructions(self, text: Arc<str>) -> Self {
+        self.with(|parts| parts.instructions = Some(text))
+    }
+
+    /// Stands for a tool that a server or a hook has and that cannot be used. A frame leaves it out, with a notice.
+    pub fn unusable(name: &str, reason: &str) -> Self {
+        let fault = Arc::<str>::from(reason);
+        let reason = reason.to_owned();
+        let refuse = move |_: &Value| Err(reason.as_str().into());
+        let tool = Self::from_body(name, "", serde_json::json!({"type": "object"}), Body::Effect(Arc::new(refuse)));
+        tool.with(|parts| parts.fault = Some(fault))
     }
 
     /// Ties the tool to the folder that path patterns start from. `relocate` makes the same tool for a git worktree.
@@ -248,6 +268,14 @@ impl Tool {
 
     pub(crate) fn is_slow_to_prepare(&self) -> bool {
         self.0.prepares_slowly
+    }
+
+    pub(crate) fn instructions(&self) -> Option<&str> {
+        self.0.instructions.as_deref()
+    }
+
+    pub(crate) fn fault(&self) -> Option<&str> {
+        self.0.fault.as_deref()
     }
 
     pub(crate) fn is_ordered(&self) -> bool {

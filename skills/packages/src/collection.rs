@@ -1,6 +1,6 @@
 //! Finds the skills in a source, and packs those that are wanted.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 
 use rolecast_core::Skill;
@@ -8,15 +8,15 @@ use rolecast_core::Skill;
 use crate::error::{Result, ensure, error};
 use crate::files::{self, File, Files, MAX_ARCHIVE_BYTES};
 use crate::package::is_skill_md;
-use crate::tree::{Kind, Tree, join, split};
-use crate::{Package, archive, omit};
+use crate::tree::{Tree, join, split};
+use crate::{Package, archive, folder, omit};
 
 pub enum Collection {
     One(Box<Package>),
     Many(Tree),
 }
 
-fn has_ending(name: &str, endings: &[&str]) -> bool {
+pub fn has_ending(name: &str, endings: &[&str]) -> bool {
     name.rsplit_once('.').is_some_and(|(_, own)| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
 }
 
@@ -73,14 +73,14 @@ impl Collection {
             return Ok(self.package(part)?.skill().clone());
         };
         let label = join(if part.is_empty() { &tree.name } else { part }, main);
-        rolecast_skills::parse(read(tree, part, main)?, label).map_err(|fault| error!("{fault}"))
+        rolecast_skills::parse(read(tree, &join(part, main))?, label).map_err(|fault| error!("{fault}"))
     }
 
     pub fn package(&self, part: &str) -> Result<Package> {
         match self {
             Self::One(package) => Ok((**package).clone()),
-            Self::Many(tree) if tree.entries.contains_key(part) => loose(read(tree, "", part)?, part),
-            Self::Many(tree) => folder(tree, part),
+            Self::Many(tree) if tree.entries.contains_key(part) => loose(read(tree, part)?, part),
+            Self::Many(tree) => folder::pack(tree, part),
         }
     }
 
@@ -98,8 +98,8 @@ impl Collection {
     }
 }
 
-fn read(tree: &Tree, folder: &str, path: &str) -> Result<Vec<u8>> {
-    let loaded = tree.load([(path, tree.resolve(folder, path)?.1)].into_iter())?;
+fn read(tree: &Tree, path: &str) -> Result<Vec<u8>> {
+    let loaded = tree.load([(path, tree.resolve(path)?.1)].into_iter())?;
     Ok(loaded.into_values().next().map(|file| file.bytes).unwrap_or_default())
 }
 
@@ -112,36 +112,4 @@ fn loose(bytes: Vec<u8>, path: &str) -> Result<Package> {
     let name = rolecast_skills::parse(&bytes, path).map_err(|fault| error!("{fault}"))?.definition.name;
     let file = if is_markdown { "SKILL.md".into() } else { format!("{name}.json") };
     Package::new(&name, Files::from([(file, File::new(bytes, false))]))
-}
-
-/// A link to a file inside the folder becomes a copy of it.
-fn folder(tree: &Tree, part: &str) -> Result<Package> {
-    const SECRET: &str = "it looks like a secret";
-    let (mut kept, mut left_out) = (Vec::new(), BTreeSet::new());
-    for (path, entry) in tree.below(part) {
-        let mut ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
-        if omit::is_not_content(path) {
-            let top = ends.find(|end| omit::is_not_content(split(&path[..*end]).1)).unwrap_or(path.len());
-            left_out.insert(format!("{}: it is no part of a skill", &path[..top]));
-        } else if !path.contains('/') && has_ending(path, &["skill"]) {
-            left_out.insert(format!("{path}: it is an earlier package"));
-        } else if omit::has_secret_name(path) {
-            left_out.insert(format!("{path}: {SECRET}"));
-        } else {
-            let (target, real) = tree.resolve(part, path)?;
-            if entry.kind == Kind::Link && (omit::has_secret_name(&target) || omit::is_not_content(&target)) {
-                left_out.insert(format!("{path}: it leads to {target}, which is left out"));
-            } else {
-                kept.push((path, real));
-            }
-        }
-    }
-    let mut files = tree.load(kept.into_iter())?;
-    for (path, _) in files.extract_if(.., |_, file| omit::holds_private_key(&file.bytes)) {
-        ensure!(!is_skill_md(&path), "{path} holds a private key: take that out");
-        left_out.insert(format!("{path}: {SECRET}"));
-    }
-    let mut package = Package::new(if part.is_empty() { &tree.name } else { split(part).1 }, files)?;
-    package.left_out = left_out.into_iter().collect();
-    Ok(package)
 }

@@ -18,6 +18,7 @@ mod archive;
 mod collection;
 mod error;
 mod files;
+mod folder;
 #[cfg(feature = "install")]
 mod install;
 mod json;

@@ -14,6 +14,9 @@ use crate::signature::{self, Signer};
 use crate::tree::{self, Tree};
 use crate::{json, omit};
 
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1";
+const PLUGIN_ROOT: &str = "${CLAUDE_PLUGIN_ROOT}";
+
 /// One skill and its files. Whichever way it was made, its paths, sizes, hashes and signature have been checked.
 #[derive(Clone, Debug)]
 pub struct Package {
@@ -179,6 +182,22 @@ impl Package {
     /// One file's content.
     pub fn file(&self, path: &str) -> Option<&[u8]> {
         self.files.get(path).map(|file| &file.bytes[..])
+    }
+
+    /// What is in the package and will not work as its author meant, each with the remedy.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (path, file) in &self.files {
+            if file.bytes.starts_with(LFS_POINTER) {
+                warnings
+                    .push(format!("{path} is only a Git LFS pointer: add the skill from a clone that has the file"));
+            }
+        }
+        if self.skill.system_prompt.contains(PLUGIN_ROOT) {
+            let remedy = "to use the plugin's other files, put the whole plugin in a skills folder";
+            warnings.push(format!("it refers to {PLUGIN_ROOT}, and a package holds the skill alone: {remedy}"));
+        }
+        warnings
     }
 
     /// What packing left out, each with the reason: secrets, repositories and other programs' litter.

@@ -14,6 +14,7 @@ const MAX_LINK_STEPS: usize = 8;
 pub enum Kind {
     File { executable: bool },
     Link,
+    Submodule,
     Other,
 }
 
@@ -22,6 +23,7 @@ impl Kind {
         match mode & 0o170_000 {
             0 | 0o100_000 => Self::File { executable: mode & 0o100 != 0 },
             0o120_000 => Self::Link,
+            0o160_000 => Self::Submodule,
             _ => Self::Other,
         }
     }
@@ -87,16 +89,27 @@ impl Tree {
         entries.map_while(move |(path, entry)| Some((path.strip_prefix(&start)?, entry)))
     }
 
-    /// The regular file that a path below `folder` leads to, which must be below it too.
-    pub fn resolve(&self, folder: &str, path: &str) -> Result<(String, &TreeEntry)> {
+    /// The regular file that a path leads to, and its own path.
+    pub fn resolve(&self, path: &str) -> Result<(String, &TreeEntry)> {
+        let target = self.follow_links(path)?;
+        let entry = self.entries.get(&target).ok_or_else(|| error!("{path}: there is no such file"))?;
+        Ok((target, entry))
+    }
+
+    /// The file or folder of this tree that a path leads to.
+    pub fn follow_links(&self, path: &str) -> Result<String> {
         let mut current = path.to_owned();
         for step in 0..=MAX_LINK_STEPS {
-            let Some(entry) = self.entries.get(&join(folder, &current)) else {
+            let Some(entry) = self.entries.get(&current) else {
                 ensure!(step > 0, "{path}: there is no such file");
+                if self.below(&current).next().is_some() {
+                    return Ok(current);
+                }
                 break;
             };
             match entry.kind {
-                Kind::File { .. } => return Ok((current, entry)),
+                Kind::File { .. } => return Ok(current),
+                Kind::Submodule => return Err(error!("{path} is a git submodule: add from a clone that has it")),
                 Kind::Other => return Err(error!("{path} is not a regular file with a UTF-8 name: move it out")),
                 Kind::Link if entry.size > 4096 => break,
                 Kind::Link => match follow(&current, &String::from_utf8_lossy(&(self.reader)(entry).at(path)?)) {
@@ -105,7 +118,7 @@ impl Tree {
                 },
             }
         }
-        Err(error!("the link {path} does not lead to a file inside the folder: replace it with a copy"))
+        Err(error!("the link {path} does not lead to a file or folder inside the source: replace it with a copy"))
     }
 
     /// Reads these entries, if they fit in a package.
@@ -144,7 +157,7 @@ pub fn split(path: &str) -> (&str, &str) {
 fn follow(link: &str, target: &str) -> Option<String> {
     let mut parts: Vec<_> = link.split('/').collect();
     parts.pop();
-    for part in target.split('/') {
+    for part in target.strip_suffix('/').unwrap_or(target).split('/') {
         match part {
             "" => return None,
             "." => {}

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use jsonc_parser::ParseOptions;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -16,7 +17,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A fault in the config of MCP servers. Its message names the source and the place.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{place}: {problem}")]
 pub struct ConfigError {
     place: String,
@@ -37,15 +38,24 @@ pub(super) struct Config {
     pub name: String,
     #[serde(skip)]
     place: String,
+    /// Why the entry cannot be read. That costs this server alone.
+    #[serde(skip)]
+    pub unreadable: Option<ConfigError>,
     pub command: Option<String>,
     pub args: Vec<Text>,
     pub env: BTreeMap<String, Text>,
     pub cwd: Option<String>,
+    #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<String>,
     pub headers: BTreeMap<String, Text>,
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub disabled: bool,
+    enabled: Option<bool>,
+    #[serde(alias = "include-tools", alias = "enabled_tools", alias = "tools")]
+    include_tools: Option<Vec<String>>,
+    #[serde(alias = "exclude-tools", alias = "disabledTools", alias = "disabled_tools")]
+    exclude_tools: Vec<String>,
     timeout: Option<Timeout>,
     #[serde(alias = "start-timeout")]
     start_timeout: Option<Timeout>,
@@ -53,19 +63,24 @@ pub(super) struct Config {
 
 impl Config {
     pub fn parse(name: &str, value: &Value, place: String) -> Result<Self, ConfigError> {
-        if !value.is_object() {
+        let Some(fields) = value.as_object() else {
             return Err(ConfigError::new(place, "a server is an object with a 'command' or a 'url'"));
-        }
+        };
+        // Programs that write configs give null for what is not set.
+        let value: Value = fields.clone().into_iter().filter(|(_, value)| !value.is_null()).collect();
         let config: Self = serde_path_to_error::deserialize(value)
             .map_err(|error| ConfigError::new(format!("{place}.{}", error.path()), error.inner()))?;
-        let config = Self { name: name_in_tools(name), place, ..config };
+        let disabled = config.disabled || config.enabled == Some(false);
+        let config = Self { name: name_in_tools(name), place, disabled, ..config };
         let kind = config.kind.as_deref().map(|kind| kind.replace(['-', '_'], "").to_lowercase());
         let problem = match (kind.as_deref(), &config.command, &config.url) {
             _ if config.name.is_empty() => "a server's name needs a letter or a digit",
             _ if config.disabled => return Ok(config),
-            (None | Some("stdio"), Some(_), None) | (None | Some("http" | "streamablehttp" | "sse"), None, Some(_)) => {
+            (None | Some("stdio" | "local"), Some(_), None)
+            | (None | Some("http" | "streamablehttp" | "sse"), None, Some(_)) => {
                 return Ok(Self { kind, ..config });
             }
+            (Some("ws" | "websocket"), ..) => "WebSockets are not supported: use 'http' and a streamable HTTP URL",
             (_, None, None) => "give a 'command' or a 'url'",
             (_, Some(_), Some(_)) => "give a 'command' or a 'url', not both",
             _ => "'type' is 'stdio' for a command and 'http' for a url, or is left out",
@@ -77,12 +92,29 @@ impl Config {
         ConfigError::new(format!("{}.{field}", self.place), problem)
     }
 
+    pub fn tool_filter(&self) -> ToolFilter {
+        ToolFilter { include: self.include_tools.clone(), exclude: self.exclude_tools.clone() }
+    }
+
     pub fn call_timeout(&self) -> Duration {
         self.timeout.map_or(CALL_TIMEOUT, |timeout| timeout.0)
     }
 
     pub fn start_timeout(&self) -> Duration {
         self.start_timeout.or(self.timeout).map_or(START_TIMEOUT, |timeout| timeout.0)
+    }
+}
+
+/// Which of a server's tools the config lets through, by the server's own names.
+pub(super) struct ToolFilter {
+    include: Option<Vec<String>>,
+    exclude: Vec<String>,
+}
+
+impl ToolFilter {
+    pub fn keeps(&self, tool: &str) -> bool {
+        let names_it = |names: &Vec<String>| names.iter().any(|name| name == tool || name == "*");
+        self.include.as_ref().is_none_or(names_it) && !names_it(&self.exclude)
     }
 }
 
@@ -120,13 +152,18 @@ fn name_in_tools(name: &str) -> String {
 
 pub(super) fn read(path: &Path) -> Result<Value, ConfigError> {
     let fault = |problem: String| ConfigError::new(path.display(), problem);
-    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_FILE_BYTES as u64 + 1)));
-    let text = text.map_err(|error| fault(format!("cannot be read as UTF-8 text: {error}")))?;
-    if text.len() > MAX_FILE_BYTES {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| fault(format!("cannot be read: {error}")))? > MAX_FILE_BYTES {
         return Err(fault(format!("is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| fault(format!("is not JSON, which has no comments or trailing commas: {error}")))
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(fault(format!("is not valid {}: save it as UTF-8", encoding.name())));
+    }
+    // VS Code's files have comments and trailing commas.
+    let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+    jsonc_parser::parse_to_serde_value(&text, &options).map_err(|error| fault(format!("is not JSON: {error}")))
 }
 
 pub(super) fn servers(value: &Value, source: &str) -> Result<BTreeMap<String, Config>, ConfigError> {
@@ -137,7 +174,15 @@ pub(super) fn servers(value: &Value, source: &str) -> Result<BTreeMap<String, Co
     let expected = r#"expected {"mcpServers": {"NAME": {"command": …}}}"#;
     let mut configs = BTreeMap::new();
     for (name, value) in servers.as_object().ok_or_else(|| ConfigError::new(source, expected))? {
-        let config = Config::parse(name, value, format!("{source}: {prefix}{name}"))?;
+        let place = format!("{source}: {prefix}{name}");
+        let config = match Config::parse(name, value, place.clone()) {
+            Ok(config) => config,
+            // This is no server at all, so the file is probably not a config.
+            Err(fault) if name_in_tools(name).is_empty() || (prefix.is_empty() && !value.is_object()) => {
+                return Err(fault);
+            }
+            Err(fault) => Config { name: name_in_tools(name), place, unreadable: Some(fault), ..Config::default() },
+        };
         if let Some(twin) = configs.insert(config.name.clone(), config) {
             let problem = format!("this server and '{name}' would both be mcp__{}: rename one", twin.name);
             return Err(ConfigError::new(twin.place, problem));

@@ -4,18 +4,32 @@ use std::error::Error;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rmcp::model::{CallToolRequestParams, CallToolResult, ClientConfig, ErrorCode, ProtocolVersion, Tool};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResult, ClientConfig, ClientRequest, ErrorCode, ListToolsRequest,
+    PaginatedRequestParams, ProtocolVersion,
+};
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService,
 };
-use rmcp::{ClientHandler, RoleClient, ServiceError};
+use rmcp::{ClientHandler, ErrorData, RoleClient, ServiceError};
+use serde_json::{Value, json};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::http::Endpoint;
+use super::listing::Listed;
 use super::process::{Process, Program};
 use super::secrets::Secrets;
 
 const MAX_PAGES: usize = 1000;
+/// How servers of the protocol without a handshake refuse one.
+const NO_HANDSHAKE: [ErrorCode; 6] = [
+    ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+    ErrorCode::METHOD_NOT_FOUND,
+    ErrorCode::HEADER_MISMATCH,
+    ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
+    ErrorCode::INVALID_PARAMS,
+    ErrorCode::INVALID_REQUEST,
+];
 
 pub(super) enum Address {
     Program(Program),
@@ -124,11 +138,15 @@ impl Connection {
         let greeted = timeout_at(deadline, async {
             // Most servers need the handshake, and some die of a probe, so the protocol without one is tried second.
             match greet(target, ClientLifecycleMode::Initialize, &mut process).await? {
-                Err(ClientInitializeError::JsonRpcError(error))
-                    if [ErrorCode::UNSUPPORTED_PROTOCOL_VERSION, ErrorCode::METHOD_NOT_FOUND].contains(&error.code) =>
-                {
+                Err(ClientInitializeError::JsonRpcError(error)) if NO_HANDSHAKE.contains(&error.code) => {
                     let discover = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-                    Ok(greet(target, discover, &mut process).await??)
+                    greet(target, discover, &mut process).await?.map_err(|second| match second {
+                        // The server knows only the handshake, so its first refusal says what is wrong.
+                        ClientInitializeError::JsonRpcError(second) if second.code == ErrorCode::METHOD_NOT_FOUND => {
+                            ClientInitializeError::JsonRpcError(error).into()
+                        }
+                        second => second.into(),
+                    })
                 }
                 greeted => Ok(greeted?),
             }
@@ -148,14 +166,34 @@ impl Connection {
         self.service.service().tools_changed.load(Ordering::SeqCst)
     }
 
-    pub async fn list(&self, target: &Target, deadline: Instant) -> Result<Vec<Tool>, String> {
+    pub async fn list(&self, target: &Target, deadline: Instant) -> Result<Vec<Listed>, String> {
         self.service.service().tools_changed.store(false, Ordering::SeqCst);
         if self.service.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
             return Ok(Vec::new());
         }
-        let listed = timeout_at(deadline, self.ask(self.service.list_all_tools_with_max_pages(MAX_PAGES))).await;
+        let listed = timeout_at(deadline, self.ask(self.list_pages())).await;
         let listed = listed.unwrap_or(Err(Failure::Late("startTimeout", target.start_timeout)));
-        Ok(self.settle(target, listed).await?.items)
+        Ok(self.settle(target, listed).await?.into_iter().map(Listed::read).collect())
+    }
+
+    /// The entries as JSON, since rmcp's own listing fails as a whole if one is faulty.
+    async fn list_pages(&self) -> Result<Vec<Value>, ServiceError> {
+        let mut entries = Vec::new();
+        let mut cursor = None;
+        for _ in 0..MAX_PAGES {
+            let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+            let page = json!(self.service.send_request(ClientRequest::ListToolsRequest(request)).await?);
+            entries.extend_from_slice(page["tools"].as_array().ok_or(ServiceError::UnexpectedResponse)?);
+            cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(String::from);
+            if cursor.is_none() {
+                return Ok(entries);
+            }
+        }
+        Err(ServiceError::McpError(ErrorData::internal_error("its list of tools does not end", None)))
+    }
+
+    pub fn instructions(&self) -> Option<String> {
+        self.service.peer_info()?.instructions.clone().filter(|text| !text.trim().is_empty())
     }
 
     /// Dropping the future, as a deadline or a cancelled run does, tells the server to stop.

@@ -11,6 +11,7 @@ use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 
 use super::config::ConfigError;
+use super::sse::MendingClient;
 use super::template::Filler;
 
 const MAX_REDIRECTS: usize = 5;
@@ -43,7 +44,7 @@ impl Endpoint {
         Ok(Self { url, headers })
     }
 
-    pub fn transport(&self) -> Result<StreamableHttpClientTransport<Client>, String> {
+    pub fn transport(&self) -> Result<StreamableHttpClientTransport<MendingClient>, String> {
         // A connection that went idle between two calls may be closed by now, and a call cannot be sent twice.
         let client = Client::builder().pool_max_idle_per_host(0).redirect(Policy::custom(within_origin));
         let client = if rolecast_core::is_loopback(self.url.host_str()) { client.no_proxy() } else { client };
@@ -53,7 +54,10 @@ impl Endpoint {
         retries.max_times = Some(MAX_RECONNECTS);
         let mut config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
         config.retry_config = Arc::new(retries);
-        Ok(StreamableHttpClientTransport::with_client(client, config.custom_headers(self.headers.clone())))
+        Ok(StreamableHttpClientTransport::with_client(
+            MendingClient(client),
+            config.custom_headers(self.headers.clone()),
+        ))
     }
 
     /// Errors quote the URL, and its path or query may be a key.

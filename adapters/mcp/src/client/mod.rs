@@ -3,15 +3,18 @@
 mod config;
 mod connection;
 mod http;
+mod listing;
+mod message;
 mod output;
 mod process;
 mod secrets;
+mod sse;
 mod template;
 mod upstream;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, try_join_all};
@@ -37,7 +40,10 @@ use upstream::Upstream;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct McpServers(BTreeMap<String, Arc<Shared>>);
+pub struct McpServers {
+    servers: BTreeMap<String, Arc<Shared>>,
+    workspace: Option<PathBuf>,
+}
 
 struct Shared {
     config: Config,
@@ -53,16 +59,24 @@ impl McpServers {
 
     /// Takes `{"mcpServers": {NAME: SERVER}}`, or the inner object alone. `source` says in errors where it came from.
     ///
-    /// The config is the operator's, so `${VAR}` in it is filled from the environment when a server starts.
+    /// The config is the operator's, so `${VAR}` in it is filled from the environment when a server starts. An
+    /// entry that cannot be read is reported then too, and the other servers work.
     pub fn from_value(value: Value, source: &str) -> Result<Self, ConfigError> {
         let shared = |(name, config)| (name, Arc::new(Shared { config, upstream: Default::default() }));
-        Ok(Self(config::servers(&value, source)?.into_iter().map(shared).collect()))
+        Ok(Self { servers: config::servers(&value, source)?.into_iter().map(shared).collect(), workspace: None })
+    }
+
+    /// Says which folder `${workspaceFolder}` stands for.
+    #[must_use]
+    pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
+        Self { workspace: Some(folder.into()), ..self }
     }
 
     /// Adds the servers of `later`, which replace or disable those of the same name.
     #[must_use]
     pub fn merge(mut self, later: Self) -> Self {
-        self.0.extend(later.0);
+        self.servers.extend(later.servers);
+        self.workspace = later.workspace.or(self.workspace);
         self
     }
 
@@ -72,7 +86,8 @@ impl McpServers {
         self,
     ) -> impl Fn(Activation) -> BoxFuture<'static, Result<Vec<Tool>, ToolError>> + Send + Sync + 'static {
         move |activation| {
-            let fill = |shared: &Shared| Upstream::new(&shared.config, Values::Caller(&activation));
+            let fill =
+                |shared: &Shared| Upstream::new(&shared.config, Values::Caller(&activation), self.workspace.as_deref());
             let upstreams: Result<Vec<_>, _> = self.enabled().map(fill).collect();
             Box::pin(async move {
                 let start = |upstream: Arc<Upstream>| async move {
@@ -85,7 +100,7 @@ impl McpServers {
     }
 
     fn enabled(&self) -> impl Iterator<Item = &Shared> {
-        self.0.values().map(Arc::as_ref).filter(|shared| !shared.config.disabled)
+        self.servers.values().map(Arc::as_ref).filter(|shared| !shared.config.disabled)
     }
 }
 
@@ -96,9 +111,9 @@ impl ToolServers for McpServers {
 
     fn shared<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Vec<Tool>, ToolError>> {
         Box::pin(async move {
-            let shared = self.0.get(name).filter(|shared| !shared.config.disabled);
+            let shared = self.servers.get(name).filter(|shared| !shared.config.disabled);
             let shared = shared.ok_or_else(|| format!("no MCP server is named '{name}'"))?;
-            let fill = async || Upstream::new(&shared.config, Values::Environment);
+            let fill = async || Upstream::new(&shared.config, Values::Environment, self.workspace.as_deref());
             Ok(shared.upstream.get_or_try_init(fill).await?.tools().await?)
         })
     }
@@ -110,7 +125,7 @@ impl ToolServers for McpServers {
                 return Ok(Vec::new());
             }
             // Filling in variables would let a skill hand our keys to a program or address of its choosing.
-            let upstream = Upstream::new(&config, Values::AsWritten)?;
+            let upstream = Upstream::new(&config, Values::AsWritten, None)?;
             Ok(upstream.tools().await?)
         })
     }

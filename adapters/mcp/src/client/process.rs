@@ -10,11 +10,12 @@ use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::io::{AsyncReadExt, Empty, Sink};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, Command};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::config::ConfigError;
+use super::message::{Lines, mended_lines};
 use super::secrets::Secrets;
 use super::template::Filler;
 
@@ -66,7 +67,7 @@ impl Program {
         let (sender, life) = watch::channel(Life::default());
         tokio::spawn(follow(child, stderr, sender));
         let pipes = Pipes {
-            from_server: AsyncRwTransport::new(stdout, tokio::io::sink()),
+            from_server: AsyncRwTransport::new(mended_lines(stdout), tokio::io::sink()),
             to_server: AsyncRwTransport::new(tokio::io::empty(), stdin),
         };
         Ok((Process { life, _warden: warden }, pipes))
@@ -166,7 +167,7 @@ impl Process {
 /// The server's standard streams, as two halves. Joined, rmcp would answer each JSON log line on standard output with
 /// an error, which a server may log in turn, without end.
 pub(super) struct Pipes {
-    from_server: AsyncRwTransport<RoleClient, ChildStdout, Sink>,
+    from_server: AsyncRwTransport<RoleClient, Lines, Sink>,
     to_server: AsyncRwTransport<RoleClient, Empty, ChildStdin>,
 }
 

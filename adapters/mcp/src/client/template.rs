@@ -22,6 +22,7 @@ pub(super) enum Values<'a> {
 pub(super) struct Filler<'a> {
     pub config: &'a Config,
     pub values: Values<'a>,
+    pub workspace: Option<&'a Path>,
     /// What has been filled in, and must not come back.
     pub secrets: Secrets,
 }
@@ -42,6 +43,9 @@ impl Filler<'_> {
     }
 
     fn look_up(&mut self, reference: &str, inside_url: bool) -> Result<String, String> {
+        if let Some(value) = self.editor_variable(reference) {
+            return value;
+        }
         let credential = reference.strip_prefix("credential:");
         if credential.is_none() && reference != "caller" {
             return self.variable(reference.strip_prefix("env:").unwrap_or(reference));
@@ -59,6 +63,23 @@ impl Filler<'_> {
             self.secrets.add(&written);
         }
         Ok(written)
+    }
+
+    /// The variables of VS Code and Cursor.
+    fn editor_variable(&self, reference: &str) -> Option<Result<String, String>> {
+        let path = match reference {
+            "workspaceFolder" => self.workspace.map(Path::to_owned),
+            "workspaceFolderBasename" => self.workspace.and_then(Path::file_name).map(Into::into),
+            "userHome" => std::env::home_dir(),
+            "pathSeparator" | "/" => Some(std::path::MAIN_SEPARATOR_STR.into()),
+            _ if reference.starts_with("input:") => {
+                let remedy = "put the value in an environment variable, and write ${NAME}";
+                return Some(Err(format!("Rolecast does not prompt for ${{{reference}}}: {remedy}")));
+            }
+            _ => return None,
+        };
+        let missing = || format!("there is no folder for ${{{reference}}} here: write the path out");
+        Some(path.map(|path| path.to_string_lossy().into_owned()).ok_or_else(missing))
     }
 
     fn variable(&mut self, reference: &str) -> Result<String, String> {
@@ -103,7 +124,9 @@ mod tests {
         let pieces = ["${", "}", ":-", "$", "{", "é", "=", "\0", "env:", "caller", "credential:", "NO_SUCH_VARIABLE"];
         for _ in 0..5000 {
             let text: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let fill = |values| Filler { config: &config, values, secrets: Secrets::default() }.fill("args", &text);
+            let fill = |values| {
+                Filler { config: &config, values, workspace: None, secrets: Secrets::default() }.fill("args", &text)
+            };
             assert_eq!(fill(Values::AsWritten).unwrap(), text);
             match fill(Values::Environment) {
                 Ok(filled) => assert_eq!(filled == text, !text.contains("${"), "{text:?}"),

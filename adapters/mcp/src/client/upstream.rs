@@ -1,6 +1,7 @@
 //! One server across its restarts, and its tools as the runtime sees them.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +12,10 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::config::{Config, ConfigError};
+use super::config::{Config, ConfigError, ToolFilter};
 use super::connection::{Address, Connection, Target};
 use super::http::Endpoint;
+use super::listing::Listed;
 use super::output::{self, cut};
 use super::process::Program;
 use super::secrets::Secrets;
@@ -28,13 +30,14 @@ const MAX_DESCRIPTION_BYTES: usize = 8000;
 pub(super) struct Upstream {
     pub name: String,
     target: Target,
+    filter: ToolFilter,
     state: Mutex<State>,
 }
 
 #[derive(Clone)]
 struct Running {
     connection: Arc<Connection>,
-    tools: Arc<[model::Tool]>,
+    tools: Arc<[Listed]>,
 }
 
 enum State {
@@ -44,36 +47,58 @@ enum State {
 }
 
 impl Upstream {
-    pub fn new(config: &Config, values: Values) -> Result<Arc<Self>, ConfigError> {
-        let mut filler = Filler { config, values, secrets: Secrets::default() };
+    pub fn new(config: &Config, values: Values, workspace: Option<&Path>) -> Result<Arc<Self>, ConfigError> {
+        if let Some(fault) = &config.unreadable {
+            return Err(fault.clone());
+        }
+        let mut filler = Filler { config, values, workspace, secrets: Secrets::default() };
         let address = match &config.command {
             Some(command) => Address::Program(Program::new(command, &mut filler)?),
             None => Address::Endpoint(Endpoint::new(&mut filler)?),
         };
         let (start_timeout, call_timeout) = (config.start_timeout(), config.call_timeout());
         let target = Target { address, secrets: filler.secrets, start_timeout, call_timeout };
-        Ok(Arc::new(Self { name: config.name.clone(), target, state: Mutex::new(State::Stopped) }))
+        Ok(Arc::new(Self {
+            name: config.name.clone(),
+            target,
+            filter: config.tool_filter(),
+            state: Mutex::new(State::Stopped),
+        }))
     }
 
     /// Each tool keeps the server alive.
     pub async fn tools(self: &Arc<Self>) -> Result<Vec<Tool>, String> {
-        let (listed, mut taken) = (self.running().await?.tools, HashSet::new());
-        let tools = listed.iter().enumerate().map(|(at, tool)| {
+        let running = self.running().await?;
+        let instructions = running.connection.instructions().map(|text| {
+            let text = self.shown(text.trim());
+            Arc::<str>::from(format!("## {0} (the tools mcp__{0}__*)\n\n{text}", self.name))
+        });
+        let mut taken = HashSet::new();
+        let kept = running.tools.iter().enumerate().filter(|(_, listed)| self.filter.keeps(&listed.name));
+        let tools = kept.map(|(at, listed)| {
             // Other characters would mean something in a rule.
-            let own = tool.name.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
+            let own = listed.name.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
             let mut name = format!("mcp__{}__{own}", self.name);
             while !taken.insert(name.clone()) {
                 name += &format!("_{at}");
             }
-            self.tool(&name, tool)
+            match (&listed.tool, &instructions) {
+                (Err(fault), _) => Tool::unusable(&name, &self.shown(&format!("{fault}. Tell the server's author"))),
+                (Ok(tool), Some(text)) => self.tool(&name, tool).server_instructions(text.clone()),
+                (Ok(tool), None) => self.tool(&name, tool),
+            }
         });
         Ok(tools.collect())
     }
 
+    /// A server's text as a model or a person may see it.
+    fn shown(&self, text: &str) -> String {
+        cut(self.target.secrets.blank(text.into()), MAX_DESCRIPTION_BYTES)
+    }
+
     fn tool(self: &Arc<Self>, name: &str, listed: &model::Tool) -> Tool {
         let Target { secrets, start_timeout, call_timeout, .. } = &self.target;
-        let description = listed.description.as_deref().or(listed.title.as_deref()).unwrap_or_default();
-        let description = cut(secrets.blank(description.into()), MAX_DESCRIPTION_BYTES);
+        let description = self.shown(listed.description.as_deref().unwrap_or_default());
         let schema = serde_json::from_str(&secrets.blank(listed.schema_as_json_value().to_string()));
         let schema = schema.unwrap_or_else(|_| json!({"type": "object"}));
         let (upstream, own_name) = (self.clone(), listed.name.clone());

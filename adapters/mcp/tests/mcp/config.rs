@@ -21,8 +21,8 @@ fn reads_the_files_of_other_clients() {
     assert_eq!(from_text(r#"{"servers": {"command": "x"}}"#).unwrap().names(), ["servers"]);
 }
 
-#[test]
-fn faults_name_the_file_and_the_place() {
+#[tokio::test]
+async fn faults_name_the_file_and_the_place() {
     for (server, place, problem) in [
         (r#"{"command": "x", "args": "a b"}"#, "a.args:", "expected a sequence"),
         (r#"{"command": "x", "env": {"K": []}}"#, "a.env.K:", "expected a string"),
@@ -31,11 +31,15 @@ fn faults_name_the_file_and_the_place() {
         (r#"{"command": "x", "url": "y"}"#, "a:", "not both"),
         (r#"{"command": "x", "type": "http"}"#, "a:", "'stdio' for a command"),
         (r#"["x"]"#, "a:", "is an object"),
-        (r#"{"command": "x"}, "a!": {"command": "y"}"#, "a:", "rename one"),
+        (r#"{"type": "ws", "url": "x"}"#, "a:", "WebSockets are not supported"),
     ] {
-        let error = from_text(&format!(r#"{{"mcpServers": {{"a": {server}}}}}"#)).unwrap_err();
+        let servers = from_text(&format!(r#"{{"mcpServers": {{"a": {server}, "b": {{"command": "x"}}}}}}"#)).unwrap();
+        assert_eq!(servers.names(), ["a", "b"]);
+        let error = servers.shared("a").await.unwrap_err().to_string();
         holds(&error, &[&format!("mcp.json: mcpServers.{place}"), problem]);
     }
+    holds(&from_text(r#"{"a": {"command": "x"}, "a!": {"command": "y"}}"#).unwrap_err(), &["rename one"]);
+    holds(&from_text(r#"{"name": "a package"}"#).unwrap_err(), &["is an object"]);
     holds(&from_text("{\n\"a\": }").unwrap_err(), &["mcp.json: is not JSON", "line 2"]);
     holds(&McpServers::from_file("no-such.json").unwrap_err().to_string(), &["no-such.json: cannot be read"]);
 }
@@ -55,10 +59,33 @@ async fn what_cannot_be_filled_fails_only_that_servers_start() {
             "it.env.K: the variable NO_SUCH_VARIABLE is not",
         ),
         (json!({"command": "x", "args": ["a", "${caller}"]}), "it.args[1]: only a hook's servers"),
+        (json!({"command": "${input:key}"}), "does not prompt for ${input:key}"),
         (json!({"url": "localhost:1"}), "it.url: expected a URL"),
         (json!({"url": "x", "type": "sse"}), "it.type: the older SSE transport"),
         (json!({"command": "no such program"}), "cannot run 'no such program'"),
     ] {
         holds(&start_error(&server(config)).await, &[fault]);
     }
+}
+
+#[test]
+fn comments_nulls_and_other_spellings_are_read() {
+    let text = r#"{"servers": { // ours
+        "a": {"type": "local", "command": "x", "env": null,}, /* off for now */ "b": {"command": "x", "enabled": false},
+    }}"#;
+    assert_eq!(from_text(text).unwrap().names(), ["a"]);
+}
+
+#[tokio::test]
+async fn the_workspace_folder_is_filled_in() {
+    let fake = Fake::new("").with("env", json!({"WHO": "${workspaceFolder}${/}${workspaceFolderBasename}"}));
+    let runtime = allowing(fake.servers().workspace("/srv/shop"));
+    assert_eq!(call(&runtime, "token", json!({})).await.unwrap(), " for /srv/shop/shop");
+}
+
+#[tokio::test]
+async fn lists_of_tools_in_the_config_hold() {
+    let fake = Fake::new("").with("includeTools", json!(["env", "die"])).with("disabledTools", json!(["die"]));
+    let tools = fake.servers().shared("it").await.unwrap();
+    assert_eq!(tools.iter().map(|tool| tool.name()).collect::<Vec<_>>(), ["mcp__it__env"]);
 }

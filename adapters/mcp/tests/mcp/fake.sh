@@ -23,6 +23,9 @@ while read -r line; do
     modern:*'"initialize"'*) refuse -32022 "no handshake here" ;;
     modern:*'"server/discover"'*)
         reply '{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"ttlMs":0,"cacheScope":"private"}' ;;
+    listing:*'"initialize"'*)
+        reply '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"fake","version":"1"},"instructions":"Go gently."}' ;;
+    listing:*'"tools/list"'*) reply "$(cat "$folder/list")" ;;
     *'"initialize"'*)
         reply '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"fake","version":"1"}}' ;;
     *'"cursor":"2"'*) reply "{\"tools\":[$(tools ${grown:+"$grown"} 'odd name' 'odd,name')$(tool last)]}" ;;

@@ -64,3 +64,10 @@ async fn a_callers_values_stay_one_part_of_a_url() {
     holds(&run.await.unwrap_err().to_string(), &["not with [redacted]"]);
     holds(&heads.recv().unwrap(), &["POST /users/..%2F%C3%A9%3F/mcp?key=a%26b "]);
 }
+
+#[tokio::test]
+async fn an_event_that_cannot_be_read_fails_its_request() {
+    let event = "data: {\"jsonrpc\":\"2.0\",\"id\":0,\"result\":NaN}\n\n";
+    let (url, _) = answering("200 OK\r\ncontent-type: text/event-stream".into(), event);
+    holds(&start_error(&server(json!({"url": url}))).await, &["its answer cannot be read"]);
+}

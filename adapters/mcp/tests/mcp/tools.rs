@@ -148,3 +148,18 @@ async fn variables_reach_the_server_and_never_come_back() {
     let broken = Fake::new("broken").with("env", env);
     holds(&start_error(&broken.servers()).await, &["exit status: 3", "bad token [redacted]"]);
 }
+
+#[tokio::test]
+async fn an_answer_that_is_not_quite_json_does_not_wait_for_the_time_out() {
+    let fake = Fake::new("");
+    let runtime = fake.runtime();
+    let answer = async |text: &[u8]| {
+        let result = [br#"{"content":[{"type":"text","text":"#, text, b"}]}"].concat();
+        std::fs::write(fake.folder.path().join("result"), result).unwrap();
+        call(&runtime, "result", json!({})).await
+    };
+    assert_eq!(answer(br#""half \ud83e""#).await.unwrap(), "half \u{fffd}");
+    assert_eq!(answer(b"\"na\xefve\"").await.unwrap(), "na\u{fffd}ve");
+    holds(&answer(b"NaN").await.unwrap_err(), &["its answer cannot be read"]);
+    assert_eq!(fake.noted("starts").len(), 1);
+}

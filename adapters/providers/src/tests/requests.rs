@@ -77,6 +77,9 @@ async fn names_are_adapted_and_restored() {
 async fn a_tool_schema_becomes_a_plain_object() {
     let branch = |kind| json!({"properties": {"id": {"type": kind}, "tags": {"type": "array"}}});
     let talk = Talk::new().tool("t", json!({"$schema": "x", "oneOf": [branch("string"), branch("integer")]}));
+    let by_reference = json!({"anyOf": [{"$ref": "#/$defs/a"}, {"$ref": "#"}], "$defs": {"a": branch("string")}});
+    let sent = body("openai", false, &Talk::new().tool("t", by_reference)).await;
+    assert_eq!(sent["tools"][0]["function"]["parameters"]["properties"]["id"], json!({"type": "string"}));
     let id = json!({"anyOf": [{"type": "string"}, {"type": "integer"}]});
     let plain = json!({"type": "object", "properties": {"id": id, "tags": {"type": "array", "items": {}}}});
     let places = ["function/parameters", "parameters", "input_schema", "functionDeclarations/0/parametersJsonSchema"];

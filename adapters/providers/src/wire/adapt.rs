@@ -54,26 +54,44 @@ pub(super) fn arguments_value(call: &ToolCall) -> Value {
     serde_json::from_str(arguments(call)).unwrap_or_else(|_| json!({}))
 }
 
+/// Bounds the recursion through a chain of references.
+const MAX_REFERENCES: usize = 256;
+
 /// A plain object schema. Providers refuse any other root, alternatives at the root, and arrays without `items`.
 pub(super) fn parameters(schema: &Value) -> Value {
     let mut root = schema.as_object().cloned().unwrap_or_default();
-    let mut properties = root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-    for key in ["oneOf", "anyOf", "allOf"] {
-        let branches = root.shift_remove(key).unwrap_or_default();
-        let more = branches.as_array().into_iter().flatten().filter_map(|branch| branch["properties"].as_object());
-        for (name, property) in more.flatten() {
-            let known = properties.entry(name).or_insert_with(|| property.clone());
-            if known != property {
-                *known = json!({ "anyOf": [known, property] });
-            }
-        }
-    }
+    let mut properties = Map::new();
+    gather_properties(schema, schema, &mut Vec::new(), &mut properties);
+    root.retain(|key, _| !matches!(key.as_str(), "oneOf" | "anyOf" | "allOf" | "$ref"));
     root.retain(|key, _| !matches!(key.as_str(), "$schema" | "enum" | "not" | "const"));
     root.insert("type".into(), "object".into());
     root.insert("properties".into(), properties.into());
     let mut root = Value::Object(root);
     complete(&mut root);
     root
+}
+
+/// The properties of a schema, of its alternatives, and of what they refer to in `root`.
+fn gather_properties<'a>(schema: &'a Value, root: &'a Value, seen: &mut Vec<&'a str>, all: &mut Map<String, Value>) {
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        let known = all.entry(name).or_insert_with(|| property.clone());
+        if known != property {
+            *known = json!({ "anyOf": [known, property] });
+        }
+    }
+    if let Some(pointer) = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'))
+        && !seen.contains(&pointer)
+        && seen.len() < MAX_REFERENCES
+        && let Some(target) = root.pointer(pointer)
+    {
+        seen.push(pointer);
+        gather_properties(target, root, seen, all);
+    }
+    for key in ["oneOf", "anyOf", "allOf"] {
+        for branch in schema[key].as_array().into_iter().flatten() {
+            gather_properties(branch, root, seen, all);
+        }
+    }
 }
 
 fn complete(schema: &mut Value) {

@@ -9,6 +9,7 @@ use rolecast::audit::Reach;
 use rolecast::host::Setup;
 use rolecast::packages::Plan;
 
+use super::overview::Overview;
 use super::warn_of_left_out;
 use crate::commands::audit::tree;
 use crate::terminal::{self, answer};
@@ -18,7 +19,8 @@ fn say(text: &str) {
     let _ = Term::stderr().write_line(&terminal::escape_controls(text));
 }
 
-pub fn show(setup: &Setup, plan: &Plan) -> Result<()> {
+/// With `is_brief`, the new skills are summed up. Updates and removals are always shown one by one.
+pub fn show(setup: &Setup, plan: &Plan, is_brief: bool) -> Result<()> {
     let mut skills = setup.discover()?.skills;
     skills.retain(|skill| plan.changes().binary_search_by(|change| change.name.cmp(&skill.name)).is_err());
     skills.extend(plan.changes().iter().filter_map(|change| Some(change.package.as_ref()?.skill().clone())));
@@ -26,17 +28,47 @@ pub fn show(setup: &Setup, plan: &Plan) -> Result<()> {
     skills.iter_mut().for_each(|skill| skill.definition.model_invocable = false);
     let runtime = setup.preview_runtime_with(skills)?;
     plan.repinned().iter().for_each(|line| say(line));
+    let mut overview = Overview::default();
     for change in plan.changes() {
-        change.package.iter().for_each(warn_of_left_out);
-        say(&change.to_string());
-        if change.grows() {
-            match runtime.run("").caller(setup.caller()?).skill(change.name.as_str()).audit() {
-                Ok(reach) => outline(reach).iter().for_each(|line| say(&format!("  {line}"))),
-                Err(faults) => terminal::warning(&format!("{} cannot start here as things are: {faults}", change.name)),
-            }
+        let is_summed_up = is_brief && change.old_version.is_none();
+        if !is_summed_up {
+            say(&change.to_string());
+        }
+        let Some(package) = &change.package else { continue };
+        warn_of_left_out(package);
+        if !change.grows() {
+            continue;
+        }
+        let audit = runtime.run("").caller(setup.caller()?).skill(change.name.as_str()).audit();
+        if let Err(faults) = &audit {
+            terminal::warning(&format!("{} cannot start here as things are: {faults}", change.name));
+        }
+        let unknown = setup.unknown_tools(&runtime, package.skill());
+        if is_summed_up {
+            overview.add(change, audit.ok().as_ref(), &unknown);
+            continue;
+        }
+        audit.into_iter().flat_map(outline).for_each(|line| say(&format!("  {line}")));
+        for warning in without_effect(package.skill(), &unknown) {
+            terminal::warning(&terminal::one_line(&format!("{}: {warning}", change.name), usize::MAX));
         }
     }
+    overview.lines().iter().for_each(|line| say(line));
+    for what in plan.left_out() {
+        terminal::warning(&terminal::one_line(&format!("left out {what}"), usize::MAX));
+    }
     Ok(())
+}
+
+fn without_effect(skill: &Skill, unknown_tools: &[&str]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if !unknown_tools.is_empty() {
+        warnings.push(format!("these tools do not exist here, and grant nothing: {}", unknown_tools.join(", ")));
+    }
+    if skill.hooks.is_some() {
+        warnings.push("its hooks are not run".into());
+    }
+    warnings
 }
 
 fn outline(mut reach: Reach) -> Vec<String> {

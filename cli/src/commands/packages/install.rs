@@ -1,7 +1,11 @@
 //! `add`, `remove`, `update` and `sync`.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Result, bail};
 use clap::Args;
+use rolecast::did_you_mean;
 use rolecast::host::Setup;
 use rolecast::packages::{Change, Installer, Offered, Plan, Source};
 use serde_json::json;
@@ -9,11 +13,29 @@ use serde_json::json;
 use super::{consent, summary};
 use crate::terminal;
 
+/// More changes than this are summed up.
+const MOST_IN_DETAIL: usize = 10;
+
 #[derive(Args)]
-struct Force {
+struct Destination {
+    /// Work on your own skills, which every workspace has
+    #[arg(long)]
+    user: bool,
     /// Discard local edits to the skills that change
     #[arg(long)]
     force: bool,
+}
+
+impl Destination {
+    fn installer(&self, setup: &Setup, registry: Option<&str>) -> Result<Installer> {
+        let installer = if self.user { setup.user_installer(registry)? } else { setup.installer(registry)? };
+        Ok(installer.force(self.force))
+    }
+
+    /// The folder of the lock file.
+    fn folder<'a>(&self, setup: &'a Setup) -> Result<&'a Path> {
+        Ok(if self.user { setup.home() } else { setup.workspace()? })
+    }
 }
 
 #[derive(Args)]
@@ -24,16 +46,19 @@ struct Agreement {
     /// Show what would change, and stop
     #[arg(long)]
     dry_run: bool,
+    /// Show each skill, however many there are
+    #[arg(long)]
+    details: bool,
     /// Let a skill's signer change to this key, or to 'none'
     #[arg(long, value_name = "FINGERPRINT")]
     accept_signer: Vec<String>,
     #[command(flatten)]
-    edits: Force,
+    destination: Destination,
 }
 
 impl Agreement {
     fn installer(&self, setup: &Setup, registry: Option<&str>) -> Result<Installer> {
-        let mut installer = setup.installer(registry)?.force(self.edits.force);
+        let mut installer = self.destination.installer(setup, registry)?;
         for fingerprint in &self.accept_signer {
             installer = installer.accept_signer(fingerprint);
         }
@@ -41,16 +66,27 @@ impl Agreement {
     }
 
     fn finish(&self, setup: &Setup, plan: &Plan, must_ask: bool, json: bool) -> Result<()> {
-        consent::show(setup, plan)?;
+        let is_brief = !self.details && plan.changes().len() > MOST_IN_DETAIL;
+        consent::show(setup, plan, is_brief)?;
         if must_ask && !self.yes && !self.dry_run {
             consent::ask()?;
         }
         if !self.dry_run {
             plan.apply()?;
         }
-        report(plan, self.dry_run, json);
+        if is_brief && !json && !self.dry_run {
+            report_counts(plan);
+        } else {
+            report(plan, self.dry_run, json);
+        }
         Ok(())
     }
+}
+
+fn report_counts(plan: &Plan) {
+    let installed = plan.changes().iter().filter(|change| change.package.is_some()).count();
+    let removed = plan.changes().len() - installed;
+    terminal::print(&format!("Installed: {installed}. Removed: {removed}."));
 }
 
 fn report(plan: &Plan, is_dry: bool, json: bool) {
@@ -80,9 +116,12 @@ pub struct Add {
     /// Of a source with many skills, take these
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
-    /// Of a source with many skills, take all
+    /// Of a source with many skills, take all that can be installed
     #[arg(long, conflicts_with = "only")]
     all: bool,
+    /// Like --all, but not these
+    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "only")]
+    except: Vec<String>,
     /// Look in this one of [registries] alone
     #[arg(long, value_name = "NAME")]
     registry: Option<String>,
@@ -93,18 +132,47 @@ pub struct Add {
 impl Add {
     pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
         let sources = self.sources.iter().map(|text| Source::parse(text)).collect::<Result<Vec<_>, _>>()?;
-        let plan =
-            self.agreement.installer(setup, self.registry.as_deref())?.add(&sources, |offered| self.pick(offered))?;
+        let installer = self.agreement.installer(setup, self.registry.as_deref())?.skip_failures(self.takes_all());
+        let mut seen = BTreeSet::new();
+        let plan = installer.add(&sources, |offered| {
+            seen.extend(offered.skills.iter().map(|skill| skill.name.clone()));
+            self.pick(offered)
+        })?;
+        self.check_exceptions(&seen, &plan)?;
         self.agreement.finish(setup, &plan, !plan.changes().is_empty(), json)
+    }
+
+    fn takes_all(&self) -> bool {
+        self.all || !self.except.is_empty()
     }
 
     fn pick(&self, offered: &Offered) -> Result<Vec<String>, String> {
         offered.problems.iter().for_each(|problem| terminal::warning(problem));
-        match &offered.skills[..] {
-            _ if !self.only.is_empty() => Ok(self.only.clone()),
-            skills if self.all || skills.len() == 1 => Ok(skills.iter().map(|skill| skill.name.clone()).collect()),
-            skills => consent::choose(skills),
+        if !self.only.is_empty() {
+            return Ok(self.only.clone());
         }
+        if !self.takes_all() && offered.skills.len() > 1 {
+            return consent::choose(&offered.skills);
+        }
+        let names = offered.skills.iter().map(|skill| skill.name.clone());
+        Ok(names.filter(|name| !self.except.contains(name)).collect())
+    }
+
+    /// A skill that `--except` names must not come in through a typo, or as another's dependency.
+    fn check_exceptions(&self, offered: &BTreeSet<String>, plan: &Plan) -> Result<()> {
+        let coming = || plan.changes().iter().filter_map(|change| change.package.as_ref());
+        for name in &self.except {
+            if coming().any(|package| package.name() == name) {
+                let needing = coming().filter(|package| package.dependencies().contains_key(name));
+                let needing: Vec<_> = needing.map(|package| package.name()).collect();
+                bail!("--except {name}: it is needed by {}. Leave those out too, or take it", needing.join(", "));
+            }
+            if !offered.contains(name) {
+                let hint = did_you_mean(name, offered.iter().map(String::as_str));
+                bail!("--except {name}: no source has a skill of that name.{hint}");
+            }
+        }
+        Ok(())
     }
 }
 
@@ -130,12 +198,14 @@ pub struct Remove {
     #[arg(required = true, value_name = "NAME")]
     names: Vec<String>,
     #[command(flatten)]
-    edits: Force,
+    destination: Destination,
 }
 
 impl Remove {
     pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
-        let plan = Installer::new(setup.workspace()?)?.force(self.edits.force).remove(&self.names)?;
+        let folder = self.destination.folder(setup)?;
+        let installer = if self.destination.user { Installer::for_user(folder)? } else { Installer::new(folder)? };
+        let plan = installer.force(self.destination.force).remove(&self.names)?;
         plan.apply()?;
         report(&plan, false, json);
         Ok(())
@@ -148,12 +218,13 @@ pub struct Sync {
     #[arg(long)]
     locked: bool,
     #[command(flatten)]
-    edits: Force,
+    destination: Destination,
 }
 
 impl Sync {
     pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
-        let synced = setup.installer(None)?.force(self.edits.force).sync(self.locked)?;
+        let folder = self.destination.folder(setup)?;
+        let synced = self.destination.installer(setup, None)?.sync(self.locked)?;
         for name in &synced.edited {
             terminal::warning(&format!(
                 "{name} has local edits, which were kept. `rolecast sync --force` discards them."
@@ -161,11 +232,8 @@ impl Sync {
         }
         if json {
             terminal::print_json(&synced);
-        } else if !setup.workspace()?.join("rolecast.lock").exists() {
-            terminal::note(&format!(
-                "{} has no rolecast.lock, so there is nothing to install.",
-                setup.workspace()?.display()
-            ));
+        } else if !folder.join("rolecast.lock").exists() {
+            terminal::note(&format!("{} has no rolecast.lock, so there is nothing to install.", folder.display()));
         } else {
             terminal::note(&format!("Installed: {}. Removed: {}.", synced.installed.len(), synced.removed.len()));
         }

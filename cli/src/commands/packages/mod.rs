@@ -2,6 +2,7 @@
 
 mod consent;
 mod install;
+mod overview;
 mod publish;
 
 use anyhow::Result;
@@ -45,6 +46,9 @@ impl Command {
 fn warn_of_left_out(package: &Package) {
     for what in package.left_out() {
         terminal::warning(&terminal::one_line(&format!("{}: left out {what}", package.name()), usize::MAX));
+    }
+    for warning in package.warnings() {
+        terminal::warning(&terminal::one_line(&format!("{}: {warning}", package.name()), usize::MAX));
     }
 }
 

@@ -16,8 +16,11 @@ pub(super) async fn call(frame: &Frame, call: &ModelCall) -> Result<Outcome, End
         return Err(Limit::Context.into());
     }
     let equipment = frame.equipped().await?;
+    // Only the process that runs the servers knows their instructions, so they are no part of the effect.
+    let extended_prompt = equipment.extend_prompt(&call.system);
     let mut request = Request::new(&call.system, &[], &call.messages);
     if !call.is_summary {
+        request.system = extended_prompt.as_ref().unwrap_or(&call.system);
         let skill = &frame.plan.skills.whole.skill;
         request.tools = &equipment.offered;
         request.temperature = skill.temperature;

@@ -70,6 +70,7 @@ impl Agent<'_> {
     }
 
     async fn load(&self, call: &Call, tool: &Tool, LoadArgs { name }: LoadArgs) -> Result<CallResult, CallResult> {
+        let name = self.frame.plan.planner.own_name(name);
         self.admit(call, ControlKind::Load(name.clone()), Vec::new()).await?;
         let parts = self.frame.plan.resolve_load(tool, &name)?;
         self.open_skill_folders(&parts);

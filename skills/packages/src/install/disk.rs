@@ -60,8 +60,8 @@ pub fn unpack(files: &Files, folder: &Path) -> Result<()> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     Missing,
-    /// Files with this digest, litter aside.
-    Holds(String),
+    /// Files with this digest, litter aside, and their digest with LF for CRLF if that differs.
+    Holds(String, Option<String>),
     /// Something that no package has, such as a link or a repository.
     Foreign,
 }
@@ -74,12 +74,34 @@ impl State {
         };
         match folder.symlink_metadata() {
             Err(_) => Self::Missing,
-            Ok(about) if about.is_dir() => read().map_or(Self::Foreign, |files| Self::Holds(files::digest(&files))),
+            Ok(about) if about.is_dir() => {
+                read().map_or(Self::Foreign, |files| Self::Holds(files::digest(&files), digest_with_lf(files)))
+            }
             Ok(_) => Self::Foreign,
         }
     }
 
+    /// Git may have given committed skills CRLF line ends, and that is nobody's edit.
     pub fn is(&self, digest: &str) -> bool {
-        matches!(self, Self::Holds(own) if own == digest)
+        self.is_exactly(digest) || matches!(self, Self::Holds(_, Some(with_lf)) if with_lf == digest)
     }
+
+    pub fn is_exactly(&self, digest: &str) -> bool {
+        matches!(self, Self::Holds(own, _) if own == digest)
+    }
+}
+
+fn digest_with_lf(mut files: Files) -> Option<String> {
+    let mut has_changed = false;
+    for file in files.values_mut() {
+        let bytes = &file.bytes;
+        // Git converts no file that holds a NUL.
+        if memchr::memmem::find(bytes, b"\r\n").is_none() || bytes.contains(&0) {
+            continue;
+        }
+        let kept = (0..bytes.len()).filter(|at| !bytes[*at..].starts_with(b"\r\n"));
+        *file = files::File::new(kept.map(|at| bytes[at]).collect(), file.executable);
+        has_changed = true;
+    }
+    has_changed.then(|| files::digest(&files))
 }

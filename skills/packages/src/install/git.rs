@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::Mutex;
 
@@ -59,6 +60,14 @@ struct Repository {
 }
 
 impl Repository {
+    /// An empty one, which may fetch from `url`.
+    fn new(url: &str) -> Result<Self> {
+        let protocols = if url.starts_with("http://") { "http:https" } else { "https:ssh:file" };
+        let repository = Self { folder: tempfile::tempdir().at("no temporary folder")?, protocols };
+        repository.run(&["init", "--quiet", "--bare", "--template="])?;
+        Ok(repository)
+    }
+
     fn git(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("git");
         for variable in REPOSITORY_VARIABLES {
@@ -129,12 +138,19 @@ impl Drop for Objects {
     }
 }
 
+/// Splits `feature/x/docs` into the branch or tag that the repository has and the folder after it.
+pub fn split_reference(url: &str, path: &str) -> Option<(String, String)> {
+    check(url, None).ok()?;
+    let listing = Repository::new(url).ok()?.run(&["ls-remote", "--heads", "--tags", "--", url]).ok()?;
+    let names = listing.lines().filter_map(|line| line.splitn(3, '/').nth(2));
+    let name = names.filter(|name| Path::new(path).starts_with(name)).max_by_key(|name| name.len())?;
+    Some((name.into(), path.strip_prefix(name)?.trim_start_matches('/').into()))
+}
+
 /// The files of a branch, tag or commit, and the commit's id.
 pub fn open(url: &str, reference: Option<&str>) -> Result<(Tree, String)> {
     check(url, reference)?;
-    let protocols = if url.starts_with("http://") { "http:https" } else { "https:ssh:file" };
-    let repository = Repository { folder: tempfile::tempdir().at("no temporary folder")?, protocols };
-    repository.run(&["init", "--quiet", "--bare", "--template="])?;
+    let repository = Repository::new(url)?;
     let commit = repository.fetch(url, reference.unwrap_or("HEAD"))?;
 
     // A few nested trees can describe billions of paths, so the listing is read no further than the limit.

@@ -4,6 +4,8 @@ mod disk;
 mod git;
 mod http;
 mod lock;
+mod opened;
+mod pick;
 mod plan;
 mod powers;
 mod registry;
@@ -19,17 +21,17 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use rolecast_core::{Skill, did_you_mean};
-use semver::VersionReq;
 
 use crate::error::{At, Result, ensure, error};
 use crate::{Package, Signer};
 use lock::{Lock, Origin};
+pub use pick::Offered;
 pub use plan::{Change, Plan};
 pub use registry::{Listing, Registry};
 use request::Request;
 pub use source::Source;
 use source::Wanted;
-use store::Store;
+use store::{Layout, Store};
 pub use sync::Synced;
 pub use tool::install_skill;
 
@@ -48,10 +50,12 @@ const DOWNLOADS_AT_ONCE: usize = 4;
 /// ```
 pub struct Installer {
     workspace: PathBuf,
+    layout: Layout,
     registries: BTreeMap<String, Registry>,
     publishers: Vec<(String, Signer)>,
     accepted_signers: Vec<String>,
     force: bool,
+    skips_failures: bool,
     catalog: Box<dyn Fn() -> Vec<Skill> + Send + Sync>,
 }
 
@@ -60,13 +64,37 @@ impl Installer {
     pub fn new(workspace: impl AsRef<Path>) -> Result<Self> {
         let workspace = workspace.as_ref().canonicalize().at(workspace.as_ref().display())?;
         let (registries, publishers, accepted_signers) = Default::default();
-        Ok(Self { workspace, registries, publishers, accepted_signers, force: false, catalog: Box::new(Vec::new) })
+        Ok(Self {
+            workspace,
+            layout: Layout::WORKSPACE,
+            registries,
+            publishers,
+            accepted_signers,
+            force: false,
+            skips_failures: false,
+            catalog: Box::new(Vec::new),
+        })
+    }
+
+    /// An installer for all of a user's workspaces. It keeps `skills` and `rolecast.lock` in Rolecast's home folder.
+    pub fn for_user(home: impl AsRef<Path>) -> Result<Self> {
+        std::fs::create_dir_all(&home).at(home.as_ref().display())?;
+        Ok(Self { layout: Layout::USER, ..Self::new(home)? })
     }
 
     /// Undoes an install that was killed part-way. Call it before loading a workspace's skills: it costs one `stat`.
     pub fn recover(workspace: &Path) -> Result<()> {
-        if Store::is_unsettled(workspace) {
-            Store::open(&Self::new(workspace)?.workspace)?;
+        Self::recover_in(workspace, Layout::WORKSPACE)
+    }
+
+    /// Like [`Self::recover`], for the folder of [`Self::for_user`].
+    pub fn recover_for_user(home: &Path) -> Result<()> {
+        Self::recover_in(home, Layout::USER)
+    }
+
+    fn recover_in(folder: &Path, layout: Layout) -> Result<()> {
+        if Store::is_unsettled(folder, layout) {
+            Store::open(&Self::new(folder)?.workspace, layout)?;
         }
         Ok(())
     }
@@ -103,6 +131,12 @@ impl Installer {
         Self { force, ..self }
     }
 
+    /// Whether [`Self::add`] goes on without a picked skill that cannot be installed. [`Plan::left_out`] names each.
+    #[must_use]
+    pub fn skip_failures(self, skips_failures: bool) -> Self {
+        Self { skips_failures, ..self }
+    }
+
     /// Says which skills exist besides the packages, since they can meet dependencies. It is called only when needed.
     #[must_use]
     pub fn catalog(self, skills: impl Fn() -> Vec<Skill> + Send + Sync + 'static) -> Self {
@@ -128,26 +162,10 @@ impl Installer {
                     request.named.insert(name.clone());
                     request.targets.insert(name.clone(), Some(range.clone().unwrap_or_default()));
                 }
-                Wanted::At(place, within) => {
-                    let source = request.open(place)?;
-                    let (place, (found, problems)) =
-                        (&request.opened[source].place, request.opened[source].skills(within));
-                    let why: String = problems.iter().take(20).map(|problem| format!("\n{problem}")).collect();
-                    ensure!(
-                        !found.is_empty(),
-                        "{place}: no skill loads from there. Check the path, ref and folder.{why}"
-                    );
-                    let offered = Offered { skills: found.values().map(|(skill, _)| skill).collect(), problems };
-                    for name in pick(&offered).at(place)? {
-                        let hint = || did_you_mean(&name, found.keys().map(String::as_str));
-                        let (_, part) =
-                            found.get(&name).ok_or_else(|| error!("{place} has no skill '{name}'.{}", hint()))?;
-                        request.targets.insert(request.take(source, part)?, Some(VersionReq::STAR));
-                    }
-                }
+                Wanted::At(place, within) => request.pick_from(place, within, &mut pick)?,
             }
         }
-        let mut after = request.solve()?;
+        let mut after = request.solve_or_skip()?;
         for (_, pin) in after.skills.iter_mut().filter(|(name, _)| open_ended.contains(name)) {
             pin.wanted = Some(format!("^{}", pin.version).parse().at(&pin.version)?);
         }
@@ -230,15 +248,6 @@ impl Installer {
             (None, None) => "not signed".into(),
         })
     }
-}
-
-/// What a source holds.
-#[non_exhaustive]
-pub struct Offered<'a> {
-    /// Its skills, by name. There is at least one.
-    pub skills: Vec<&'a Skill>,
-    /// Why other files that look like skills did not load.
-    pub problems: Vec<String>,
 }
 
 fn check_installed(lock: &Lock, names: &[String]) -> Result<()> {

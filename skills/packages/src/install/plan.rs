@@ -21,6 +21,7 @@ pub struct Plan {
     before: Lock,
     after: Lock,
     changes: Vec<Change>,
+    left_out: Vec<String>,
 }
 
 /// What happens to one skill. It prints as a few lines for a person.
@@ -87,6 +88,11 @@ impl Plan {
         &self.changes
     }
 
+    /// What the sources hold and the plan does not install, each with the reason.
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
+    }
+
     /// A line for each skill whose files stay as they are, but which the lock file takes from another source or range.
     pub fn repinned(&self) -> Vec<String> {
         let line = |(name, new): (&String, &Pin)| {
@@ -127,17 +133,10 @@ impl Plan {
         let mut fetched = in_parallel(&names, |name| {
             after.skills.get(name).map_or(Ok(None), |pin| from_registry(installer, name, pin))
         })?;
-        let (receipts, mut changes) = (store.receipts(), Vec::new());
+        let mut changes = Vec::new();
         for (name, fetched) in names.into_iter().zip(&mut fetched) {
             let (old, new, found) = (before.skills.get(&name), after.skills.get_mut(&name), store.state(&name));
-            let digests =
-                old.iter().copied().chain(new.as_deref()).map(|pin| &pin.digest).chain(receipts.skills.get(&name));
-            let is_spare = found == State::Missing || digests.into_iter().any(|digest| found.is(digest));
-            ensure!(
-                is_spare || installer.force,
-                "{} holds work that is in no package: move it away, or pass --force to discard it",
-                store.skills.join(&name).display()
-            );
+            check_replaceable(&request, &name, &found, new.as_deref().map(|pin| &pin.digest))?;
             let (gains, losses, provenance, old_version) =
                 (Vec::new(), Vec::new(), String::new(), old.map(|pin| pin.version.clone()));
             let hides = old.is_none() && found == State::Missing && request.present().contains_key(&name);
@@ -155,8 +154,22 @@ impl Plan {
             }
             changes.push(change);
         }
-        Ok(Self { store: request.store, before: request.lock, after, changes })
+        Ok(Self { store: request.store, before: request.lock, after, changes, left_out: request.left_out })
     }
+}
+
+/// A skill's folder may go only if it holds a package: the pinned one, the last installed one, or the one that comes.
+pub(super) fn check_replaceable(request: &Request, name: &str, found: &State, coming: Option<&String>) -> Result<()> {
+    let pinned = request.lock.skills.get(name).map(|pin| &pin.digest);
+    let is_spare = *found == State::Missing
+        || pinned.into_iter().chain(coming).any(|digest| found.is(digest))
+        || request.store.receipts().skills.get(name).is_some_and(|digest| found.is(digest));
+    ensure!(
+        is_spare || request.installer.force,
+        "{} holds work that is in no package: move it away, or pass --force to discard it",
+        request.store.skills.join(name).display()
+    );
+    Ok(())
 }
 
 fn from_registry(installer: &Installer, name: &str, pin: &Pin) -> Result<Option<Package>> {

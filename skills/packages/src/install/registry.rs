@@ -101,7 +101,7 @@ impl Registry {
             Place::Git { url, reference } => {
                 let tree = self.commit.get_or_init(|| Ok(git::open(url, reference.as_deref())?.0));
                 let tree = tree.as_ref().map_err(Clone::clone)?;
-                let (_, entry) = tree.resolve("", path)?;
+                let (_, entry) = tree.resolve(path)?;
                 ensure!(entry.size <= limit, "it is larger than the limit of {} MiB", limit >> 20);
                 (tree.reader)(entry)
             }

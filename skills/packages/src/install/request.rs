@@ -8,25 +8,16 @@ use rolecast_core::{Scope, Skill};
 use semver::{Version, VersionReq};
 
 use super::lock::{Lock, Origin, Pin};
+use super::opened::Opened;
 use super::solve::{self, Offer, Supply};
 use super::source::Place;
 use super::store::Store;
 use super::{Installer, Registry};
 use crate::Package;
-use crate::collection::Collection;
 use crate::error::{At, Result, ensure, error};
 use crate::manifest::{self, Dependencies, UNVERSIONED};
 
 const MAX_TOTAL_BYTES: usize = 1 << 30;
-
-/// A source that has been fetched.
-pub struct Opened {
-    pub place: Place,
-    commit: Option<String>,
-    collection: Collection,
-    /// Where each name is. It is read when a name is first looked for.
-    parts: OnceCell<BTreeMap<String, String>>,
-}
 
 pub struct Request<'a> {
     pub installer: &'a Installer,
@@ -37,6 +28,8 @@ pub struct Request<'a> {
     pub targets: BTreeMap<String, Option<VersionReq>>,
     /// The targets that are to come from a registry, wherever they came from before.
     pub named: BTreeSet<String>,
+    /// What the sources hold and the request does not take, each with the reason.
+    pub left_out: Vec<String>,
     /// Read from the opened sources so far.
     pub packages: RefCell<BTreeMap<String, (Package, Origin)>>,
     bytes: Cell<usize>,
@@ -48,9 +41,21 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     pub fn new(installer: &'a Installer) -> Result<Self> {
         let (opened, targets, named, packages, bytes, may_move, present) = Default::default();
-        let store = Store::open(&installer.workspace)?;
+        let store = Store::open(&installer.workspace, installer.layout)?;
         let lock = Lock::read(&installer.workspace)?.unwrap_or_default();
-        Ok(Self { installer, store, lock, opened, targets, named, packages, bytes, may_move, present })
+        Ok(Self {
+            installer,
+            store,
+            lock,
+            opened,
+            targets,
+            named,
+            left_out: Vec::new(),
+            packages,
+            bytes,
+            may_move,
+            present,
+        })
     }
 
     /// Fetches a source once, and gives its number.
@@ -60,7 +65,7 @@ impl<'a> Request<'a> {
             return Ok(known);
         }
         let (collection, commit) = place.open(workspace, None)?;
-        self.opened.push(Opened { place, commit, collection, parts: OnceCell::new() });
+        self.opened.push(Opened::new(place, commit, collection));
         Ok(self.opened.len() - 1)
     }
 
@@ -80,8 +85,11 @@ impl<'a> Request<'a> {
             package.name().to_owned(),
             Origin::Source { source: place.clone(), commit: commit.clone(), part: part.into() },
         );
-        let earlier = self.packages.borrow_mut().insert(name.clone(), (package, from));
-        ensure!(earlier.is_none(), "two of the sources have a skill named '{name}': choose one");
+        ensure!(
+            !self.packages.borrow().contains_key(&name),
+            "two of the sources have a skill named '{name}': choose one"
+        );
+        self.packages.borrow_mut().insert(name.clone(), (package, from));
         Ok(name)
     }
 
@@ -212,32 +220,5 @@ impl Supply for Request<'_> {
 
     fn is_target(&self, name: &str) -> bool {
         self.targets.contains_key(name)
-    }
-}
-
-impl Opened {
-    /// The skills in a sub-folder by name, each with its part, and why other files there did not load.
-    pub fn skills(&self, within: &str) -> (BTreeMap<String, (Skill, String)>, Vec<String>) {
-        let (mut skills, mut problems) = (BTreeMap::new(), Vec::new());
-        for part in self.collection.parts(within) {
-            match self.collection.peek(&part) {
-                Ok(skill) => drop(skills.entry(skill.name.clone()).or_insert((skill, part))),
-                // Most JSON in a repository was never meant as a skill.
-                Err(_) if part.ends_with(".json") && part != within => {}
-                Err(problem) => problems.push(problem.to_string()),
-            }
-        }
-        (skills, problems)
-    }
-
-    pub fn part_of(&self, name: &str) -> Option<&String> {
-        self.parts
-            .get_or_init(|| self.skills("").0.into_iter().map(|(name, (_, part))| (name, part)).collect())
-            .get(name)
-    }
-
-    /// Whether this part is still the skill of this name.
-    pub fn has(&self, name: &str, part: &str) -> bool {
-        self.collection.peek(part).is_ok_and(|skill| skill.name == name)
     }
 }

@@ -121,6 +121,16 @@ impl Place {
         open().at(self)
     }
 
+    /// A web page's URL does not show where a branch with a slash ends, so its rest was taken for the folder.
+    pub fn with_longer_reference(&self, within: &str) -> Option<(Self, String)> {
+        let Self::Git { url, reference: Some(start) } = self else { return None };
+        if within.is_empty() {
+            return None;
+        }
+        let (reference, within) = git::split_reference(url, &format!("{start}/{within}"))?;
+        Some((Self::Git { url: url.clone(), reference: Some(reference) }, within))
+    }
+
     /// Writes a path from the workspace, so that it holds in another checkout and names no home folder.
     pub fn seen_from(&self, workspace: &Path) -> Self {
         let Self::Path(path) = self else { return self.clone() };

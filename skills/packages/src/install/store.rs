@@ -16,10 +16,20 @@ use super::lock::{self, Lock};
 use crate::error::{At, Result, ensure, error};
 use crate::{Package, files, json};
 
-/// In no skills folder, where a staged skill would be found, and in one that tools cannot write to unasked.
-const OWN: &str = ".rolecast/packages";
-const SKILLS: &str = ".agents/skills";
 const MAX_RECORD_BYTES: u64 = 16 << 20;
+
+/// Where skills go, from the folder of the lock file.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    skills: &'static str,
+    /// In no skills folder, where a staged skill would be found, and in one that tools cannot write to unasked.
+    own: &'static str,
+}
+
+impl Layout {
+    pub const WORKSPACE: Self = Self { skills: ".agents/skills", own: ".rolecast/packages" };
+    pub const USER: Self = Self { skills: "skills", own: "packages" };
+}
 
 /// Digests by skill name. In the journal, a removal has an empty one.
 #[derive(Default, Serialize, Deserialize)]
@@ -51,8 +61,8 @@ pub struct Store {
 
 impl Store {
     /// Undoes a change that was killed. `workspace` is a real path.
-    pub fn open(workspace: &Path) -> Result<Self> {
-        let (own, mut skills) = (workspace.join(OWN), workspace.join(SKILLS));
+    pub fn open(workspace: &Path, layout: Layout) -> Result<Self> {
+        let (own, mut skills) = (workspace.join(layout.own), workspace.join(layout.skills));
         let staging = own.join("staging");
         for path in [&workspace.join(".agents"), &workspace.join(".rolecast"), &own, &staging] {
             disk::refuse_link(path)?;
@@ -64,14 +74,14 @@ impl Store {
         }
         disk::refuse_link(&skills)?;
         let store = Self { workspace: workspace.into(), skills, own, staging };
-        if Self::is_unsettled(workspace) {
+        if Self::is_unsettled(workspace, layout) {
             store.take_turn()?;
         }
         Ok(store)
     }
 
-    pub fn is_unsettled(workspace: &Path) -> bool {
-        is_taken(&workspace.join(OWN).join("staging/journal"))
+    pub fn is_unsettled(workspace: &Path, layout: Layout) -> bool {
+        is_taken(&workspace.join(layout.own).join("staging/journal"))
     }
 
     pub fn state(&self, name: &str) -> State {

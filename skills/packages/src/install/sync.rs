@@ -32,7 +32,7 @@ impl Installer {
     /// Installs the pinned bytes, and never changes the lock file. With `exact`, a local edit or a missing lock file is
     /// an error.
     pub fn sync(&self, exact: bool) -> Result<Synced> {
-        let store = Store::open(&self.workspace)?;
+        let store = Store::open(&self.workspace, self.layout)?;
         let Some(lock) = Lock::read(&self.workspace)? else {
             ensure!(!exact, "{} has no {}: add a skill first", self.workspace.display(), lock::FILE);
             return Ok(Synced::default());
@@ -47,7 +47,8 @@ impl Installer {
             let pin = lock.skills.get(name);
             pin.map(|pin| self.publisher(name, pin.signer.as_ref())).transpose()?;
             match pin {
-                Some(pin) if state.is(&pin.digest) => {}
+                Some(pin) if state.is_exactly(&pin.digest) => {}
+                Some(pin) if state.is(&pin.digest) && !self.force => {}
                 Some(_) if is_spare || self.force => synced.installed.push(name.clone()),
                 Some(_) => synced.edited.push(name.clone()),
                 // An edited skill that has left the lock file is the user's own now.
