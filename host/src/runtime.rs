@@ -97,6 +97,10 @@ impl Setup {
             let skills = hook.skills.iter().map(load).collect::<Result<Vec<_>>>()?;
             let place = format!("[hooks.{name}.servers]");
             let servers = McpServers::from_value(hook.servers.clone().into(), &place).map_err(invalid)?;
+            // A hook's skills cannot run without any of its servers.
+            if let Some(fault) = servers.unreadable().next() {
+                return Err(invalid(fault.clone()));
+            }
             builder = builder.hook(name, skills, self.in_workspace(servers).into_hook());
         }
         Ok(builder.servers(self.in_workspace(self.mcp_servers()?)))
@@ -107,6 +111,11 @@ impl Setup {
             Some(folder) => servers.workspace(folder),
             None => servers,
         }
+    }
+
+    /// Why entries in the MCP configs cannot be read. A run reports only those of the servers that it may use.
+    pub fn mcp_config_faults(&self) -> Result<Vec<String>> {
+        Ok(self.mcp_servers()?.unreadable().map(ToString::to_string).collect())
     }
 
     pub(crate) fn mcp_servers(&self) -> Result<McpServers> {

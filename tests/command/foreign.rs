@@ -24,9 +24,11 @@ fn a_skill_whose_tools_are_all_unknown_is_reported() {
 #[test]
 fn a_plugins_skill_answers_to_its_full_name_under_the_same_rules() {
     let status = |name: &str, flags: &str| {
-        let case = Case::calling(call("Skill", json!({"skill_name": name})));
+        let reply = call("Skill", json!({"skill_name": name}));
+        let is_first = |asked: &Asked| asked.step == 0 && !asked.texts("system").concat().contains("ROLE:memo");
+        let case = Case::scripted(move |asked| if is_first(asked) { reply.clone() } else { say("ok") });
         case.file(".agents/skills/v1/.claude-plugin/plugin.json", r#"{"name": "office"}"#);
-        case.file(".agents/skills/v1/skills/memo/SKILL.md", "ROLE:memo");
+        case.file(".agents/skills/v1/skills/memo/SKILL.md", "---\ndescription: Writes memos.\n---\nROLE:memo");
         case.run("run MODEL --skill office:memo Go").exits(0);
         case.run(&format!("run MODEL --json {flags} Go")).statuses()
     };
@@ -56,6 +58,14 @@ fn a_servers_faults_cost_one_tool_and_its_instructions_go_with_the_rest() {
     assert!(prompts[0].ends_with("Go gently.") && prompts[0] == prompts[1], "{prompts:?}");
     case.run(&format!("replay {}", run.json()["runId"].as_str().unwrap())).exits(0);
 
+    case.run("check --mcp-config mcp.json").exits(0).says("mcpServers.odd: give a 'command'");
     case.run("run MODEL --mcp-config mcp.json --deny mcp__it__bare Go").exits(0);
     assert!(!case.asked().last().unwrap().texts("system").concat().contains("Go gently."));
+}
+
+#[test]
+fn a_ban_that_was_copied_with_a_no_break_space_holds() {
+    let case = Case::calling(call("bash", json!({"command": "echo hi"})));
+    case.file(".claude/settings.json", json!({"permissions": {"deny": ["Bash(echo\u{a0}*)"]}}).to_string());
+    assert_eq!(case.run("run MODEL --json --allow bash Go").statuses(), "denied");
 }

@@ -44,6 +44,8 @@ impl Check {
         problems.sort_by(|a, b| (&a.path, a.line, &a.message).cmp(&(&b.path, b.line, &b.message)));
         problems.dedup();
 
+        setup.mcp_config_faults()?.iter().for_each(|fault| terminal::warning(fault));
+
         let errors = problems.iter().filter(|problem| problem.is_error()).count();
         if json {
             terminal::print_json(&problems);

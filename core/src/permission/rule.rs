@@ -57,6 +57,10 @@ impl Rule {
             "*" => None,
             "" => return Err(error("put a pattern between the parentheses, or leave them out")),
             _ if tool.contains('*') => return Err(error("a pattern needs one tool's name before it")),
+            // A rule that was copied from a web page has no-break spaces, and would match no command.
+            text if standard_kind(tool) == Some(PatternKind::Command) => {
+                Some(Box::new(Pattern::new(&text.replace('\u{a0}', " "))))
+            }
             text => Some(Box::new(Pattern::new(text))),
         };
         let tools = match tool.strip_prefix("mcp__") {

@@ -99,6 +99,11 @@ impl McpServers {
         }
     }
 
+    /// The faults of the entries that cannot be read.
+    pub fn unreadable(&self) -> impl Iterator<Item = &ConfigError> {
+        self.servers.values().filter_map(|shared| shared.config.unreadable.as_ref())
+    }
+
     fn enabled(&self) -> impl Iterator<Item = &Shared> {
         self.servers.values().map(Arc::as_ref).filter(|shared| !shared.config.disabled)
     }
