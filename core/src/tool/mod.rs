@@ -232,8 +232,8 @@ impl Tool {
     pub fn unusable(name: &str, reason: &str) -> Self {
         let fault = Arc::<str>::from(reason);
         let reason = reason.to_owned();
-        let refuse = move |_: &Value| Err(reason.as_str().into());
-        let tool = Self::from_body(name, "", serde_json::json!({"type": "object"}), Body::Effect(Arc::new(refuse)));
+        let refuse = move |_: Value| Err(reason.as_str().into());
+        let tool = Self::guarded_with_schema(name, "", serde_json::json!({"type": "object"}), refuse);
         tool.with(|parts| parts.fault = Some(fault))
     }
 
