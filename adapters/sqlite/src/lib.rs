@@ -13,6 +13,7 @@ mod log;
 mod problem;
 mod prune;
 mod reading;
+mod reserve;
 mod store;
 mod tables;
 
@@ -39,7 +40,10 @@ impl SqliteJournal {
 
 impl Journal for SqliteJournal {
     fn create<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>> {
-        Box::pin(async { Ok(Box::new(Log::new(self.0.clone(), run_id)) as _) })
+        Box::pin(async {
+            self.0.keep_reserve_now_and_then().await?;
+            Ok(Box::new(Log::new(self.0.clone(), run_id)) as _)
+        })
     }
 
     fn reopen<'a>(&'a self, run_id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>> {

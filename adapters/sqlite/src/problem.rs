@@ -33,7 +33,8 @@ impl Problem {
     }
 
     pub fn is_disk_full(&self) -> bool {
-        matches!(self, Self::Sql(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull))
+        let Self::Sql(rusqlite::Error::SqliteFailure(error, _)) = self else { return false };
+        error.code == ErrorCode::DiskFull || error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE
     }
 
     /// Whether another process is writing to the file.

@@ -19,6 +19,7 @@ const DELETE_RUNS: &str = "
 
 pub(crate) fn prune(store: &Store, age: Duration) -> Result<usize, Problem> {
     let cutoff = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(age).as_millis() as i64;
+    store.reserve.release();
     let mut connection = store.connect()?;
     let mut removed = 0;
     let mut batch = 1 << 20;

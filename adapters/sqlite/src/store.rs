@@ -3,6 +3,7 @@
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use rusqlite::Connection;
 
 use crate::holder::Holders;
 use crate::problem::Problem;
+use crate::reserve::{Reserve, TO_OPEN};
 use crate::tables::connect;
 
 /// How long another process may keep the file locked.
@@ -23,6 +25,8 @@ pub(crate) struct Store {
     /// It never waits for another process, so it is never locked for long.
     connection: Mutex<Connection>,
     pub holders: Holders,
+    pub reserve: Reserve,
+    runs_begun: AtomicU32,
 }
 
 impl Store {
@@ -33,9 +37,27 @@ impl Store {
     fn try_open(path: &Path) -> Result<Self, Problem> {
         create_private(path)?;
         let path = path.canonicalize()?;
-        let connection = connect(&path)?;
+        let reserve = Reserve { journal: path.clone(), file: beside(&path, "-reserve") };
+        let connection = match connect(&path) {
+            Err(problem) if problem.is_disk_full() && reserve.release_part(TO_OPEN).is_ok() => connect(&path)?,
+            opened => opened?,
+        };
         connection.busy_timeout(Duration::ZERO)?;
-        Ok(Self { connection: Mutex::new(connection), holders: Holders::new(beside(&path, "-holders")), path })
+        reserve.keep();
+        let holders = Holders::new(beside(&path, "-holders"));
+        Ok(Self { connection: Mutex::new(connection), holders, reserve, runs_begun: AtomicU32::new(0), path })
+    }
+
+    /// A server's journal grows large long after it was opened.
+    pub async fn keep_reserve_now_and_then(self: &Arc<Self>) -> Result<(), JournalError> {
+        if self.runs_begun.fetch_add(1, Ordering::Relaxed) % 64 != 63 {
+            return Ok(());
+        }
+        let keep = |store: &Self| {
+            store.reserve.keep();
+            Ok(())
+        };
+        self.in_background(keep).await
     }
 
     /// Does brief work on this thread, which is quicker than handing it to another. If the file is locked, it pauses
@@ -62,7 +84,7 @@ impl Store {
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
-        ["", "-wal", "-shm", "-holders"].iter().map(|suffix| beside(&self.path, suffix)).collect()
+        ["", "-wal", "-shm", "-holders", "-reserve"].iter().map(|suffix| beside(&self.path, suffix)).collect()
     }
 
     /// A further connection, which blocks its thread while the file is locked.

@@ -167,3 +167,18 @@ async fn waiting_for_another_writer_leaves_the_thread_free() {
     let (result, ()) = tokio::join!(biased; runtime.run("1").finish(), commit);
     assert_eq!(result.unwrap().content, "ok");
 }
+
+#[tokio::test]
+async fn a_large_journal_holds_back_room_for_pruning() {
+    let (_folder, path) = place();
+    let journal = SqliteJournal::open(&path).unwrap();
+    let reserve = journal.files().pop().unwrap();
+    let runtime = Runtime::builder(ScriptedModel::new([Reply::say("ok")])).journal(journal).build().unwrap();
+    assert!(!reserve.exists());
+    runtime.run("x".repeat(9 << 20)).await.unwrap();
+    drop(runtime);
+    let journal = SqliteJournal::open(&path).unwrap();
+    assert!(reserve.metadata().unwrap().len() > 4 << 20);
+    assert_eq!(journal.prune(Duration::ZERO).await.unwrap(), 1);
+    assert!(!reserve.exists());
+}
