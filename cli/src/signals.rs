@@ -1,11 +1,15 @@
 //! The signals that stop a run: interrupt and terminate.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::terminal;
+
 static TERMINATED: AtomicBool = AtomicBool::new(false);
+static IS_WATCHED: AtomicBool = AtomicBool::new(false);
 
 pub struct Signals {
     #[cfg(unix)]
@@ -16,6 +20,20 @@ pub struct Signals {
 
 impl Signals {
     pub fn new() -> std::io::Result<Self> {
+        // From now on no signal ends the process by itself, so even one that nobody waits for must end a blocked write.
+        if !IS_WATCHED.swap(true, Ordering::Relaxed) {
+            let mut watcher = Self::listen()?;
+            tokio::spawn(async move {
+                loop {
+                    watcher.next().await;
+                    terminal::set_deadline(Some(Instant::now()));
+                }
+            });
+        }
+        Self::listen()
+    }
+
+    fn listen() -> std::io::Result<Self> {
         Ok(Self {
             #[cfg(unix)]
             interrupt: signal(SignalKind::interrupt())?,

@@ -15,6 +15,7 @@ mod examples;
 mod kit;
 mod no_workspace;
 mod packages;
+mod processes;
 mod properties;
 mod resume;
 mod run;

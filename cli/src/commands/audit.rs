@@ -1,5 +1,6 @@
 //! `audit`.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use anyhow::Result;
@@ -77,7 +78,11 @@ fn facts(reach: &Reach) -> Vec<String> {
     ];
     let listed = lists.into_iter().flat_map(|(label, items)| items.iter().map(move |item| format!("{label}: {item}")));
     let fault = reach.fault.iter().map(|fault| format!("cannot start: {fault}"));
-    reach.tools.iter().map(power).chain(listed).chain(fault).map(|line| one_line(&line, usize::MAX)).collect()
+    let mut facts: Vec<_> = reach.tools.iter().map(power).chain(listed).chain(fault).collect();
+    if reach.lends_tools {
+        facts.push("can also start skills that inherit these tools (each is shown once, elsewhere)".into());
+    }
+    facts.into_iter().map(|line| one_line(&line, usize::MAX)).collect()
 }
 
 pub fn tree(reach: &Reach) -> Vec<String> {
@@ -112,10 +117,12 @@ fn mermaid(root: &Reach) -> String {
     let text = |text: &str| text.chars().map(escape).collect::<String>();
     let frames: Vec<_> = root.walk().into_iter().map(|(_, reach)| reach).collect();
     // A skill that appears several times has one node: the frame that is shown in full.
+    let positions: HashMap<_, _> = frames.iter().zip(0..).map(|(reach, at)| (std::ptr::from_ref(*reach), at)).collect();
+    let in_full = frames.iter().enumerate().rev().filter(|(_, reach)| !reach.repeated);
+    let in_full: HashMap<_, _> = in_full.map(|(at, reach)| (&reach.skill, at)).collect();
     let node = |wanted: &Reach| {
-        frames.iter().position(|reach| {
-            std::ptr::eq(*reach, wanted) || (wanted.repeated && !reach.repeated && reach.skill == wanted.skill)
-        })
+        let shown_in_full = in_full.get(&wanted.skill).filter(|_| wanted.repeated);
+        shown_in_full.or_else(|| positions.get(&std::ptr::from_ref(wanted))).copied()
     };
     let mut chart = String::from("flowchart LR\n");
     for (at, reach) in frames.iter().enumerate().filter(|(at, reach)| node(reach) == Some(*at)) {

@@ -1,6 +1,6 @@
 //! Runs a prepared run at the terminal: its progress, its outcome and the exit code.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -33,6 +33,7 @@ impl Output {
     pub async fn drive(self, run: Run, json: bool) -> Result<RunResult> {
         let cancel = CancellationToken::new();
         let mut signals = Signals::new()?;
+        terminal::set_deadline(run.time_limit().and_then(|limit| Instant::now().checked_add(limit)));
         let mut events = run.cancel_on(cancel.clone()).stream().await?;
         let mut live = Live::new(!json && !self.events, self.quiet);
         let mut redraw = tokio::time::interval(Duration::from_millis(100));
@@ -61,6 +62,8 @@ impl Output {
             }
         };
         self.print(&result, json, was_streamed);
+        // A reader that keeps up gets the answer before the remarks on it.
+        let _ = tokio::time::timeout(Duration::from_millis(50), terminal::flush()).await;
         self.explain_ending(&result, "");
         Ok(result)
     }

@@ -25,9 +25,9 @@ use crate::globals::Globals;
 pub const DONE: u8 = 0;
 pub const FAILED: u8 = 1;
 pub const NO_RUN: u8 = 2;
-const LIMIT: u8 = 3;
+pub const LIMIT: u8 = 3;
 const WAITING: u8 = 4;
-const CANCELLED: u8 = 130;
+pub const CANCELLED: u8 = 130;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use rolecast::host::OpenOptions;
 use rolecast::host::settings::parse_rules;
+use rolecast::host::{OpenOptions, Settings};
+use rolecast::tools::Encoding;
 use rolecast::{Host, Kind, Policy};
 
 use super::drive::{Output, exit_code};
@@ -25,6 +26,9 @@ pub struct Run {
     /// Hold the answer to the JSON Schema in this file
     #[arg(long, value_name = "FILE")]
     output_schema: Option<PathBuf>,
+    /// The encoding of piped input, such as windows-1252
+    #[arg(long, value_name = "NAME", default_value = "utf-8", hide_short_help = true)]
+    encoding: Encoding,
     #[command(flatten)]
     output: Output,
 }
@@ -32,7 +36,7 @@ pub struct Run {
 impl Run {
     pub async fn execute(mut self, globals: &Globals) -> Result<u8> {
         let setup = globals.interactive_host()?.load().await?;
-        let prompt = self.full_prompt().await?;
+        let prompt = self.full_prompt(setup.settings()).await?;
         let mut skills = setup.settings().skill.clone();
         ensure!(
             !prompt.is_empty() || !skills.is_empty() || !self.image.is_empty(),
@@ -65,8 +69,8 @@ impl Run {
     }
 
     /// The arguments, followed by what is piped in.
-    async fn full_prompt(&self) -> Result<String> {
-        let mut parts = vec![self.prompt.join(" "), input::read_piped().await?];
+    async fn full_prompt(&self, settings: &Settings) -> Result<String> {
+        let mut parts = vec![self.prompt.join(" "), input::read_piped(self.encoding, settings).await?];
         parts.retain(|part| !part.trim().is_empty());
         Ok(parts.join("\n\n"))
     }

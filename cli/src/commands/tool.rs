@@ -7,7 +7,7 @@ use rolecast::permission::canonical_tool_name;
 
 use super::drive::{Output, exit_code};
 use crate::globals::Globals;
-use crate::input::read_text;
+use crate::input::read_exact;
 
 #[derive(Args)]
 pub struct ToolCall {
@@ -23,7 +23,7 @@ pub struct ToolCall {
 impl ToolCall {
     pub async fn execute(mut self, globals: &Globals) -> Result<u8> {
         let setup = globals.interactive_host()?.load().await?;
-        let text = if self.arguments == "-" { read_text(std::io::stdin())? } else { self.arguments };
+        let text = if self.arguments == "-" { read_exact(setup.settings()).await? } else { self.arguments };
         let arguments =
             serde_json::from_str(&text).context(r#"write the arguments as JSON, as in '{"file_path": "notes.md"}'"#)?;
         // A call that neither waits nor starts a frame leaves nothing to resume.

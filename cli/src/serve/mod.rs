@@ -11,7 +11,7 @@ mod server;
 mod session;
 mod stdio;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
@@ -40,6 +40,8 @@ impl Serve {
         }
         let terminated = terminated()?;
         let (peer, outbox) = Peer::new();
+        #[cfg(unix)]
+        let _modes = stdio::SavedModes::new();
         let mut lines = stdio::Lines::new()?;
         let mut writer = tokio::spawn(stdio::write(outbox, stdio::output()?));
         let mut server = Server::new(peer, globals.embedded_host()?, globals.settings.clone());
@@ -51,10 +53,13 @@ impl Serve {
         let finish = async {
             server.close().await;
             if !writer.is_finished() {
-                let _ = writer.await;
+                let _ = (&mut writer).await;
             }
         };
         let _ = tokio::time::timeout(GRACE, finish).await;
+        writer.abort();
+        // A client that has gone may have left standard error unread.
+        terminal::set_deadline(Some(Instant::now()));
         outcome.map(|()| DONE)
     }
 }

@@ -66,6 +66,26 @@ pub async fn write(mut outbox: UnboundedReceiver<Outgoing>, mut output: Output) 
     Ok(())
 }
 
+/// Makes the standard streams blocking again when it is dropped, for the next program that shares them.
+#[cfg(unix)]
+pub struct SavedModes([rustix::io::Result<rustix::fs::OFlags>; 2]);
+
+#[cfg(unix)]
+impl SavedModes {
+    pub fn new() -> Self {
+        Self([rustix::fs::fcntl_getfl(io::stdin()), rustix::fs::fcntl_getfl(io::stdout())])
+    }
+}
+
+#[cfg(unix)]
+impl Drop for SavedModes {
+    fn drop(&mut self) {
+        let [input, output] = self.0;
+        let _ = input.and_then(|flags| rustix::fs::fcntl_setfl(io::stdin(), flags));
+        let _ = output.and_then(|flags| rustix::fs::fcntl_setfl(io::stdout(), flags));
+    }
+}
+
 fn input() -> io::Result<Input> {
     #[cfg(unix)]
     if let Some(pipe) = pollable(io::stdin())? {

@@ -3,9 +3,9 @@
 mod approval;
 mod live;
 mod screen;
+mod streams;
 
-use std::io::{BufRead, BufReader, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io::{BufRead, BufReader, IsTerminal};
 
 use console::style;
 use rolecast::host::Notice;
@@ -13,8 +13,8 @@ use rolecast::skills::Diagnostic;
 
 pub use approval::{can_prompt, describe, prompt};
 pub use live::Live;
-
-static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
+use streams::Stream;
+pub use streams::{flush, set_deadline, take_output_failure};
 
 /// Text from a model, a file or a skill, with its control characters escaped so that a terminal ignores them.
 pub fn escape_controls(text: &str) -> String {
@@ -39,16 +39,9 @@ pub fn one_line(text: &str, width: usize) -> String {
 
 /// Prints a line or more of the answer. A pipe gets it as it is.
 pub fn print(text: &str) {
-    let mut out = std::io::stdout().lock();
-    let text = if out.is_terminal() { &escape_controls(text) } else { text };
+    let text = if std::io::stdout().is_terminal() { &escape_controls(text) } else { text };
     let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    // It is not a failure if the reader, such as `head`, has closed the pipe.
-    if let Err(failure) = write!(out, "{text}{end}").and_then(|()| out.flush())
-        && failure.kind() != std::io::ErrorKind::BrokenPipe
-        && !OUTPUT_LOST.swap(true, Ordering::Relaxed)
-    {
-        error(&format!("standard output cannot be written: {failure}"));
-    }
+    Stream::Output.write(&format!("{text}{end}"));
 }
 
 /// The line that the person types. It is empty after Ctrl-D.
@@ -70,10 +63,6 @@ pub fn save_modes() -> impl Fn() {
             screen::screen().write("\x1b[?2004l\n");
         }
     }
-}
-
-pub fn output_was_lost() -> bool {
-    OUTPUT_LOST.load(Ordering::Relaxed)
 }
 
 /// Ends the line on which the terminal echoed `^C`.

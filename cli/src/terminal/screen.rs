@@ -5,6 +5,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use console::Term;
 
+use super::Stream;
+
 pub(super) struct Screen {
     term: Term,
     /// The height of the block as it is drawn.
@@ -41,7 +43,11 @@ impl Screen {
     pub fn write(&mut self, text: &str) {
         self.end_answer();
         self.erase();
-        let _ = self.term.write_str(text).and_then(|()| self.term.flush());
+        if self.term.is_term() {
+            let _ = self.term.write_str(text).and_then(|()| self.term.flush());
+        } else {
+            Stream::Error.write(text);
+        }
     }
 
     pub fn draw(&mut self, lines: &[String]) {

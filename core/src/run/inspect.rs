@@ -49,6 +49,11 @@ impl Run {
         explain(self.plan(Vec::new())?, call)
     }
 
+    /// How long the run may take, if that is limited.
+    pub fn time_limit(&self) -> Option<std::time::Duration> {
+        self.limits_in_force().timeout
+    }
+
     pub(crate) fn limits_in_force(&self) -> Limits {
         self.spec.limits.unwrap_or(self.runtime.0.limits)
     }

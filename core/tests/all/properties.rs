@@ -176,8 +176,11 @@ async fn audit_lists_all_that_a_run_can_call() {
         for call in calls {
             let text =
                 call.arguments["file_path"].as_str().map_or(call.name.clone(), |path| format!("{}({path})", call.name));
-            let mut powers =
-                reaches.iter().filter(|(_, reach)| reach.skill == call.skill).flat_map(|(_, reach)| &reach.tools);
+            // A skill that only inherits is shown once, and any other frame that can start it stands for it.
+            let inherits = reaches.iter().any(|(_, reach)| reach.skill == call.skill && reach.inherits);
+            let frames =
+                reaches.iter().filter(|(_, reach)| reach.skill == call.skill || (inherits && reach.lends_tools));
+            let mut powers = frames.flat_map(|(_, reach)| &reach.tools);
             assert!(
                 powers.any(|power| power.name == call.name && power.rules.iter().any(|rule| speaks_of(rule, &text))),
                 "seed {}: {call:?}",

@@ -68,7 +68,12 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
         return Err(invalid_at(path.display(), "a config must be a regular file of at most 1 MiB"));
     }
     let bytes = std::fs::read(path).map_err(|error| invalid_at(path.display(), error))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+    let decoded = rolecast_tools::Encoding::default().decode(&bytes);
+    // A garbled path in a rule would restrict nothing.
+    if let Some(fault) = decoded.fault {
+        return Err(invalid_at(path.display(), format!("{fault}. Save it as UTF-8")));
+    }
+    Ok(decoded.text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn fault_at(path: &Path, text: &str, offset: usize, message: &str) -> Faults {

@@ -31,6 +31,29 @@ const CACHES: &[(&str, &str)] = &[
     ("GOMODCACHE", "go-mod"),
 ];
 
+/// Nobody can answer an editor, a pager or a prompt. Git then keeps the message that it proposes.
+const UNATTENDED: &[(&str, &str)] = &[
+    ("GIT_EDITOR", "true"),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_PAGER", "cat"),
+    ("PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+];
+
+const PROXIES: &[&str] =
+    &["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"];
+
+/// This process's proxy variables that hold credentials, and that a command therefore gets only if they are named.
+pub fn proxies_with_passwords() -> impl Iterator<Item = String> {
+    let is_secret = |name: &&&str| std::env::var_os(name).is_some_and(|address| has_credentials(&address));
+    PROXIES.iter().filter(is_secret).map(|name| name.to_string())
+}
+
+fn has_credentials(address: &OsStr) -> bool {
+    address.as_encoded_bytes().contains(&b'@')
+}
+
 /// A set of environment variables. It has no `Debug`, since the user's own set holds secrets.
 #[derive(Clone)]
 pub(crate) struct Environment(pub BTreeMap<OsString, OsString>);
@@ -73,6 +96,21 @@ impl Environment {
     /// Sets a variable, unless the user's value was passed.
     pub fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
         self.0.entry(name.into()).or_insert_with(|| value.into());
+    }
+
+    pub fn set_unattended(&mut self) {
+        for (name, value) in UNATTENDED {
+            self.set_default(name, value);
+        }
+    }
+
+    /// Takes over the proxies of `host` that hold no credentials.
+    pub fn use_proxies_of(&mut self, host: &Self) {
+        for name in PROXIES {
+            if let Some(address) = host.0.get(OsStr::new(name)).filter(|address| !has_credentials(address)) {
+                self.set_default(name, address);
+            }
+        }
     }
 
     /// Points build tools at caches below `folder`.

@@ -38,6 +38,7 @@ mod seatbelt;
 
 pub use child::Child;
 pub use credentials::CREDENTIALS;
+pub use environment::proxies_with_passwords;
 pub use error::Error;
 pub use git::{git_dir, is_worktree_of};
 pub use git_config::GitConfig;

@@ -149,13 +149,16 @@ impl Sandbox {
     ) -> Result<Child, Error> {
         let mut command = Command::new(program);
         command.args(args);
-        Ok(Child::start_plain(self, command, self.environment(&self.tmp))?)
+        let mut environment = self.environment(&self.tmp);
+        environment.use_proxies_of(&self.host);
+        Ok(Child::start_plain(self, command, environment)?)
     }
 
     /// The filtered environment of a command that finds its temporary folder at `tmp`.
     pub(crate) fn environment(&self, tmp: &Path) -> Environment {
         let mut environment = self.host.filtered(&self.passed);
         environment.set_default("TMPDIR", tmp);
+        environment.set_unattended();
         environment
     }
 
@@ -166,7 +169,9 @@ impl Sandbox {
         if self.host.cargo_home().is_none() {
             environment.0.insert("CARGO_HOME".into(), caches.join("cargo").into());
         }
-        if !self.network {
+        if self.network {
+            environment.use_proxies_of(&self.host);
+        } else {
             environment.set_default("CARGO_NET_OFFLINE", "true");
         }
         environment

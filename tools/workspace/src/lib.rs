@@ -4,6 +4,7 @@
 
 mod blocking;
 mod closed;
+mod encoding;
 mod files;
 mod handle;
 mod protected;
@@ -17,6 +18,7 @@ use std::path::Path;
 use rolecast_core::Tool;
 use rolecast_core::lock;
 
+pub use encoding::{Decoded, Encoding};
 pub use files::read::image;
 pub use shell::scratch::prune_scratch;
 pub use workspace::Workspace;

@@ -1,14 +1,15 @@
 //! Finds every frame that a run could start.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::slice;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::permission::Rule;
-use crate::plan::FramePlan;
 use crate::plan::control::GENERAL;
+use crate::plan::prompt::inline_commands;
+use crate::plan::{ActiveSkills, FramePlan};
 use crate::tool::{Control, Tool};
 
 pub(super) struct Node {
@@ -21,6 +22,55 @@ pub(super) struct Node {
     pub frame: Result<FramePlan, String>,
     /// Set if an earlier node can do the same things.
     pub repeated: bool,
+    /// Set if no earlier node has the same grant and policies.
+    pub has_new_powers: bool,
+    /// Set if it can start skills that are listed elsewhere, and that would work with its tools.
+    pub lends_tools: bool,
+}
+
+/// The skills that frames with one set of tools and policies may name. Planning each below every frame would take
+/// quadratic time.
+#[derive(Default)]
+struct Candidates {
+    /// Those that may still give a new frame.
+    open: IndexSet<String>,
+    /// Those that are listed, and add nothing to the grant of whichever frame starts them.
+    plain: Vec<String>,
+}
+
+impl Candidates {
+    fn of(frame: &FramePlan) -> Self {
+        let skills = frame.planner.skills();
+        let invocable = skills.iter().filter(|entry| entry.skill.model_invocable);
+        Self { open: invocable.map(|entry| entry.skill.name.clone()).collect(), plain: Vec::new() }
+    }
+
+    fn close(&mut self, children: &[Node]) {
+        let mut closed = HashSet::new();
+        for child in children.iter().filter(|child| self.open.contains(&child.skill)) {
+            match &child.frame {
+                Ok(frame) if is_plain(frame) => self.plain.push(child.skill.clone()),
+                Ok(frame) if frame.guard.grant.inherited.is_some() => continue,
+                // It is the same below any parent.
+                _ => {}
+            }
+            closed.insert(&child.skill);
+        }
+        self.open.retain(|name| !closed.contains(name));
+    }
+}
+
+fn is_plain(frame: &FramePlan) -> bool {
+    let grant = &frame.guard.grant;
+    let only_inherits = grant.inherited.is_some() && grant.declared.is_empty() && grant.delegates.is_empty();
+    only_inherits && frame.planner.delegate(&frame.guard.skill).is_none() && !runs_programs(&frame.skills)
+}
+
+fn runs_programs(skills: &ActiveSkills) -> bool {
+    skills.parts.iter().map(|part| &part.skill).any(|skill| {
+        let has_commands = inline_commands(&skill.system_prompt).into_iter().next().is_some();
+        has_commands || skill.on_activate.is_some() || !skill.mcp_servers.is_empty()
+    })
 }
 
 /// Goes breadth first, so that each distinct frame is explored where it has the most depth left.
@@ -29,14 +79,23 @@ pub(super) fn explore(root: FramePlan) -> Vec<Node> {
     let mut explored_frames = HashSet::new();
     let mut explored_powers = HashSet::new();
     let mut listed = HashSet::new();
+    let mut candidates = HashMap::new();
     let skill = root.guard.skill.to_string();
-    let mut waiting = VecDeque::from([Node { parent: None, skill, via: Vec::new(), frame: Ok(root), repeated: false }]);
+    let mut waiting = VecDeque::from([Node::new(None, skill, Ok(root))]);
     while let Some(mut node) = waiting.pop_front() {
         node.repeated = node.frame.as_ref().is_ok_and(|frame| !explored_frames.insert(signature(frame)));
         if let Some(frame) = node.explored() {
             // Frames with the same powers can start the same undeclared children, so the first stands for all.
             let with_undeclared = explored_powers.insert(powers(frame));
-            for child in children(frame, nodes.len(), with_undeclared) {
+            let candidates = candidates.entry(environment(frame)).or_insert_with(|| Candidates::of(frame));
+            let lends_tools = with_undeclared && can_start_any(frame, &candidates.plain);
+            let children = children(frame, nodes.len(), with_undeclared.then_some(&candidates.open));
+            if with_undeclared {
+                candidates.close(&children);
+            }
+            node.has_new_powers = with_undeclared;
+            node.lends_tools = lends_tools;
+            for child in children {
                 // An undeclared child is listed once, or every skill that may call any skill would list them all.
                 let is_declared = child.via.iter().any(|tool| tool.starts_with("delegate_"));
                 let is_new = listed.insert(child.frame.as_ref().map_or_else(|_| child.skill.clone(), signature));
@@ -51,6 +110,10 @@ pub(super) fn explore(root: FramePlan) -> Vec<Node> {
 }
 
 impl Node {
+    fn new(parent: Option<usize>, skill: String, frame: Result<FramePlan, String>) -> Self {
+        Self { parent, skill, via: Vec::new(), frame, repeated: false, has_new_powers: false, lends_tools: false }
+    }
+
     /// The frame, unless it would not start or another node stands for it.
     pub fn explored(&self) -> Option<&FramePlan> {
         self.frame.as_ref().ok().filter(|_| !self.repeated)
@@ -66,16 +129,25 @@ fn powers(frame: &FramePlan) -> String {
     let grant = &frame.guard.grant;
     let held: BTreeSet<_> = grant.heritable().iter().map(Rule::to_string).collect();
     let excluded: BTreeSet<_> = grant.exclusions().map(Rule::to_string).collect();
-    let policies: BTreeSet<_> = frame.guard.policies.iter().map(|(_, policy)| Arc::as_ptr(policy)).collect();
-    let tools = Arc::as_ptr(&frame.env.tools);
-    format!("{held:?} {excluded:?} {policies:?} {tools:?} {}", grant.direct.is_some())
+    format!("{held:?} {excluded:?} {} {}", environment(frame), grant.direct.is_some())
 }
 
-fn children(frame: &FramePlan, parent: usize, with_undeclared: bool) -> Vec<Node> {
+fn environment(frame: &FramePlan) -> String {
+    let policies: BTreeSet<_> = frame.guard.policies.iter().map(|(_, policy)| Arc::as_ptr(policy)).collect();
+    let tools = Arc::as_ptr(&frame.env.tools);
+    format!("{policies:?} {tools:?}")
+}
+
+fn can_start_any(frame: &FramePlan, skills: &[String]) -> bool {
+    let mut spawners = frame.env.tools.iter().filter(|tool| tool.control().is_some_and(Control::spawns));
+    frame.depth < frame.planner.max_depth && spawners.any(|tool| skills.iter().any(|skill| frame.may_call(tool, skill)))
+}
+
+fn children(frame: &FramePlan, parent: usize, undeclared: Option<&IndexSet<String>>) -> Vec<Node> {
     if frame.depth >= frame.planner.max_depth {
         return Vec::new();
     }
-    let names = skill_names(frame, with_undeclared);
+    let names = skill_names(frame, undeclared);
     let mut found = IndexMap::<String, Node>::new();
     for tool in frame.delegate_tools().chain(frame.env.tools.iter()) {
         let skills = match tool.control() {
@@ -87,13 +159,9 @@ fn children(frame: &FramePlan, parent: usize, with_undeclared: bool) -> Vec<Node
             if frame.planner.skill(skill).is_none() && child(frame, tool, skill).is_err() {
                 continue;
             }
-            let node = found.entry(skill.clone()).or_insert_with(|| Node {
-                parent: Some(parent),
-                skill: skill.clone(),
-                via: Vec::new(),
-                frame: child(frame, tool, skill),
-                repeated: false,
-            });
+            let node = found
+                .entry(skill.clone())
+                .or_insert_with(|| Node::new(Some(parent), skill.clone(), child(frame, tool, skill)));
             node.via.push(tool.name().into());
         }
     }
@@ -101,11 +169,11 @@ fn children(frame: &FramePlan, parent: usize, with_undeclared: bool) -> Vec<Node
 }
 
 /// The names that the model could give to a tool that takes any skill.
-fn skill_names(frame: &FramePlan, with_undeclared: bool) -> Vec<String> {
-    let skills = if with_undeclared { frame.planner.skills() } else { frame.delegates().cloned().collect() };
-    let invocable = skills.iter().filter(|entry| entry.skill.model_invocable);
-    let mut names: Vec<_> = invocable.map(|entry| entry.skill.name.clone()).collect();
-    if with_undeclared && frame.planner.skill(GENERAL).is_none() {
+fn skill_names(frame: &FramePlan, undeclared: Option<&IndexSet<String>>) -> Vec<String> {
+    let mut names: Vec<_> = undeclared.into_iter().flatten().cloned().collect();
+    let delegates = frame.delegates().filter(|entry| entry.skill.model_invocable).map(|entry| &entry.skill.name);
+    names.extend(delegates.filter(|name| undeclared.is_none_or(|open| !open.contains(*name))).cloned());
+    if undeclared.is_some() && frame.planner.skill(GENERAL).is_none() {
         names.push(GENERAL.into());
     }
     names

@@ -31,7 +31,7 @@ pub struct Reach {
     pub tools: Vec<Power>,
     /// The rules that its skills take out of that.
     pub disallowed: Vec<String>,
-    /// The commands in its text, and in the text of the skills that it can load.
+    /// The commands in its text. The first frame with a given grant also has those of the skills that it can load.
     pub inline_commands: Vec<String>,
     /// The hooks that give it more tools.
     pub hooks: Vec<String>,
@@ -41,6 +41,9 @@ pub struct Reach {
     pub fault: Option<String>,
     /// Set if the same frame is shown in full elsewhere, no deeper than here.
     pub repeated: bool,
+    /// Set if it can also start skills that declare nothing, which then have its tools. Each is shown once, elsewhere.
+    #[serde(default)]
+    pub lends_tools: bool,
     /// The frames that it can start.
     pub children: Vec<Reach>,
 }
@@ -121,7 +124,8 @@ fn describe(node: &Node, loadable: &[Loadable]) -> Reach {
         inherits: whole.tools.is_none() && whole.allowed_tools.is_none(),
         tools: powers(frame),
         disallowed: frame.guard.grant.exclusions().map(Rule::to_string).collect(),
-        inline_commands: commands(frame, loadable),
+        inline_commands: commands(frame, if node.has_new_powers { loadable } else { &[] }),
+        lends_tools: node.lends_tools,
         hooks: parts().filter_map(|skill| skill.on_activate.clone()).collect(),
         servers: servers(frame),
         ..outline

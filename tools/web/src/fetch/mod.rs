@@ -29,7 +29,23 @@ const PROXY_VARIABLES: [&str; 6] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", 
 struct Arguments {
     url: String,
     /// Where to go on after a cut.
+    #[serde(alias = "start_index")]
     offset: Option<usize>,
+    /// Claude Code has a second model answer this from the page. Here the model gets the page, and answers it itself.
+    #[schemars(skip)]
+    #[serde(rename = "prompt")]
+    _prompt: Option<String>,
+    #[schemars(skip)]
+    #[serde(rename = "format")]
+    _format: Option<Format>,
+}
+
+/// The values of OpenCode's `format` that the result meets.
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    Markdown,
+    Text,
 }
 
 /// A run's latest texts by frame and URL, so that the parts of one come from one download.
@@ -41,7 +57,7 @@ struct Pages(Mutex<VecDeque<(String, String)>>);
 /// It reaches only public addresses, unless an `allow` rule names the host.
 pub fn web_fetch() -> Tool {
     let clients = Arc::new(Clients::default());
-    let prepare = move |Arguments { url, offset }| {
+    let prepare = move |Arguments { url, offset, .. }| {
         let (target, clients) = (Target::new(&url, None)?, clients.clone());
         let needs = vec![Need::required(target.access())];
         Ok(Action::new(needs, async move |context| fetch(&clients, &context, target, offset.unwrap_or(0)).await))

@@ -124,3 +124,16 @@ fn the_engine_comes_from_its_name_or_the_environment() {
     assert!(SearchEngine::named_with("brave", &set("")).unwrap_err().to_string().contains("set BRAVE_API_KEY"));
     assert!(SearchEngine::named("bing").unwrap_err().to_string().contains("duckduckgo, brave, tavily"));
 }
+
+#[tokio::test]
+async fn results_keep_to_the_domains_that_the_call_names() {
+    for (list, domain, asks_for_site) in
+        [("allowed_domains", "A.example", true), ("blocked_domains", "b.example", false)]
+    {
+        let server = Server::new([typed("application/json", results().to_string())]);
+        let arguments = json!({"query": "cats", list: [domain]});
+        let message = call(web_search_at(searxng(), &server.url), allow("web_search"), arguments).await;
+        assert_eq!(message.content, format!("{FOUND}\n\n[Left out: 1 from other domains.]"));
+        assert_eq!(server.requests().concat().contains("site%3Aa.example"), asks_for_site);
+    }
+}

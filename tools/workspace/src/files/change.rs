@@ -1,41 +1,51 @@
-//! `write`, `edit` and `patch`: three ways to work out a file's new bytes, and one way to store them.
+//! `write`, `edit` and `patch`: three ways to work out a file's new text.
 
-use std::collections::HashSet;
-use std::io::ErrorKind;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
-use memchr::memmem;
-use rolecast_core::permission::{Need, PatternKind, Place};
-use rolecast_core::{Action, Tool, ToolContext, ToolError};
+use rolecast_core::Tool;
+use rolecast_core::permission::PatternKind;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::seen::{END, Knowledge, START, Seen, Version};
-use super::{diff, text};
-use crate::blocking::{Stop, blocking};
-use crate::handle::read_whole;
-use crate::secrets::BLANK;
-use crate::{Workspace, lock};
-
-const MAX_PREVIEW_BYTES: usize = 1 << 20;
-/// How often a change is worked out anew, when other processes keep changing the file first.
-const ATTEMPTS: usize = 20;
-
-/// Frames that run side by side take turns, and so need no second attempt.
-static CHANGING: Mutex<()> = Mutex::new(());
+use super::store::action;
+use super::text::{self, Misfit};
+use super::{FILE_PATH_ALIASES, diff};
+use crate::{Encoding, Workspace};
 
 #[derive(Deserialize, JsonSchema)]
 struct WriteArgs {
     file_path: String,
     content: String,
+    #[schemars(with = "Option<String>")]
+    encoding: Option<Encoding>,
+    #[schemars(skip)]
+    append: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct EditArgs {
     file_path: String,
     /// Text that occurs exactly once, unless replace_all is set.
+    #[schemars(required)]
+    old_string: Option<String>,
+    #[schemars(required)]
+    new_string: Option<String>,
+    #[serde(alias = "replaceAll")]
+    replace_all: Option<bool>,
+    #[schemars(with = "Option<String>")]
+    encoding: Option<Encoding>,
+    /// In place of the one edit above, as in Claude Code's MultiEdit.
+    #[schemars(skip)]
+    edits: Option<Vec<Edit>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Edit {
+    #[serde(alias = "oldString", alias = "old_str", alias = "oldText", alias = "old_text")]
     old_string: String,
+    #[serde(alias = "newString", alias = "new_str", alias = "newText", alias = "new_text")]
     new_string: String,
+    #[serde(alias = "replaceAll")]
     replace_all: Option<bool>,
 }
 
@@ -44,34 +54,23 @@ struct PatchArgs {
     file_path: String,
     /// A unified diff of that one file.
     diff: String,
-}
-
-/// The new bytes, and what to tell the model.
-type Changed = Result<(Vec<u8>, String), String>;
-
-/// How much of a file a change replaces.
-#[derive(Clone, Copy, PartialEq)]
-enum Extent {
-    Whole,
-    /// Text that the call quotes. The outcome tells the model something of what the file held.
-    Part,
+    #[schemars(with = "Option<String>")]
+    encoding: Option<Encoding>,
 }
 
 pub(crate) fn write(workspace: Arc<Workspace>) -> Tool {
-    let prepare = move |WriteArgs { file_path, content }| {
+    let prepare = move |WriteArgs { file_path, content, encoding, append }| {
         let place = workspace.locate(&file_path)?;
-        let (reading, name) = (workspace.reading(&place), workspace.shown(&place.real));
-        let unseen = format!("{name}, which may not be read, becomes {} bytes", content.len());
-        let write = action(&workspace, place, Extent::Whole, move |old| {
-            let new = text::rewritten(old.unwrap_or_default(), &content);
-            let verb = if old.is_some() { "replaced" } else { "created" };
-            let kept = text::is_mostly_crlf(&new) && !text::is_mostly_crlf(content.as_bytes());
-            let ends = if kept { ", keeping its CRLF line ends" } else { "" };
-            Ok((new, format!("{verb} with {} lines{ends}", content.lines().count())))
-        });
-        Ok(write.preview_needs(reading, unseen))
+        let reading = workspace.reading(&place);
+        let is_append = append == Some(true);
+        let verb = if is_append { "grows by" } else { "becomes" };
+        let unseen = format!("{}, which may not be read, {verb} {} bytes", workspace.shown(&place.real), content.len());
+        let change = if is_append { Change::Append(content) } else { Change::Replace(content) };
+        Ok(action(&workspace, place, encoding, change).preview_needs(reading, unseen))
     };
     Tool::guarded("write", "Creates or replaces a file, and any folders above it.", prepare)
+        //ALIAS.argument_aliases(FILE_PATH_ALIASES)
+        //ALIAS.argument_aliases([("contents", "content"), ("file_text", "content"), ("text", "content")])
         .patterns(PatternKind::Path)
         .needs_confirmation()
         .ordered()
@@ -79,173 +78,93 @@ pub(crate) fn write(workspace: Arc<Workspace>) -> Tool {
 }
 
 pub(crate) fn edit(workspace: Arc<Workspace>) -> Tool {
-    let prepare = move |EditArgs { file_path, old_string, new_string, replace_all }| {
-        Ok(action(&workspace, workspace.locate(&file_path)?, Extent::Part, move |old| {
-            let old = old.ok_or("there is no such file. Use write to make one")?;
-            let (new, times) = text::edited(old, &old_string, &new_string, replace_all.unwrap_or(false))?;
-            Ok((new, if times == 1 { "edited".into() } else { format!("edited in {times} places") }))
-        }))
+    let prepare = move |EditArgs { file_path, old_string, new_string, replace_all, encoding, edits }| {
+        let edits = match (old_string, new_string, edits.unwrap_or_default()) {
+            (Some(old_string), Some(new_string), edits) if edits.is_empty() => {
+                vec![Edit { old_string, new_string, replace_all }]
+            }
+            (None, None, edits) if !edits.is_empty() && replace_all != Some(true) => edits,
+            _ => return Err("give old_string and new_string, or else only a list of them as edits".into()),
+        };
+        Ok(action(&workspace, workspace.locate(&file_path)?, encoding, Change::Edit(edits)))
     };
     Tool::guarded("edit", "Replaces text in a file.", prepare)
+        //ALIAS.argument_aliases(FILE_PATH_ALIASES)
+        //ALIAS.argument_aliases(["oldString", "old_str", "oldText", "old_text"].map(|alias| (alias, "old_string")))
+        //ALIAS.argument_aliases(["newString", "new_str", "newText", "new_text"].map(|alias| (alias, "new_string")))
         .patterns(PatternKind::Path)
         .needs_confirmation()
         .ordered()
 }
 
 pub(crate) fn patch(workspace: Arc<Workspace>) -> Tool {
-    let prepare = move |PatchArgs { file_path, diff }| {
-        Ok(action(&workspace, workspace.locate(&file_path)?, Extent::Part, move |old| {
-            Ok((diff::patched(old.unwrap_or_default(), &diff)?, "patched".into()))
-        }))
+    let prepare = move |PatchArgs { file_path, diff, encoding }| {
+        Ok(action(&workspace, workspace.locate(&file_path)?, encoding, Change::Patch(diff)))
     };
     Tool::guarded("patch", "Applies a diff to a file: all of it, or none.", prepare)
+        //ALIAS.argument_aliases(FILE_PATH_ALIASES)
+        //ALIAS.argument_aliases([("patch", "diff")])
         .patterns(PatternKind::Path)
         .needs_confirmation()
         .ordered()
 }
 
-fn action(
-    workspace: &Arc<Workspace>,
-    place: Place,
-    extent: Extent,
-    change: impl Fn(Option<&[u8]>) -> Changed + Send + Sync + 'static,
-) -> Action {
-    let mut needs = vec![Need::required(workspace.writing(&place))];
-    if extent == Extent::Part {
-        needs.push(Need::incidental(workspace.reading(&place)));
+pub(super) enum Change {
+    Replace(String),
+    Append(String),
+    Edit(Vec<Edit>),
+    Patch(String),
+}
+
+impl Change {
+    pub fn is_whole(&self) -> bool {
+        matches!(self, Self::Replace(_))
     }
-    let job = Arc::new(Job { workspace: workspace.clone(), place, extent, change, previewed: OnceLock::new() });
-    let shown = job.clone();
-    Action::new(needs, |context| blocking(move |stop| job.store(&context, stop)))
-        .preview(move || shown.diff().unwrap_or_else(|error| error.to_string()))
-}
 
-struct Job<F> {
-    workspace: Arc<Workspace>,
-    place: Place,
-    extent: Extent,
-    change: F,
-    /// The file that an approver was shown a diff of. None inside stands for no file.
-    previewed: OnceLock<Option<Version>>,
-}
+    /// Whether all the text that the call brings is ASCII.
+    pub fn is_ascii(&self) -> bool {
+        match self {
+            Self::Replace(text) | Self::Append(text) | Self::Patch(text) => text.is_ascii(),
+            Self::Edit(edits) => edits.iter().all(|edit| edit.old_string.is_ascii() && edit.new_string.is_ascii()),
+        }
+    }
 
-impl<F: Fn(Option<&[u8]>) -> Changed> Job<F> {
-    fn current(&self) -> Result<Option<Vec<u8>>, ToolError> {
-        let at = self.workspace.at(&self.place);
-        match self.workspace.open_file(&self.place.real).and_then(|file| read_whole(&file)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(at(error.to_string())),
-            Ok(None) => Err(at("it is over 64 MiB: change it with a shell command".into())),
-            Ok(Some(bytes)) if memchr::memchr(0, &bytes).is_some() => {
-                Err(at("it is binary or UTF-16: convert it to UTF-8 first".into()))
+    /// The new text, and what to tell the model. `file` is None if there is no file yet.
+    pub fn apply(&self, file: Option<&[u8]>) -> Result<(Vec<u8>, String), Misfit> {
+        let old = file.unwrap_or_default();
+        match self {
+            Self::Append(content) if file.is_some() => {
+                let new = [old, &text::with_line_ends_of(old, content)].concat();
+                Ok((new, format!("appended {} lines", content.lines().count())))
             }
-            Ok(bytes) => Ok(bytes),
+            Self::Replace(content) | Self::Append(content) => {
+                let new = text::with_line_ends_of(old, content);
+                let verb = if file.is_some() { "replaced" } else { "created" };
+                let keeps_crlf = text::is_mostly_crlf(&new) && !text::is_mostly_crlf(content.as_bytes());
+                let ends = if keeps_crlf { ", keeping its CRLF line ends" } else { "" };
+                Ok((new, format!("{verb} with {} lines{ends}", content.lines().count())))
+            }
+            Self::Edit(edits) => edited(file.ok_or("there is no such file")?, edits),
+            Self::Patch(diff) => Ok((diff::patched(old, diff)?, "patched".into())),
         }
     }
+}
 
-    fn refusal(&self, problem: impl std::fmt::Display) -> ToolError {
-        self.workspace.at(&self.place)(format!("{problem}. Nothing was changed."))
-    }
-
-    fn changed(&self, old: Option<&[u8]>) -> Result<(Vec<u8>, String), ToolError> {
-        let (new, done) = (self.change)(old).map_err(|problem| self.refusal(problem))?;
-        if let Some(old) = old.filter(|old| !old.is_empty()) {
-            self.keeps_hidden_text(old, &new)?;
-        }
-        Ok((new, done))
-    }
-
-    /// Refuses to lose what `read` could not show, or to store what it showed in its place.
-    fn keeps_hidden_text(&self, old: &[u8], new: &[u8]) -> Result<(), ToolError> {
-        let is_whole = self.extent == Extent::Whole;
-        if str::from_utf8(old).is_err() && (is_whole || adds_line_with("\u{FFFD}", old, new)) {
-            let remedy = "Use edit on the text around them, or convert the file to UTF-8 first";
-            return Err(self.refusal(format!("it is not UTF-8, so read shows \u{FFFD} for some bytes. {remedy}")));
-        }
-        let secrets = self.workspace.secrets_in_file(&self.place.real);
-        let hidden = secrets.all(old);
-        let loses_secret = !hidden.is_empty() && {
-            let kept: HashSet<_> = secrets.all(new).into_iter().collect();
-            hidden.iter().any(|secret| !kept.contains(secret))
+/// Each edit works on the result of the one before it.
+fn edited(old: &[u8], edits: &[Edit]) -> Result<(Vec<u8>, String), Misfit> {
+    let mut new = old.to_vec();
+    let mut places = 0;
+    for (Edit { old_string, new_string, replace_all }, number) in edits.iter().zip(1..) {
+        let numbered = |misfit: Misfit| match edits.len() {
+            1 => misfit,
+            _ => Misfit { problem: format!("in edit {number}, {}", misfit.problem), ..misfit },
         };
-        // The runtime blanks keys that are unknown here, so in a whole file any new blank may stand for one.
-        let stores_blank = (is_whole || !hidden.is_empty()) && adds_line_with(BLANK, old, new);
-        if loses_secret || stores_blank {
-            let remedy = "Use edit on the text around it";
-            return Err(self.refusal(format!("{BLANK} stands for a secret, which must stay as it is. {remedy}")));
-        }
-        Ok(())
+        let (next, times) = text::edited(&new, old_string, new_string, *replace_all == Some(true)).map_err(numbered)?;
+        new = next;
+        places += times;
     }
-
-    fn store(&self, context: &ToolContext, stop: &Stop) -> Result<String, ToolError> {
-        let _alone = lock(&CHANGING);
-        let seen = Seen::by(context);
-        let path = &self.place.real;
-        for _ in 0..ATTEMPTS {
-            let old = self.current()?;
-            let version = old.as_deref().map(Version::of);
-            if self.previewed.get().is_some_and(|previewed| *previewed != version) {
-                return Err(self.refusal("it changed after the diff was shown for approval. Read it again"));
-            }
-            let (new, done) = self.changed(old.as_deref())?;
-            let knowledge = match version {
-                Some(version) if old.as_ref().is_some_and(|old| !old.is_empty()) => seen.knowledge(path, version),
-                _ => Knowledge::Whole,
-            };
-            // A call that is repeated after a crash finds its own work. It must not confirm a guess at a closed file.
-            let is_repeat = || old.as_ref() == Some(&new) && context.may_touch(self.workspace.reading(&self.place));
-            if self.extent == Extent::Whole && !is_repeat() {
-                self.require_whole(&knowledge)?;
-            }
-            let replaced = self.workspace.replace_file(path, old.as_deref(), &new, stop);
-            if replaced.map_err(self.workspace.at(&self.place))? {
-                seen.mark_written(path);
-                if self.extent == Extent::Whole || knowledge == Knowledge::Whole {
-                    seen.add(path, Version::of(&new), START..END);
-                }
-                return Ok(format!("{}: {done}.", self.workspace.shown(path)));
-            }
-        }
-        Err(self.refusal("another program keeps changing it. Try again later"))
+    if new == old {
+        return Err("new_string is the same as old_string, apart from any line ends, which edit keeps".into());
     }
-
-    fn require_whole(&self, knowledge: &Knowledge) -> Result<(), ToolError> {
-        let problem = match knowledge {
-            Knowledge::Whole => return Ok(()),
-            Knowledge::Unread => "it exists, and you have not read it. Read it first",
-            Knowledge::Outdated => "it has changed since you read it. Read it again",
-            Knowledge::Partial => "you have read only a part of it. Read the rest",
-        };
-        Err(self.refusal(format!("{problem}, or change it with edit")))
-    }
-
-    fn diff(&self) -> Result<String, ToolError> {
-        let old = self.current();
-        self.previewed.get_or_init(|| old.as_ref().ok()?.as_deref().map(Version::of));
-        let old = old?;
-        let (new, _) = self.changed(old.as_deref())?;
-        let old = old.unwrap_or_default();
-        let name = self.workspace.shown(&self.place.real);
-        // A preview is stored with a run that waits, so it must not hold secrets.
-        if old.len().max(new.len()) > MAX_PREVIEW_BYTES || self.workspace.secret_name(&self.place).is_some() {
-            return Ok(format!("{name}: {} bytes become {} bytes", old.len(), new.len()));
-        }
-        let secrets = self.workspace.secrets_in_file(&self.place.real);
-        let [old, new] = [old, new].map(|text| String::from_utf8_lossy(&secrets.blank(&text)).into_owned());
-        Ok(diffy::DiffOptions::new()
-            .set_original_filename(name.clone())
-            .set_modified_filename(name)
-            .create_patch(&old, &new)
-            .to_string())
-    }
-}
-
-/// Whether `new` has a line with `mark` that `old` lacks.
-fn adds_line_with(mark: &str, old: &[u8], new: &[u8]) -> bool {
-    fn marked<'a>(mark: &str, text: &'a [u8]) -> HashSet<&'a [u8]> {
-        let finder = memmem::Finder::new(mark);
-        let lines = text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
-        lines.filter(|line| finder.find(line).is_some()).collect()
-    }
-    memmem::find(new, mark.as_bytes()).is_some() && !marked(mark, new).is_subset(&marked(mark, old))
+    Ok((new, if places == 1 { "edited".into() } else { format!("edited in {places} places") }))
 }

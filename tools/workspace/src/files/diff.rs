@@ -1,6 +1,9 @@
 //! Applies a unified diff as models write them: with wrong counts, and often with no line numbers.
 
-use super::text::{BOM, is_mostly_crlf};
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::text::{Misfit, is_mostly_crlf};
 
 struct Hunk<'a> {
     /// The line that its header names.
@@ -8,19 +11,40 @@ struct Hunk<'a> {
     body: Vec<&'a str>,
 }
 
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    text: &'a [u8],
+    crlf: bool,
+}
+
 /// The file with a diff applied. Hunks are found by their context, near the lines that they name.
-pub(super) fn patched(file: &[u8], diff: &str) -> Result<Vec<u8>, String> {
-    let (bom, body) = file.split_at(if file.starts_with(BOM) { BOM.len() } else { 0 });
+pub(super) fn patched(file: &[u8], diff: &str) -> Result<Vec<u8>, Misfit> {
     let mut header = diff.lines().take_while(|line| !line.starts_with("@@"));
     if header.clone().any(|line| line.starts_with("+++ /dev/null")) {
         return Err("patch does not delete files: use a shell command".into());
-    } else if !body.is_empty() && header.any(|line| line.starts_with("--- /dev/null")) {
+    } else if !file.is_empty() && header.any(|line| line.starts_with("--- /dev/null")) {
         return Err("the diff makes a new file, but this one exists".into());
     }
-    let (hunks, usual) = (hunks(diff)?, is_mostly_crlf(file));
-    let mut applied = apply(body, &hunks, usual).or_else(|problem| apply(body, &hunks, !usual).map_err(|_| problem))?;
-    applied.splice(..0, bom.iter().copied());
-    Ok(applied)
+    let hunks = hunks(diff)?;
+    let old = lines(file);
+    let new = apply(&old, &hunks)?;
+    let is_open = stays_open(file, &hunks, &new);
+    let mut bytes = Vec::with_capacity(file.len() + diff.len());
+    for (line, number) in new.iter().zip(1..) {
+        bytes.extend_from_slice(line.text);
+        if number < new.len() || !is_open {
+            bytes.extend_from_slice(if line.crlf { b"\r\n" } else { b"\n" });
+        }
+    }
+    Ok(bytes)
+}
+
+fn lines(file: &[u8]) -> Vec<Line<'_>> {
+    let line = |line| match <[u8]>::strip_suffix(line, b"\n") {
+        Some(text) => Line { text: text.strip_suffix(b"\r").unwrap_or(text), crlf: text.ends_with(b"\r") },
+        None => Line { text: line, crlf: is_mostly_crlf(file) },
+    };
+    file.split_inclusive(|byte| *byte == b'\n').map(line).collect()
 }
 
 fn hunks(diff: &str) -> Result<Vec<Hunk<'_>>, String> {
@@ -55,45 +79,113 @@ fn hunks(diff: &str) -> Result<Vec<Hunk<'_>>, String> {
     }
 }
 
-/// `read` cannot show whether the last line is ended, so it is ended for matching, and put back as it was unless the
-/// diff says otherwise.
-fn apply(file: &[u8], hunks: &[Hunk<'_>], crlf: bool) -> Result<Vec<u8>, String> {
-    let end = if crlf { "\r\n" } else { "\n" };
-    let was_open = !file.is_empty() && !file.ends_with(b"\n");
-    let file = if was_open { &[file, end.as_bytes()].concat() } else { file };
-    let line_ends = || memchr::memchr_iter(b'\n', file);
-    let lines = line_ends().count();
-    let (mut text, mut old_end, mut new_end) = (String::new(), 0, 0);
-    for (Hunk { line, body }, number) in hunks.iter().zip(1..) {
-        let side = |sign| body.iter().filter(move |line| line.starts_with([' ', sign]));
-        let (old, new) = (side('-').count(), side('+').count());
-        let context: String = side('-').map(|line| format!("{}{end}", &line[1..])).collect();
-        let starts = [0].into_iter().chain(line_ends().map(|at| at + 1));
-        let mut places = starts.filter(|&at| file[at..].starts_with(context.as_bytes()));
-        if line.is_none() && !file.is_empty() && places.nth(1).is_some() {
-            return Err(format!("hunk {number} fits in several places: add context, or its line number"));
-        }
-        // A hunk that only adds names the line before it, and has nothing else to be found by.
-        if old == 0 && line.is_some_and(|line| line < old_end || line > lines + 1) {
-            return Err(format!("hunk {number} adds past the end, or out of order: give it lines of context"));
-        }
-        let old_start = (line.unwrap_or(0) + usize::from(old == 0)).max(old_end + 1);
-        let new_start = old_start - old_end + new_end;
-        (old_end, new_end) = (old_start + old - 1, new_start + new - 1);
-        text += &format!("@@ -{old_start},{old} +{new_start},{new} @@\n");
-        text.extend(body.iter().filter(|line| !line.starts_with('\\')).map(|line| format!("{line}{end}")));
+fn apply<'a>(old: &[Line<'a>], hunks: &[Hunk<'a>]) -> Result<Vec<Line<'a>>, Misfit> {
+    let mut finder = Finder::new(old);
+    let mut placed = Vec::new();
+    for (hunk, number) in hunks.iter().zip(1..) {
+        placed.push((finder.place(hunk, number)?, hunk, number));
     }
-    let patch =
-        diffy::Patch::from_bytes(text.as_bytes()).map_err(|error| format!("the diff cannot be read: {error}"))?;
-    let mut applied = diffy::apply_bytes(file, &patch)
-        .map_err(|error| format!("{error}: its context is not in the file. Read the file again"))?;
+    placed.sort_by_key(|(place, ..)| (place.start, place.end));
 
-    let open_lines =
-        hunks.iter().flat_map(|hunk| hunk.body.windows(2)).filter(|pair| pair[1].starts_with('\\')).map(|pair| pair[0]);
-    let is_last = |line: &str| !line.starts_with('-') && applied.ends_with(format!("{}{end}", &line[1..]).as_bytes());
-    let is_open = open_lines.clone().any(is_last) || (was_open && open_lines.count() == 0);
-    if is_open && applied.ends_with(end.as_bytes()) {
-        applied.truncate(applied.len() - end.len());
+    let mut new = Vec::with_capacity(old.len());
+    let mut next = 0;
+    for (place, hunk, number) in placed {
+        let before = old.get(next..place.start);
+        new.extend(before.ok_or_else(|| format!("hunk {number} adds inside another: join the two"))?);
+        next = place.start;
+        for line in &hunk.body {
+            if let Some(text) = line.strip_prefix('+') {
+                // A new line ends like the one that it follows or replaces.
+                let crlf = old.get(next.saturating_sub(1)).is_some_and(|line| line.crlf);
+                new.push(Line { text: text.as_bytes(), crlf });
+            } else if line.starts_with(' ') {
+                new.push(old[next]);
+            }
+            next += usize::from(line.starts_with([' ', '-']));
+        }
     }
-    Ok(applied)
+    new.extend(&old[next..]);
+    Ok(new)
+}
+
+/// Finds hunks through an index, so that none costs a pass over the file.
+struct Finder<'a> {
+    lines: &'a [Line<'a>],
+    places: HashMap<&'a [u8], Vec<usize>>,
+    /// Whether a hunk already covers each line.
+    taken: Vec<bool>,
+}
+
+impl<'a> Finder<'a> {
+    fn new(lines: &'a [Line<'a>]) -> Self {
+        let mut places = HashMap::<_, Vec<_>>::new();
+        for (at, line) in lines.iter().enumerate() {
+            places.entry(line.text).or_default().push(at);
+        }
+        Self { lines, places, taken: vec![false; lines.len()] }
+    }
+
+    /// The lines that a hunk replaces.
+    fn place(&mut self, hunk: &Hunk, number: usize) -> Result<Range<usize>, Misfit> {
+        let quoted: Vec<_> = hunk.body.iter().filter_map(|line| line.strip_prefix([' ', '-'])).collect();
+        let ambiguous = || format!("hunk {number} fits in several places: add context, or its line number").into();
+        if quoted.is_empty() {
+            // A hunk that only adds names the line before it, and has nothing else to be found by.
+            let at = match hunk.line {
+                None if !self.lines.is_empty() => return Err(ambiguous()),
+                Some(line) if line > self.lines.len() + 1 => {
+                    return Err(format!("hunk {number} adds past the end: give it lines of context").into());
+                }
+                line => line.unwrap_or(0).min(self.lines.len()),
+            };
+            return Ok(at..at);
+        }
+        let mut fits = self.fits(&quoted, hunk.line.unwrap_or(0).saturating_sub(1));
+        let Some(start) = fits.next() else {
+            let problem = format!("the context of hunk {number} is not in the file, or overlaps another hunk");
+            return Err(Misfit { problem, missing: Some(quoted.join("\n")) });
+        };
+        if hunk.line.is_none() && fits.next().is_some() {
+            return Err(ambiguous());
+        }
+        drop(fits);
+        let place = start..start + quoted.len();
+        self.taken[place.clone()].fill(true);
+        Ok(place)
+    }
+
+    /// Where the quoted lines start in the file, nearest to `near` first.
+    fn fits(&self, quoted: &[&str], near: usize) -> impl Iterator<Item = usize> {
+        let places_of = |line: &&str| self.places.get(line.as_bytes()).map_or(&[][..], Vec::as_slice);
+        let rarest = quoted.iter().map(places_of).enumerate().min_by_key(|(_, places)| places.len());
+        let (index, places) = rarest.unwrap_or_default();
+        let is_at = move |start: &usize| {
+            let is_free_match = |(text, at): (&&str, usize)| {
+                self.lines.get(at).is_some_and(|line| line.text == text.as_bytes()) && !self.taken[at]
+            };
+            quoted.iter().zip(*start..).all(is_free_match)
+        };
+        nearest_first(places, near + index).filter_map(move |at| at.checked_sub(index)).filter(is_at)
+    }
+}
+
+fn nearest_first(sorted: &[usize], target: usize) -> impl Iterator<Item = usize> {
+    let (below, above) = sorted.split_at(sorted.partition_point(|at| *at < target));
+    let mut below = below.iter().copied().rev().peekable();
+    let mut above = above.iter().copied().peekable();
+    std::iter::from_fn(move || match (below.peek(), above.peek()) {
+        (Some(low), Some(high)) if high - target < target - low => above.next(),
+        _ => below.next().or_else(|| above.next()),
+    })
+}
+
+/// `read` cannot show whether the last line is ended, so that stays as it was unless the diff says otherwise.
+fn stays_open(file: &[u8], hunks: &[Hunk], new: &[Line]) -> bool {
+    let pairs = hunks.iter().flat_map(|hunk| hunk.body.windows(2));
+    let open_lines: Vec<_> = pairs.filter(|pair| pair[1].starts_with('\\')).map(|pair| pair[0]).collect();
+    if open_lines.is_empty() {
+        return !file.is_empty() && !file.ends_with(b"\n");
+    }
+    let is_last = |text: &str| new.last().is_some_and(|last| last.text == text.as_bytes());
+    open_lines.iter().filter_map(|line| line.strip_prefix([' ', '+'])).any(is_last)
 }

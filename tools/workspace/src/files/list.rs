@@ -6,6 +6,7 @@ use rolecast_core::{Action, Tool, ToolContext};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::PATH_ALIASES;
 use super::page::Page;
 use super::walk::{self, Walk};
 use crate::Workspace;
@@ -15,6 +16,8 @@ use crate::blocking::{Stop, blocking};
 struct LsArgs {
     path: Option<String>,
     offset: Option<usize>,
+    #[schemars(skip)]
+    limit: Option<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -24,15 +27,19 @@ struct GlobArgs {
     /// The folder to look in.
     path: Option<String>,
     offset: Option<usize>,
+    no_ignore: Option<bool>,
+    #[schemars(skip)]
+    #[serde(alias = "head_limit")]
+    limit: Option<usize>,
 }
 
 pub(crate) fn ls(workspace: Arc<Workspace>) -> Tool {
-    let prepare = move |LsArgs { path, offset }| {
+    let prepare = move |LsArgs { path, offset, limit }| {
         let (folder, workspace) = (workspace.locate(path.unwrap_or_default())?, workspace.clone());
         let needs = vec![Need::required(workspace.reading(&folder))];
         let work = move |context: ToolContext, stop: &Stop| {
             let entries = workspace.open_folder(&folder.real, false).and_then(|dir| dir.entries());
-            let (mut page, worktrees) = (Page::new(offset), workspace.linked_worktrees());
+            let (mut page, worktrees) = (Page::new(offset, limit), workspace.linked_worktrees());
             for entry in entries.map_err(workspace.at(&folder))?.flatten() {
                 stop.check()?;
                 let (name, is_dir) = (entry.file_name(), entry.file_type().is_ok_and(|kind| kind.is_dir()));
@@ -47,11 +54,14 @@ pub(crate) fn ls(workspace: Arc<Workspace>) -> Tool {
         };
         Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
-    Tool::guarded("ls", "Lists a folder.", prepare).patterns(PatternKind::Path).idempotent()
+    Tool::guarded("ls", "Lists a folder.", prepare)
+        //ALIAS.argument_aliases(PATH_ALIASES)
+        .patterns(PatternKind::Path)
+        .idempotent()
 }
 
 pub(crate) fn glob(workspace: Arc<Workspace>) -> Tool {
-    let prepare = move |GlobArgs { pattern, path, offset }| {
+    let prepare = move |GlobArgs { pattern, path, offset, no_ignore, limit }| {
         // An absolute pattern names the folder to look in, which may be a skill's own.
         let stem = pattern.split(['*', '?', '[', '{']).next().and_then(|stem| stem.rsplit_once('/'));
         let (path, pattern) = match stem.filter(|_| pattern.starts_with(['/', '~']) || pattern.starts_with("../")) {
@@ -61,17 +71,28 @@ pub(crate) fn glob(workspace: Arc<Workspace>) -> Tool {
             ),
             None => (path.unwrap_or_default().into(), pattern),
         };
-        let (start, only, workspace) = (workspace.locate(path)?, walk::glob(&pattern)?, workspace.clone());
+        let (start, only, workspace) = (workspace.locate(path)?, [walk::glob(&pattern)?], workspace.clone());
         let needs = vec![Need::required(workspace.reading(&start))];
         let work = move |context: ToolContext, stop: &Stop| {
-            let walk =
-                Walk { workspace: &workspace, context: &context, start: &start, only: Some(&only), offset, stop };
+            let no_ignore = no_ignore == Some(true);
+            let walk = Walk {
+                workspace: &workspace,
+                context: &context,
+                start: &start,
+                only: &only,
+                no_ignore,
+                offset,
+                limit,
+                stop,
+            };
             let list = |file: Place, _, page: &mut Page| page.add(&workspace.shown(&file.real), 0, String::new);
-            Ok(walk.run(|| list)?.render("No file matches."))
+            Ok(walk.run(|| list)?.render(&format!("No file matches.{}", walk.skipped())))
         };
         Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
     Tool::guarded("glob", "Finds files by name. Ignored files are skipped.", prepare)
+        //ALIAS.argument_aliases(PATH_ALIASES)
+        //ALIAS.argument_aliases([("glob_pattern", "pattern"), ("glob", "pattern")])
         .patterns(PatternKind::Path)
         .idempotent()
 }

@@ -5,18 +5,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use rolecast_core::permission::{Need, PatternKind};
-use rolecast_core::{Action, Image, Output, Tool};
+use rolecast_core::{Action, Image, Output, Tool, ToolContext};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::seen::{END, Position, Seen, Version};
+use super::seen::{END, Position, START, Seen, Version};
+use super::{FILE_PATH_ALIASES, near, notebook};
 use crate::blocking::{Stop, blocking};
 use crate::handle::read_whole;
-use crate::{MAX_RESULT_BYTES, Workspace};
+use crate::{Encoding, MAX_RESULT_BYTES, Workspace};
 
 const DEFAULT_LINES: u64 = 2000;
+/// A file with a NUL among so many first bytes is binary.
+const SNIFFED_BYTES: u64 = 8000;
+/// Anthropic refuses a whole request over a larger image.
+const MAX_IMAGE_SIDE: usize = 8000;
 
 #[derive(Deserialize, JsonSchema)]
 struct Args {
@@ -27,21 +31,30 @@ struct Args {
     limit: Option<u64>,
     /// Bytes to skip in the first line.
     column: Option<u64>,
+    #[schemars(with = "Option<String>")]
+    encoding: Option<Encoding>,
 }
 
 pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
     let prepare = move |args: Args| {
         let (place, workspace) = (workspace.locate(&args.file_path)?, workspace.clone());
         let needs = vec![Need::required(workspace.reading(&place))];
-        let work = move |seen: Seen, stop: &Stop| {
+        let work = move |context: ToolContext, stop: &Stop| {
             if place.is_dir {
                 return Err(workspace.at(&place)("it is a folder: list it with ls"));
             }
-            show(&workspace, &place.real, &args, &seen, stop).map_err(workspace.at(&place))
+            match show(&workspace, &place.real, &args, &Seen::by(&context), stop) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    Err(workspace.at(&place)(near::no_such_file(&workspace, &context, &place)))
+                }
+                shown => shown.map_err(workspace.at(&place)),
+            }
         };
-        Ok(Action::new(needs, |context| blocking(move |stop| work(Seen::by(&context), stop))))
+        Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
     Tool::guarded("read", "Reads a text file, with line numbers, or an image.", prepare)
+        //ALIAS.argument_aliases(FILE_PATH_ALIASES)
+        //ALIAS.argument_aliases([("start_line", "offset")])
         .patterns(PatternKind::Path)
         .idempotent()
 }
@@ -59,38 +72,73 @@ pub fn image(mut file: impl Read) -> io::Result<Option<Image>> {
     Ok(Some(Image { media_type: kind.into(), data: BASE64_STANDARD.encode(bytes) }))
 }
 
-/// A file's text as the model may see it: in UTF-8, and without secrets.
-pub(super) fn visible_text(workspace: &Workspace, real: &Path, file: std::fs::File) -> impl Read + use<> {
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    workspace.secrets_in_file(real).reader(decoded)
+/// A file's text as the model may see it: in UTF-8, and without secrets. None if the file is binary.
+pub(super) fn visible_text<'a>(
+    workspace: &Workspace,
+    real: &Path,
+    file: impl Read + 'a,
+    encoding: Encoding,
+) -> io::Result<Option<impl Read + 'a>> {
+    let secrets = workspace.secrets_in_file(real);
+    // Taken for UTF-16, a secret in ASCII would turn into other letters that still give it away.
+    let file: Box<dyn Read> = if encoding.is_utf16() { Box::new(secrets.clone().reader(file)) } else { Box::new(file) };
+    let mut text = secrets.reader(encoding.reader(file));
+    let mut start = Vec::with_capacity(SNIFFED_BYTES as usize);
+    text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start)?;
+    let is_binary = memchr::memchr(0, &start).is_some();
+    Ok((!is_binary).then(|| io::Cursor::new(start).chain(text)))
 }
 
 fn show(workspace: &Workspace, real: &Path, args: &Args, seen: &Seen, stop: &Stop) -> io::Result<Output> {
     let mut file = workspace.open_file(real)?;
     let size = file.metadata()?.len();
     if let Some(image) = image(&file)? {
+        file.rewind()?;
+        check_image_size(&file)?;
         let mut output = Output::from(format!("[An image, {}, of {size} bytes.]", image.media_type));
         output.images.push(image);
         return Ok(output);
     }
     file.rewind()?;
-    // The version comes first, so that a change in between counts as unseen.
-    let version = read_whole(&file)?.as_deref().map(Version::of);
+    let whole = read_whole(&file)?;
     file.rewind()?;
-    let mut text = BufReader::with_capacity(1 << 16, visible_text(workspace, real, file));
-    let mut start = Vec::new();
-    text.by_ref().take(8000).read_to_end(&mut start)?;
-    if start.contains(&0) {
-        return Ok(format!(
-            "[A binary file of {size} bytes. A shell command such as xxd or strings can show parts of it.]"
-        )
-        .into());
+    let notebook = whole.as_ref().and_then(|bytes| notebook::without_pictures(real, bytes));
+    let source: Box<dyn Read> = match notebook.as_ref().or(whole.as_ref()) {
+        Some(bytes) => Box::new(&bytes[..]),
+        None => Box::new(file),
+    };
+    let encoding = args.encoding.unwrap_or_default();
+    let Some(text) = visible_text(workspace, real, source, encoding)? else {
+        let remedy = "A shell command such as xxd or strings can show parts of it. If it is UTF-16, set encoding";
+        return Ok(format!("[A binary file of {size} bytes. {remedy}.]").into());
+    };
+    let (mut shown, mut part) = lines(BufReader::with_capacity(1 << 16, text), args, stop)?;
+    let fault = match &whole {
+        _ if !shown.contains(char::REPLACEMENT_CHARACTER) => None,
+        Some(bytes) => encoding.decode(bytes).fault,
+        None => Some(format!("it may not be valid {encoding}")),
+    };
+    if let Some(fault) = &fault {
+        let remedy = "Read it with its own encoding, such as windows-1252";
+        shown.insert_str(0, &format!("[\u{FFFD} stands for bytes of the file, as {fault}. {remedy}.]\n"));
     }
-    let (shown, part) = lines(start.chain(text), args, stop)?;
-    if let Some(version) = version {
-        seen.add(real, version, part);
+    // What was left out or garbled does not count as read.
+    if notebook.is_some() || fault.is_some() {
+        part = START..START;
+    }
+    if let Some(bytes) = &whole {
+        seen.add(real, Version::of(bytes), part);
     }
     Ok(shown.into())
+}
+
+fn check_image_size(file: &std::fs::File) -> io::Result<()> {
+    match imagesize::reader_size(BufReader::new(file)) {
+        Ok(imagesize::ImageSize { width, height }) if width.max(height) > MAX_IMAGE_SIDE => Err(io::Error::other(
+            format!("the image has {width} by {height} pixels: scale or cut it to {MAX_IMAGE_SIDE} a side"),
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// The lines that were asked for, and the part of the file that they are.

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Mutex;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use ignore::types::TypesBuilder;
 use ignore::{WalkBuilder, WalkState};
 use rolecast_core::permission::{Access, Place};
 use rolecast_core::{ToolContext, ToolError};
@@ -13,26 +14,65 @@ use crate::blocking::Stop;
 use crate::workspace::repository_top;
 use crate::{Workspace, lock};
 
+pub(super) struct Glob {
+    set: GlobSet,
+    is_absolute: bool,
+}
+
 /// A glob over paths below a folder. One without a slash matches a name at any depth.
-pub(super) fn glob(pattern: &str) -> Result<GlobMatcher, ToolError> {
+pub(super) fn glob(pattern: &str) -> Result<Glob, ToolError> {
     if pattern.starts_with('!') {
         return Err("a glob cannot start with '!': name the files that you want".into());
     }
-    let anchored = pattern.contains('/');
-    let pattern = if anchored { pattern.trim_start_matches("./").to_owned() } else { format!("**/{pattern}") };
-    Ok(GlobBuilder::new(&pattern).literal_separator(true).build()?.compile_matcher())
+    let build = |pattern: &str| {
+        let anchored = pattern.contains('/');
+        let pattern = if anchored { pattern.trim_start_matches("./").to_owned() } else { format!("**/{pattern}") };
+        GlobBuilder::new(&pattern).literal_separator(true).build()
+    };
+    // Brackets may be part of a name, as in app/[id]/page.tsx, and commas may stand between globs.
+    let mut readings = vec![build(pattern), build(&pattern.replace('[', "[[]"))];
+    if !pattern.contains('{') {
+        readings.extend(pattern.split(',').map(|part| build(part.trim())));
+    }
+    if readings.iter().all(Result::is_err) {
+        build(pattern)?;
+    }
+    let mut set = GlobSetBuilder::new();
+    for reading in readings.into_iter().flatten() {
+        set.add(reading);
+    }
+    Ok(Glob { set: set.build()?, is_absolute: pattern.starts_with('/') })
+}
+
+/// The names of the files of one of ripgrep's types, such as `py`.
+pub(super) fn file_type(name: &str) -> Result<Glob, ToolError> {
+    let all = TypesBuilder::new().add_defaults().definitions();
+    let found = all.iter().find(|kind| kind.name() == name);
+    let found = found.ok_or_else(|| format!("no file type is named '{name}': use glob, as in *.{name}"))?;
+    glob(&format!("{{{}}}", found.globs().join(",")))
 }
 
 pub(super) struct Walk<'a> {
     pub workspace: &'a Workspace,
     pub context: &'a ToolContext,
     pub start: &'a Place,
-    pub only: Option<&'a GlobMatcher>,
+    /// A file must match each of these.
+    pub only: &'a [Glob],
+    pub no_ignore: bool,
     pub offset: Option<usize>,
+    pub limit: Option<usize>,
     pub stop: &'a Stop,
 }
 
 impl Walk<'_> {
+    /// What to add to a miss.
+    pub fn skipped(&self) -> &'static str {
+        if self.no_ignore || !self.start.is_dir {
+            return "";
+        }
+        " Any files that git ignores were skipped: no_ignore includes them."
+    }
+
     /// Shows each file that is not ignored or closed to a visitor, of which each thread has one, with whether it is
     /// a regular file. Links are not followed.
     pub fn run<V: FnMut(Place, bool, &mut Page) + Send>(&self, visitor: impl Fn() -> V) -> Result<Page, ToolError> {
@@ -40,28 +80,29 @@ impl Walk<'_> {
         struct Share<'a>(Page, &'a Mutex<Page>);
         impl Drop for Share<'_> {
             fn drop(&mut self) {
-                lock(self.1).merge(std::mem::replace(&mut self.0, Page::new(None)));
+                lock(self.1).merge(std::mem::replace(&mut self.0, Page::new(None, None)));
             }
         }
 
-        let Self { workspace, context, start, only, offset, stop } = *self;
+        let Self { workspace, context, start, only, no_ignore, offset, limit, stop } = *self;
         std::fs::symlink_metadata(&start.real).map_err(workspace.at(start))?;
-        let (all, worktrees) = (Mutex::new(Page::new(offset)), &workspace.linked_worktrees());
+        let (all, worktrees) = (Mutex::new(Page::new(offset, limit)), &workspace.linked_worktrees());
         let wanted = |path: &Path| {
-            only.is_none_or(|glob| {
-                let from = |base: &Path| path.strip_prefix(base).is_ok_and(|relative| glob.is_match(relative));
+            only.iter().all(|glob| {
+                let from = |base: &Path| path.strip_prefix(base).is_ok_and(|relative| glob.set.is_match(relative));
                 from(&start.real)
                     || from(workspace.root())
                     || !start.is_dir
-                    || (glob.glob().glob().starts_with('/') && glob.is_match(path))
+                    || (glob.is_absolute && glob.set.is_match(path))
             })
         };
         let mut walk = WalkBuilder::new(&start.real);
         // Inside a repository, ignore files above its top do not count. Outside one, all do.
         let in_repository = repository_top(&start.real).is_some();
+        walk.standard_filters(!no_ignore);
         walk.hidden(false).require_git(in_repository).filter_entry(|entry| entry.file_name() != ".git");
         walk.build_parallel().run(|| {
-            let (mut share, mut visit) = (Share(Page::new(offset), &all), visitor());
+            let (mut share, mut visit) = (Share(Page::new(offset, limit), &all), visitor());
             Box::new(move |entry| {
                 let share = &mut share;
                 let Some((kind, entry)) = entry.ok().and_then(|entry| Some((entry.file_type()?, entry))) else {
@@ -87,6 +128,6 @@ impl Walk<'_> {
                 WalkState::Continue
             })
         });
-        Ok(std::mem::replace(&mut lock(&all), Page::new(None)))
+        Ok(std::mem::replace(&mut lock(&all), Page::new(None, None)))
     }
 }

@@ -1,5 +1,5 @@
 use std::collections::{HashMap, VecDeque};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 
 use super::output::Captured;
+use super::redraw::Redraws;
 use super::strays::Strays;
 use super::{confine, parse, scratch};
 use crate::blocking::blocking;
@@ -29,6 +30,53 @@ struct Args {
     timeout: Option<f64>,
     /// Reads a page of this command's earlier output.
     page: Option<u64>,
+    // The rest is for models that know another product's shell tool.
+    #[schemars(skip)]
+    #[serde(alias = "workdir", alias = "working_directory", alias = "directory", alias = "dir_path")]
+    cwd: Option<String>,
+    #[schemars(skip)]
+    timeout_ms: Option<f64>,
+    #[schemars(skip)]
+    #[serde(alias = "is_background", alias = "background")]
+    run_in_background: Option<bool>,
+    #[schemars(skip)]
+    #[serde(rename = "dangerouslyDisableSandbox")]
+    disable_sandbox: Option<bool>,
+    /// A label, which people see among the call's arguments.
+    #[schemars(skip)]
+    #[serde(rename = "description", alias = "explanation", alias = "justification")]
+    _description: Option<String>,
+}
+
+impl Args {
+    /// The line to check and run. A `cwd` becomes a `cd`, so that rules and approvers see it.
+    fn line(&self, workspace: &Workspace) -> Result<String, ToolError> {
+        if self.run_in_background == Some(true) {
+            return Err("nothing runs in the background: start a server and use it in one command".into());
+        }
+        if self.disable_sandbox == Some(true) && !workspace.shell.unconfined {
+            return Err("only the operator can turn the sandbox off: leave out dangerouslyDisableSandbox".into());
+        }
+        let Some(cwd) = &self.cwd else { return Ok(self.command.clone()) };
+        let folder = workspace.locate(cwd)?.real;
+        if folder == workspace.root() {
+            return Ok(self.command.clone());
+        }
+        let folder = Path::new(".").join(workspace.shown(&folder));
+        let quoted = folder.to_string_lossy().replace('\'', r"'\''");
+        Ok(format!("cd '{quoted}' && {{ {}\n}}", self.command))
+    }
+
+    fn timeout(&self) -> Duration {
+        // Models that know another product's shell tool give milliseconds.
+        let in_seconds =
+            |number: f64| if number >= 10_000.0 || number % 1000.0 == 0.0 { number / 1000.0 } else { number };
+        let seconds = self.timeout.map(in_seconds).or(self.timeout_ms.map(|number| number / 1000.0));
+        match seconds.filter(|seconds| *seconds > 0.0) {
+            Some(seconds) => Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64())),
+            None => DEFAULT_TIMEOUT,
+        }
+    }
 }
 
 /// A conversation's sandbox for each workspace. The commands in one share its private temporary folder.
@@ -42,16 +90,13 @@ struct RunState {
 }
 
 pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
-    let prepare = move |Args { command, timeout, page }| {
+    let prepare = move |args: Args| {
+        let command = args.line(&workspace)?;
+        let timeout = args.timeout();
+        let page = args.page;
         if command.len() > MAX_LINE_BYTES {
             return Err(format!("the command is over {MAX_LINE_BYTES} bytes: put its text in a file first").into());
         }
-        // Models that know another product's shell tool give milliseconds.
-        let seconds = timeout
-            .filter(|number| *number > 0.0)
-            .map(|number| if number >= 10_000.0 || number % 1000.0 == 0.0 { number / 1000.0 } else { number });
-        let timeout =
-            seconds.map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64())));
         let (needs, shown, workspace) = (parse::needs(&workspace, &command), command.clone(), workspace.clone());
         let action = Action::new(needs, move |context| async move {
             let state = context.run_state::<RunState>();
@@ -73,6 +118,7 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
     };
     let description = "Runs a bash command in the workspace, in a sandbox. Nothing that it starts outlives it.";
     Tool::guarded("bash", description, prepare)
+        //ALIAS.argument_aliases([("cmd", "command")])
         .patterns(PatternKind::Command)
         .needs_confirmation()
         .ordered()
@@ -107,19 +153,27 @@ pub(super) async fn run(
     let _redirect = GitRedirect::watch(&workspace);
     let mut blanker = workspace.secrets_in_output().stream();
     let mut child = start(&workspace, context.clone(), program, args).await?;
+    // Escape codes go first, as one may stand inside a secret.
+    let mut redraws = Redraws::default();
     let mut output = Captured::default();
     let finish = async {
         let mut buffer = vec![0; 1 << 16];
         while let size @ 1.. = child.output().read(&mut buffer).await? {
-            output.push(&blanker.push(&buffer[..size]))?;
+            output.push(&blanker.push(&redraws.push(&buffer[..size])))?;
         }
         child.wait().await
     };
     let status = tokio::time::timeout(timeout, finish).await;
     drop(child);
+    output.push(&blanker.push(&redraws.finish()))?;
     output.push(&blanker.finish())?;
 
-    let text = output.text();
+    let mut text = output.text();
+    if redraws.overwritten > 0 {
+        let note =
+            format!("Left out: {} lines that were drawn over. `| tr '\\r' '\\n'` shows them.", redraws.overwritten);
+        text = format!("{}\n[{note}]", text.trim_end());
+    }
     if output.is_cut() {
         let mut outputs = lock(&state.outputs);
         outputs.push_front((name, output));
@@ -145,7 +199,12 @@ fn output_key(context: &ToolContext, command: &str) -> String {
 fn hint(output: &str, workspace: &Workspace, context: &ToolContext) -> Option<String> {
     let hint = rolecast_sandbox::hint(output, workspace.root()).filter(|_| !workspace.shell.unconfined)?;
     let (path, access) = match &hint {
-        Hint::Network if workspace.shell.network => return None,
+        Hint::Network if workspace.shell.network => {
+            let is_withheld = |name: &String| !workspace.shell.passed_env.contains(name);
+            return rolecast_sandbox::proxies_with_passwords()
+                .find(is_withheld)
+                .map(|name| Hint::Env(name).to_string());
+        }
         Hint::AllowRead(path) => (path, workspace.reading(&workspace.locate(path).ok()?)),
         Hint::AllowWrite(path) => (path, workspace.writing(&workspace.locate(path).ok()?)),
         _ => return Some(hint.to_string()),

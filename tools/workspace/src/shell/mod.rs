@@ -3,6 +3,7 @@ mod confine;
 mod output;
 mod parse;
 mod programs;
+mod redraw;
 pub(crate) mod scratch;
 mod strays;
 mod words;

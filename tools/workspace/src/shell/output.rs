@@ -70,5 +70,11 @@ fn readable(bytes: &[u8]) -> String {
     if text.matches(['\0', char::REPLACEMENT_CHARACTER]).count() > 16.max(bytes.len() / 5) {
         return format!("[{} bytes of binary output. Pipe it through xxd or strings.]", bytes.len());
     }
-    text.replace('\0', "\n")
+    let text = text.replace('\0', "\n");
+    // A page may start and end inside a character.
+    let first = bytes.iter().take(4).position(|byte| byte & 0xC0 != 0x80).unwrap_or(0);
+    if str::from_utf8(&bytes[first..]).is_err_and(|error| error.error_len().is_some()) {
+        return format!("[\u{FFFD} stands for bytes that are not valid UTF-8. iconv can convert them.]\n{text}");
+    }
+    text
 }

@@ -7,4 +7,6 @@ mod kit;
 mod sandboxed;
 mod secrets;
 mod shell_rules;
+mod spellings;
+mod text;
 mod unseen;

@@ -126,7 +126,7 @@ async fn what_read_showed_in_place_of_text_is_not_written_back() {
         (b"Gr\xF6\xDFe\nport: 80\n", write("Gr\u{FFFD}\u{FFFD}e\nport: 81\n")),
         (b"Gr\xF6\xDFe\nport: 80\n", write("port: 81\n")),
         (b"Gr\xF6\xDFe\nport: 80\n", edit("port", "Gr\u{FFFD}\u{FFFD}e")),
-        (b"\xFF\xFEa\0", write("b")),
+        (b"\xFF\xFEa\0\0\xD8", write("b")),
     ];
     for (old, change) in cases {
         let folder = Folder::with(&[]);
