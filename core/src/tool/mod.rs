@@ -59,6 +59,7 @@ struct Parts {
     ordered: bool,
     idempotent: bool,
     timeout: Duration,
+    other_form: Option<String>,
     workspace: Option<(Arc<Path>, Arc<Relocate>)>,
 }
 
@@ -156,6 +157,7 @@ impl Tool {
             ordered: false,
             idempotent: false,
             timeout: DEFAULT_TIMEOUT,
+            other_form: None,
             workspace: None,
         }))
     }
@@ -191,6 +193,13 @@ impl Tool {
     #[must_use]
     pub fn idempotent(self) -> Self {
         self.with(|parts| parts.idempotent = true)
+    }
+
+    /// Takes a second form of call, which the model is not shown. A call that has this argument is checked by the
+    /// tool's type alone, and not by its schema.
+    #[must_use]
+    pub fn other_form_with(self, argument: &str) -> Self {
+        self.with(|parts| parts.other_form = Some(argument.into()))
     }
 
     /// Replaces the time-out of ten minutes a call.
@@ -277,6 +286,9 @@ impl Tool {
     }
 
     pub(crate) fn validate(&self, arguments: &Value) -> Result<(), String> {
+        if self.0.other_form.as_ref().is_some_and(|name| !arguments[name].is_null()) {
+            return Ok(());
+        }
         self.0.schema.validate(&self.0.spec.parameters, arguments)
     }
 }

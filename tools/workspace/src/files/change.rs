@@ -89,6 +89,7 @@ pub(crate) fn edit(workspace: Arc<Workspace>) -> Tool {
         Ok(action(&workspace, workspace.locate(&file_path)?, encoding, Change::Edit(edits)))
     };
     Tool::guarded("edit", "Replaces text in a file.", prepare)
+        .other_form_with("edits")
         //ALIAS.argument_aliases(FILE_PATH_ALIASES)
         //ALIAS.argument_aliases(["oldString", "old_str", "oldText", "old_text"].map(|alias| (alias, "old_string")))
         //ALIAS.argument_aliases(["newString", "new_str", "newText", "new_text"].map(|alias| (alias, "new_string")))

@@ -50,3 +50,18 @@ async fn grep_takes_the_options_of_claude_codes() {
         assert_eq!(folder.text("grep", arguments).await, wanted);
     }
 }
+
+#[tokio::test]
+async fn a_list_of_edits_is_applied_in_order_or_not_at_all() {
+    let folder = Folder::with(&[("f", "a b b\n")]);
+    let edits = |last| {
+        let first = json!({ "old_string": "b", "new_string": "c", "replace_all": true });
+        json!({ "file_path": "f", "edits": [first, { "oldText": last, "newText": "d" }] })
+    };
+    assert!(folder.call("edit", edits("a b")).await.1.contains("in edit 2"));
+    folder.text("MultiEdit", edits("a c")).await;
+    assert_eq!(folder.get("f"), "d c\n");
+    assert_eq!(folder.call("edit", json!({ "file_path": "f", "old_string": "d" })).await.0, Error);
+    folder.text("edit", json!({ "file_path": "f", "old_string": "d ", "new_string": "" })).await;
+    assert_eq!(folder.get("f"), "c\n");
+}
