@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use rolecast_core::permission::{Place, SECRET_FOLDERS, holds_secrets};
+use ignore::WalkBuilder;
+use rolecast_core::permission::{Place, SECRET_FOLDERS, holds_secrets, is_namesake};
 use rolecast_sandbox::{CREDENTIALS, GitConfig};
 
 use crate::Workspace;
+use crate::shell::confine::is_generated;
 use crate::workspace::real_path;
 
 /// Where the next run would read its config and skills from.
@@ -67,6 +69,18 @@ pub(crate) fn indirect_paths(root: &Path) -> Vec<PathBuf> {
     linked.chain(of_git).collect()
 }
 
+/// Each link with a secret's name, such as `.env`, and the file that it leads to.
+pub(crate) fn secret_links(root: &Path) -> Vec<(PathBuf, PathBuf)> {
+    // This runs at each start, so it looks only where projects keep such files.
+    const DEPTH: usize = 3;
+    let mut walk = WalkBuilder::new(root);
+    walk.standard_filters(false).same_file_system(true).max_depth(Some(DEPTH));
+    walk.filter_entry(|entry| entry.file_name() != ".git" && !is_generated(entry.path()));
+    let links = walk.build().flatten().filter(|entry| entry.path_is_symlink());
+    let links = links.filter(|link| link.file_name().to_str().is_some_and(holds_secrets) && link.path().is_file());
+    links.filter_map(|link| Some((link.path().into(), link.path().canonicalize().ok()?))).collect()
+}
+
 /// The protected name that `parts` start with.
 fn protected_start(parts: &[&str]) -> Option<String> {
     // Not only hooks and config: other files in `.git` can point git at them.
@@ -86,7 +100,8 @@ fn protected_start(parts: &[&str]) -> Option<String> {
 impl Workspace {
     pub(crate) fn secret_name(&self, place: &Place) -> Option<String> {
         spellings(place).find_map(|path| {
-            let file = path.file_name()?.to_str().filter(|file| !place.is_dir && holds_secrets(file));
+            let file =
+                path.file_name()?.to_str().filter(|file| !place.is_dir && holds_secrets(file) && !is_namesake(path));
             let in_home = self.anchors.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
             let maybe_listed =
                 in_home.filter(|rest| matches!(rest.as_os_str().as_encoded_bytes().first(), Some(b'.' | b'L')));

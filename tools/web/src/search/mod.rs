@@ -100,7 +100,7 @@ fn tool(engine: SearchEngine, base_url: Option<String>) -> Tool {
         }))
     };
     Tool::guarded("web_search", "Searches the web.", prepare)
-        //ALIAS.argument_aliases([("q", "query"), ("search_term", "query")])
+        .argument_aliases([("q", "query"), ("search_term", "query")])
         .patterns(PatternKind::Text)
         .needs_confirmation()
         .idempotent()

@@ -85,8 +85,13 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         Ok(Action::new(needs, |context| blocking(move |stop| search(&workspace, &context, &start, &args, stop))))
     };
     Tool::guarded("grep", "Finds lines in files, as path:line:text. Ignored and binary files are skipped.", prepare)
-        //ALIAS.argument_aliases(PATH_ALIASES)
-        //ALIAS.argument_aliases([("query", "pattern"), ("regex", "pattern"), ("include", "glob"), ("include_pattern", "glob")])
+        .argument_aliases(PATH_ALIASES)
+        .argument_aliases([
+            ("query", "pattern"),
+            ("regex", "pattern"),
+            ("include", "glob"),
+            ("include_pattern", "glob"),
+        ])
         .patterns(PatternKind::Text)
         .idempotent()
 }

@@ -55,7 +55,7 @@ pub(crate) fn ls(workspace: Arc<Workspace>) -> Tool {
         Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
     Tool::guarded("ls", "Lists a folder.", prepare)
-        //ALIAS.argument_aliases(PATH_ALIASES)
+        .argument_aliases(PATH_ALIASES)
         .patterns(PatternKind::Path)
         .idempotent()
 }
@@ -91,8 +91,8 @@ pub(crate) fn glob(workspace: Arc<Workspace>) -> Tool {
         Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
     Tool::guarded("glob", "Finds files by name. Ignored files are skipped.", prepare)
-        //ALIAS.argument_aliases(PATH_ALIASES)
-        //ALIAS.argument_aliases([("glob_pattern", "pattern"), ("glob", "pattern")])
+        .argument_aliases(PATH_ALIASES)
+        .argument_aliases([("glob_pattern", "pattern"), ("glob", "pattern")])
         .patterns(PatternKind::Path)
         .idempotent()
 }

@@ -53,8 +53,8 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         Ok(Action::new(needs, |context| blocking(move |stop| work(context, stop))))
     };
     Tool::guarded("read", "Reads a text file, with line numbers, or an image.", prepare)
-        //ALIAS.argument_aliases(FILE_PATH_ALIASES)
-        //ALIAS.argument_aliases([("start_line", "offset")])
+        .argument_aliases(FILE_PATH_ALIASES)
+        .argument_aliases([("start_line", "offset")])
         .patterns(PatternKind::Path)
         .idempotent()
 }

@@ -118,7 +118,7 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
     };
     let description = "Runs a bash command in the workspace, in a sandbox. Nothing that it starts outlives it.";
     Tool::guarded("bash", description, prepare)
-        //ALIAS.argument_aliases([("cmd", "command")])
+        .argument_aliases([("cmd", "command")])
         .patterns(PatternKind::Command)
         .needs_confirmation()
         .ordered()
@@ -270,9 +270,6 @@ async fn start(
     sandbox = sandbox.network(settings.network).pass_env(&settings.passed_env);
     if settings.unconfined {
         return Ok(sandbox.spawn_unconfined(program, args)?);
-    }
-    if let Some(cache) = &settings.cache {
-        sandbox = sandbox.cache(cache);
     }
     let workspace = workspace.clone();
     let sandbox = blocking(move |stop| Ok(confine::confine(sandbox, &workspace, &context, stop))).await?;

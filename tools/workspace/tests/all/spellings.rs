@@ -65,3 +65,14 @@ async fn a_list_of_edits_is_applied_in_order_or_not_at_all() {
     folder.text("edit", json!({ "file_path": "f", "old_string": "d ", "new_string": "" })).await;
     assert_eq!(folder.get("f"), "c\n");
 }
+
+#[tokio::test]
+async fn the_usual_names_of_arguments_work() {
+    let folder = Folder::with(&[]);
+    folder.text("write", json!({ "path": "src/a.rs", "contents": "one\n", "encoding": "" })).await;
+    folder.text("edit", json!({ "filePath": "src/a.rs", "oldString": "one", "newString": "two" })).await;
+    assert_eq!(folder.text("read", json!({ "absolute_path": "src/a.rs" })).await, "1\ttwo\n");
+    let search = json!({ "query": "two", "include": "*.rs", "dir_path": "src" });
+    assert_eq!(folder.text("grep", search).await, "src/a.rs:1:two\n");
+    assert_eq!(folder.text("bash", json!({ "cmd": "cat src/a.rs" })).await, "two\n");
+}
