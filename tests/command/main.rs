@@ -16,6 +16,7 @@ mod foreign;
 mod kit;
 mod no_workspace;
 mod packages;
+mod processes;
 mod properties;
 mod resume;
 mod run;

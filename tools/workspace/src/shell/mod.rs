@@ -4,6 +4,7 @@ pub(crate) mod confine;
 mod output;
 mod parse;
 mod programs;
+mod redraw;
 pub(crate) mod scratch;
 mod strays;
 mod words;
