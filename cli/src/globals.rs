@@ -37,7 +37,7 @@ impl Globals {
         if let Some(folder) = &self.workspace {
             builder = builder.workspace(folder);
         }
-        traces::attach(builder.settings(self.settings.clone()).on_notice(terminal::notice))
+        Ok(traces::attach(builder.settings(self.settings.clone()).on_notice(terminal::notice)))
     }
 
     /// The caller that the flag or the variable names. With none, the user is the operator and may see every run.

@@ -1,24 +1,28 @@
 //! The process's one exporter of traces, if the environment configures any.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 
-use anyhow::Result;
 use rolecast::host::HostBuilder;
 use rolecast::otel::{Exporter, from_env};
 
 use crate::terminal;
 
 static EXPORTER: Mutex<Option<Exporter>> = Mutex::new(None);
+static WARNED: Once = Once::new();
 
-pub fn attach(mut builder: HostBuilder) -> Result<HostBuilder> {
+pub fn attach(mut builder: HostBuilder) -> HostBuilder {
     let mut exporter = rolecast::lock(&EXPORTER);
     if exporter.is_none() {
-        *exporter = from_env()?;
+        // The variables are often set for a whole machine, so a fault in them costs only the traces.
+        *exporter = from_env().unwrap_or_else(|error| {
+            WARNED.call_once(|| terminal::warning(&error.to_string()));
+            None
+        });
     }
     if let Some(exporter) = &*exporter {
         builder = builder.observer(exporter.observer());
     }
-    Ok(builder)
+    builder
 }
 
 pub fn flush() {

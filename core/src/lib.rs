@@ -34,7 +34,7 @@ pub use error::{ErrorKind, Fault, Faults};
 pub use helpers::did_you_mean;
 #[doc(hidden)]
 pub use helpers::{clip, is_loopback, lock, root_cause};
-pub use model::{Image, Message, Model, ScriptedModel, Usage};
+pub use model::{Effort, Image, Message, Model, ScriptedModel, Usage};
 pub use permission::{Caller, Decision, Policy, Rule, split_rules};
 pub use plan::{Delegate, SkillRef, audit};
 pub use report::{

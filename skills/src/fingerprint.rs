@@ -44,5 +44,6 @@ fn unlifted_from_fields(skill: &SkillDefinition) -> SkillDefinition {
     unlifted.preloads.clear();
     unlifted.hooks = None;
     unlifted.isolation = None;
+    unlifted.effort = None;
     unlifted
 }

@@ -135,7 +135,7 @@ fn answer(mut stream: TcpStream, script: &dyn Fn(&Asked) -> Value) -> Option<()>
         system.strip_prefix("ROLE:").and_then(|rest| rest.split_whitespace().next()).unwrap_or("root").to_owned();
     let step = body["messages"].as_array()?.iter().filter(|message| message["role"] == "assistant").count();
     let delta = script(&Asked { body, role, step });
-    let event = json!({ "choices": [{ "delta": delta, "finish_reason": "stop" }], "usage": { "prompt_tokens": 10, "completion_tokens": 2 } });
+    let event = json!({ "choices": [{ "delta": delta, "finish_reason": delta["finish"].as_str().unwrap_or("stop") }], "usage": { "prompt_tokens": 10, "completion_tokens": 2 } });
     let (status, body) = delta["status"]
         .as_u64()
         .map_or((200, format!("data: {event}\n\ndata: [DONE]\n\n")), |status| (status, delta.to_string()));

@@ -13,6 +13,7 @@ mod embedded;
 mod evals;
 mod examples;
 mod kit;
+mod models;
 mod no_workspace;
 mod packages;
 mod properties;

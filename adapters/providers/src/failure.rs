@@ -23,6 +23,18 @@ const OVERFLOW: &[&str] = &[
     "exceeded model token limit",
     "reduce the length of the messages",
 ];
+/// Other overflows are worded in many ways, each of which names a size of the prompt and says that it is too much.
+const PROMPT_SIZE: &[&str] = &[
+    "input token",
+    "input length",
+    "prompt token",
+    "prompt length",
+    "prompt exceeds",
+    "total tokens",
+    "tokens in request",
+];
+const TOO_MUCH: &[&str] = &["exceed", "too long", "too large", "too many", "maximum", "more than", "range of"];
+const THROTTLED: &[&str] = &["rate limit", "rate_limit", "throttl", "per min", "quota"];
 const SPENT: &[&str] = &[
     "insufficient_quota",
     "credit balance",
@@ -96,6 +108,10 @@ impl Failure {
         Self::passing(format!("the server gave up on the reply ({reason})"))
     }
 
+    pub fn full_window(reason: &str) -> Self {
+        Self::new(Kind::Overflow, format!("the reply ran into the end of the context window ({reason})"))
+    }
+
     pub fn filtered(reason: &str) -> Self {
         Self::new(Kind::Refused, format!("the provider withheld the reply ({reason}): reword the request"))
     }
@@ -124,24 +140,31 @@ impl Failure {
             _ if says(&["tool_use_failed"]) => Kind::Passing,
             _ if status == 402 || says(SPENT) => Kind::Spent,
             _ if status == 401 || status == 403 || says(BAD_KEY) => Kind::BadKey,
+            // The request alone is over the limit for a minute, so no wait helps.
+            429 if says(&["request too large"]) => Kind::Overflow,
             429 | 503 | 529 => Kind::Busy,
             _ if status == 413 || says(OVERFLOW) => Kind::Overflow,
+            _ if says(PROMPT_SIZE) && says(TOO_MUCH) && !says(THROTTLED) => Kind::Overflow,
             200 if says(&["rate_limit", "overloaded"]) => Kind::Busy,
             200 if says(REFUSED) => Kind::Refused,
             300..400 | 404 | 405 | 501 => Kind::NotFound,
             200 | 408 | 409 | 425 | 498 | 500.. => Kind::Passing,
             _ => Kind::Refused,
         };
-        let text = said.unwrap_or(body).split_whitespace().collect::<Vec<_>>().join(" ");
+        // OpenRouter says only "Provider returned error", and gives the provider's words apart.
+        let cause = json.pointer("/error/metadata/raw").and_then(Value::as_str).unwrap_or_default();
+        let words: Vec<_> = said.unwrap_or(body).split_whitespace().chain(cause.split_whitespace()).collect();
+        let text = words.join(" ");
         let message = if status == 200 { text } else { format!("HTTP {status}: {text}") };
         Self { kind, message, delay: header_delay(headers).or_else(|| body_delay(&detail)), detail }
     }
 
-    /// The message, short and without the key, which some servers quote.
-    pub fn shown(&self, key: Option<&str>) -> String {
-        let message = key
-            .filter(|key| key.len() >= 8)
-            .map_or(self.message.clone(), |key| self.message.replace(key, "[redacted]"));
+    /// The message, short and without the secrets, which some servers quote.
+    pub fn shown<'a>(&self, secrets: impl Iterator<Item = &'a String>) -> String {
+        let mut message = self.message.clone();
+        for secret in secrets.filter(|secret| secret.len() >= 8) {
+            message = message.replace(secret, "[redacted]");
+        }
         message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].trim_end_matches(['.', ' ', ':']).to_owned()
     }
 }

@@ -44,6 +44,18 @@ impl Model for Fallback {
         self.0.iter().flat_map(|member| member.model.secrets()).collect()
     }
 
+    fn tier(&self, name: &str) -> Option<Arc<dyn Model>> {
+        let tiers: Vec<_> = self.0.iter().map(|member| member.model.tier(name)).collect();
+        if tiers.iter().all(Option::is_none) {
+            return None;
+        }
+        let members = self.0.iter().zip(tiers).map(|(member, tier)| Member {
+            model: tier.unwrap_or_else(|| member.model.clone()),
+            failed: Mutex::new(*lock(&member.failed)),
+        });
+        Some(Arc::new(Self(members.collect())))
+    }
+
     fn complete<'a>(
         &'a self,
         request: Request<'a>,

@@ -7,11 +7,14 @@
 
 mod failure;
 mod fallback;
+mod known;
+mod omitted;
 mod preset;
 mod provider;
 mod remote;
 #[cfg(test)]
 mod tests;
+mod tiers;
 mod transport;
 mod truncation;
 mod wire;
@@ -20,3 +23,4 @@ pub use fallback::Fallback;
 pub use preset::{PRESETS, Preset};
 pub use provider::{Prices, Provider};
 pub use remote::RemoteModel;
+pub use tiers::TIERS;

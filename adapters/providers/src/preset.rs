@@ -19,6 +19,8 @@ pub struct Preset {
     /// Whether people run it themselves, often with no key.
     pub self_hosted: bool,
     pub(crate) api: Api,
+    /// Its models for the [`TIERS`](crate::TIERS).
+    pub(crate) tiers: Option<[&'static str; 3]>,
 }
 
 const fn service(name: &'static str, base_url: &'static str, key_variables: &'static [&'static str]) -> Preset {
@@ -30,6 +32,7 @@ const fn service(name: &'static str, base_url: &'static str, key_variables: &'st
         default_model: None,
         self_hosted: false,
         api: Api::Chat,
+        tiers: None,
     }
 }
 
@@ -37,9 +40,13 @@ const fn server(name: &'static str, base_url: &'static str, key_variables: &'sta
     Preset { self_hosted: true, ..service(name, base_url, key_variables) }
 }
 
+/// Anthropic's variable for a key that goes out as a bearer token.
+pub(crate) const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+
 const OPENAI: Preset = Preset {
     url_variable: Some("OPENAI_BASE_URL"),
     default_model: Some("gpt-6.2-sol"),
+    tiers: Some(["gpt-6-luna", "gpt-6.2-sol", "gpt-6.3-astra"]),
     ..service("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
 };
 
@@ -51,12 +58,14 @@ pub const PRESETS: &[Preset] = &[
         api: Api::Anthropic,
         url_variable: Some("ANTHROPIC_BASE_URL"),
         default_model: Some("claude-sonnet-5-6"),
-        ..service("anthropic", "https://api.anthropic.com", &["ANTHROPIC_API_KEY"])
+        tiers: Some(["claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"]),
+        ..service("anthropic", "https://api.anthropic.com", &["ANTHROPIC_API_KEY", BEARER_VARIABLE])
     },
     Preset {
         api: Api::Gemini,
         url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
         default_model: Some("gemini-flash-latest"),
+        tiers: Some(["gemini-flash-lite-latest", "gemini-flash-latest", "gemini-pro-latest"]),
         ..service("gemini", "https://generativelanguage.googleapis.com", &["GEMINI_API_KEY", "GOOGLE_API_KEY"])
     },
     Preset {
@@ -78,6 +87,7 @@ pub const PRESETS: &[Preset] = &[
     },
     Preset {
         default_model: Some("mistral-medium-latest"),
+        tiers: Some(["mistral-small-latest", "mistral-medium-latest", "mistral-large-latest"]),
         ..service("mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"])
     },
     Preset { default_model: Some("kimi-k3"), ..service("kimi", "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"]) },
@@ -97,6 +107,11 @@ impl Preset {
     /// The key in the environment, if one is set.
     pub fn key(&self) -> Option<String> {
         self.key_variables.iter().find_map(|name| variable(name))
+    }
+
+    /// The variable that [`Preset::key`] reads.
+    pub(crate) fn key_variable(&self) -> Option<&'static str> {
+        self.key_variables.iter().copied().find(|name| variable(name).is_some())
     }
 
     /// Whether this is the provider's own server, or a regional one such as `eu.api.openai.com`.

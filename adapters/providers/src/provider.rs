@@ -1,12 +1,15 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use rolecast_core::model::ModelError;
-use rolecast_core::{ErrorKind, Usage, did_you_mean};
+use rolecast_core::{Effort, ErrorKind, Usage, did_you_mean};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use url::Url;
 
-use crate::preset::variable;
+use crate::known::KnownModel;
+use crate::preset::{BEARER_VARIABLE, variable};
 use crate::transport::Transport;
 use crate::wire::Api;
 use crate::{PRESETS, Preset, RemoteModel};
@@ -35,6 +38,10 @@ impl Prices {
     }
 }
 
+/// The fields of a body that the runtime must decide alone.
+const RESERVED_FIELDS: [&str; 8] =
+    ["model", "stream", "tools", "system", "systemInstruction", "messages", "input", "contents"];
+
 /// The settings of a model behind an HTTP API. [`Provider::connect`] makes the model.
 #[derive(Clone)]
 #[must_use]
@@ -44,7 +51,14 @@ pub struct Provider {
     pub(crate) model: String,
     pub(crate) base_url: Option<String>,
     pub(crate) key: Option<String>,
-    pub(crate) prices: Option<Prices>,
+    /// Where the key came from, unless it was given in code.
+    pub(crate) key_variable: Option<&'static str>,
+    pub(crate) known: Option<KnownModel>,
+    /// The user's prices, by `PROVIDER:NAME`.
+    pub(crate) prices: BTreeMap<String, Prices>,
+    pub(crate) effort: Option<Effort>,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) body: Map<String, Value>,
     pub(crate) context_window: Option<u64>,
     pub(crate) max_output_tokens: Option<u32>,
     pub(crate) attempts: u32,
@@ -72,7 +86,12 @@ impl Provider {
             model: model.into(),
             base_url: preset.url_variable.and_then(variable),
             key: preset.key(),
-            prices: None,
+            key_variable: preset.key_variable(),
+            known: KnownModel::find(preset, model),
+            prices: BTreeMap::new(),
+            effort: None,
+            headers: Vec::new(),
+            body: Map::new(),
             context_window: None,
             max_output_tokens: None,
             attempts: 8,
@@ -98,12 +117,41 @@ impl Provider {
 
     /// The key, in place of the environment's.
     pub fn api_key(self, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..self }
+        Self { key: Some(key.into()), key_variable: None, ..self }
     }
 
-    /// Prices, so that usage has a cost and a cost limit holds.
+    /// Prices, in place of those that Rolecast knows or the server reports.
     pub fn prices(self, prices: Prices) -> Self {
-        Self { prices: Some(prices), ..self }
+        let name = self.name();
+        self.price_list([(name, prices)])
+    }
+
+    /// Prices by `PROVIDER:NAME`, for this model and for its tiers.
+    pub fn price_list(mut self, list: impl IntoIterator<Item = (String, Prices)>) -> Self {
+        self.prices.extend(list);
+        self
+    }
+
+    /// Whether its usage will have a cost, so that a cost limit holds.
+    pub fn has_cost(&self) -> bool {
+        self.known.is_some() || self.preset.name == "openrouter" || self.prices.contains_key(&self.name())
+    }
+
+    /// How hard the model thinks, where a skill does not say.
+    pub fn effort(self, effort: Effort) -> Self {
+        Self { effort: Some(effort), ..self }
+    }
+
+    /// A header for every request. It replaces one of the same name that Rolecast would send.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// A field for every request's body. An object is merged with the one that Rolecast would send.
+    pub fn body_field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.body.insert(name.into(), value.into());
+        self
     }
 
     /// The context length in tokens, so that frames compact before it overflows, and not after.
@@ -129,10 +177,13 @@ impl Provider {
     /// Checks the settings. Nothing is sent until the first request.
     pub fn connect(mut self) -> Result<RemoteModel, ModelError> {
         let (base, name) = (self.base()?, self.name());
-        if let Some(Prices { input, output, cached }) = self.prices
-            && ![input, output, cached.unwrap_or(0.0)].iter().all(|price| (0.0..f64::INFINITY).contains(price))
-        {
-            return Err(invalid(format!("a price of {name} is not valid: write a number that is 0 or more")));
+        for (name, Prices { input, output, cached }) in &self.prices {
+            if ![*input, *output, cached.unwrap_or(0.0)].iter().all(|price| (0.0..f64::INFINITY).contains(price)) {
+                return Err(invalid(format!("a price of {name} is not valid: write a number that is 0 or more")));
+            }
+        }
+        if let Some(field) = RESERVED_FIELDS.iter().find(|field| self.body.contains_key(**field)) {
+            return Err(invalid(format!("the body of {name} cannot set '{field}', which Rolecast writes: remove it")));
         }
         let first_party = self.preset.is_served_at(&base);
         if first_party && self.preset.name == "openai" {
@@ -141,12 +192,23 @@ impl Provider {
         }
         let url = self.endpoint(base);
         let loopback = rolecast_core::is_loopback(url.host_str());
-        if self.key.is_none() && !loopback && !self.preset.self_hosted {
+        // A gateway may take its credential in a header of its own.
+        if self.key.is_none() && self.headers.is_empty() && !loopback && !self.preset.self_hosted {
             return Err(ModelError::new(format!("{name} needs a key: set {}", self.preset.key_variables[0]))
                 .with_kind(ErrorKind::Auth));
         }
         let transport = Transport::new(url, self.headers()?, loopback, self.stall_timeout)?;
         Ok(RemoteModel::new(self, transport, first_party))
+    }
+
+    /// The same server, key and habits for another model, which has its own limits.
+    pub(crate) fn with_model(&self, model: &str) -> Self {
+        let known = KnownModel::find(self.preset, model);
+        Self { model: model.into(), known, context_window: None, max_output_tokens: None, ..self.clone() }
+    }
+
+    pub(crate) fn url(&self) -> Result<Url, ModelError> {
+        Ok(self.endpoint(self.base()?))
     }
 
     fn base(&self) -> Result<Url, ModelError> {
@@ -182,7 +244,11 @@ impl Provider {
         let (name, scheme) = match self.api {
             Api::Anthropic => {
                 headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-                ("x-api-key", "")
+                if self.key_variable == Some(BEARER_VARIABLE) {
+                    ("authorization", "Bearer ")
+                } else {
+                    ("x-api-key", "")
+                }
             }
             Api::Gemini => ("x-goog-api-key", ""),
             _ if self.preset.name == "azure" => ("api-key", ""),
@@ -193,6 +259,14 @@ impl Provider {
             let mut value = HeaderValue::from_str(&format!("{scheme}{key}")).map_err(unusable)?;
             value.set_sensitive(true);
             headers.insert(name, value);
+        }
+        for (name, value) in &self.headers {
+            let (Ok(header), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+                let remedy = "use letters, digits and '-' in its name, and no control character in its value";
+                return Err(invalid(format!("the header '{name}' of {} is not valid: {remedy}", self.name())));
+            };
+            value.set_sensitive(true);
+            headers.insert(header, value);
         }
         Ok(headers)
     }

@@ -24,7 +24,10 @@ const MAX_STREAM_BYTES: usize = 256 << 20;
 const PART_BYTES: usize = 96 << 10;
 /// How long to wait, after `[DONE]`, for the end of the body, which frees the connection for the next request.
 const LINGER: Duration = Duration::from_millis(50);
+/// A stream that has held nothing but pings for this many stall timeouts is stuck.
+const STALLS_OF_PINGS: u32 = 12;
 
+#[derive(Clone)]
 pub(crate) struct Transport {
     http: reqwest::Client,
     url: Url,
@@ -38,6 +41,7 @@ impl Transport {
         // A redirect would carry the key to another host.
         let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         builder = builder.connect_timeout(Duration::from_secs(20));
+        builder = builder.user_agent(concat!("rolecast/", env!("CARGO_PKG_VERSION")));
         if loopback {
             builder = builder.no_proxy();
         }
@@ -53,8 +57,13 @@ impl Transport {
             origin: url.origin().ascii_serialization(),
             url,
             headers,
-            stall: stall.min(Duration::from_secs(1 << 30)),
+            stall: stall.min(Duration::from_secs(1 << 26)),
         })
+    }
+
+    /// The same connections and headers, for another path of the server.
+    pub fn with_url(&self, url: Url) -> Self {
+        Self { url, ..self.clone() }
     }
 
     /// Posts `body`, and gives each event to `absorb`. `Ok(true)` means that the stream ended with `[DONE]`, after some event.
@@ -65,11 +74,14 @@ impl Transport {
     ) -> Result<bool, Failure> {
         let stalled = |_| Failure::passing("the server stopped sending");
         let mut response = timeout(self.stall, Box::pin(self.post(body))).await.map_err(stalled)??;
-        let (mut decoder, mut deadline, mut received) =
-            (SseDecoder::with_limit(MAX_EVENT_BYTES), Instant::now() + self.stall, 0);
+        let mut decoder = SseDecoder::with_limit(MAX_EVENT_BYTES);
+        let mut last_event = Instant::now();
+        let mut received = 0;
         let mut any = false;
         let too_long = || Failure::new(Kind::Refused, "an event is over 32 MiB, or the stream over 256 MiB");
         loop {
+            // Any bytes show that the server is alive: while a model thinks unseen, it sends only pings or comments.
+            let deadline = (Instant::now() + self.stall).min(last_event + self.stall * STALLS_OF_PINGS);
             let chunk = timeout_at(deadline, response.chunk()).await.map_err(stalled)??;
             // Some servers leave out the blank line after their last event.
             let (mut bytes, mut progressed) = (chunk.as_deref().unwrap_or(b"\n\n"), false);
@@ -77,7 +89,6 @@ impl Transport {
             while let Some(event) = decoder.next(&mut bytes) {
                 let SseEvent::Message(message) = event.map_err(|_| too_long())? else { continue };
                 match (&*message.event, message.data.trim()) {
-                    // A server that only pings has stalled all the same.
                     ("ping" | "keepalive", _) | (_, "") => {}
                     (_, "[DONE]") => {
                         let _ = timeout(LINGER, response.chunk()).await;
@@ -96,7 +107,7 @@ impl Transport {
             } else if received > MAX_STREAM_BYTES {
                 return Err(too_long());
             } else if progressed {
-                deadline = Instant::now() + self.stall;
+                last_event = Instant::now();
             }
         }
     }

@@ -35,10 +35,7 @@ pub(crate) fn check(model: &str, request: Request<'_>, reply: &mut Reply) -> Res
         ));
     }
     if ends_with_results(request) {
-        let native = reply.message.native.get_or_insert_with(|| Box::new(json!({})));
-        if let Some(formats) = native.as_object_mut() {
-            formats.insert(KEY.into(), json!(Count { model: model.into(), tokens: counted }));
-        }
+        crate::wire::add_native(&mut reply.message, KEY, json!(Count { model: model.into(), tokens: counted }));
     }
     Ok(())
 }

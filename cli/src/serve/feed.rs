@@ -85,7 +85,10 @@ impl Feed {
                 busy.insert(event.frame.clone());
             }
             EventKind::Text { .. } | EventKind::ModelReplied { .. } if event.recalled => {}
-            EventKind::Text { .. } | EventKind::ModelReplied { .. } | EventKind::FrameEnded { .. } => {
+            EventKind::Text { .. }
+            | EventKind::Reasoning { .. }
+            | EventKind::ModelReplied { .. }
+            | EventKind::FrameEnded { .. } => {
                 busy.remove(&event.frame);
             }
             EventKind::CallStarted { call, .. } => drop(busy.insert(call.clone())),

@@ -2,6 +2,7 @@ use std::future::pending;
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -16,6 +17,33 @@ pub(crate) struct Spent {
     pub calls: u32,
     pub spawns: u32,
     pub usage: Usage,
+}
+
+/// The tokens and the money that a run may still spend.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Allowance {
+    tokens: Option<u64>,
+    cost: Option<f64>,
+}
+
+impl Allowance {
+    /// Fails if `usage` leaves nothing for another request.
+    pub fn check(&self, usage: Usage) -> Result<(), Limit> {
+        if self.tokens.is_some_and(|max| usage.total() >= max) {
+            return Err(Limit::Tokens);
+        }
+        if self.cost.zip(usage.cost).is_some_and(|(max, cost)| cost >= max) {
+            return Err(Limit::Cost);
+        }
+        Ok(())
+    }
+
+    fn less(self, usage: Usage) -> Self {
+        Self {
+            tokens: self.tokens.map(|max| max.saturating_sub(usage.total())),
+            cost: self.cost.map(|max| max - usage.cost.unwrap_or(0.0)),
+        }
+    }
 }
 
 /// Holds a run to its limits, and stops its effects on cancel.
@@ -79,28 +107,26 @@ impl Budget {
             return Err(Limit::Steps.into());
         }
         let _slot = attempt.frame.run.take_slot().await?;
-        self.spend_call()?;
-        let outcome = self.inner.perform(*attempt).await;
+        let allowance = self.spend_call()?;
+        let outcome = self.inner.perform(Attempt { allowance, ..*attempt }).await;
+        *lock(&attempt.frame.run.retry_usage) += outcome.retry_usage();
+        let mut spent = lock(&self.spent);
+        spent.usage += outcome.retry_usage();
         if let Outcome::Replied { reply, .. } = &outcome {
-            lock(&self.spent).usage += reply.usage;
+            spent.usage += reply.usage;
         }
         Ok(outcome)
     }
 
-    fn spend_call(&self) -> Result<(), Limit> {
-        let limits = &self.limits;
+    fn spend_call(&self) -> Result<Allowance, Limit> {
         let mut spent = lock(&self.spent);
-        if spent.calls >= limits.max_calls {
+        if spent.calls >= self.limits.max_calls {
             return Err(Limit::Calls);
         }
-        if limits.max_tokens.is_some_and(|max| spent.usage.total() >= max) {
-            return Err(Limit::Tokens);
-        }
-        if limits.max_cost.zip(spent.usage.cost).is_some_and(|(max, cost)| cost >= max) {
-            return Err(Limit::Cost);
-        }
+        let whole = Allowance { tokens: self.limits.max_tokens, cost: self.limits.max_cost };
+        whole.check(spent.usage)?;
         spent.calls += 1;
-        Ok(())
+        Ok(whole.less(spent.usage))
     }
 
     fn spend_spawn(&self, parent_depth: u32) -> Result<(), Limit> {

@@ -42,7 +42,7 @@ pub(crate) struct ChildSpec {
 
 impl Frame {
     pub fn root(run: Arc<RunState>, plan: FramePlan) -> Arc<Self> {
-        let model = tier_model(&run, &plan).or_else(|| run.services.model.clone());
+        let model = model_for(&run, &plan, run.services.model.as_ref());
         let equipment = OnceCell::new();
         Arc::new(Self {
             run,
@@ -69,7 +69,7 @@ impl Frame {
         Ok(Arc::new(Self {
             run: self.run.clone(),
             address,
-            model: chosen.or_else(|| tier_model(&self.run, &plan)).or_else(|| self.model.clone()),
+            model: chosen.or_else(|| model_for(&self.run, &plan, self.model.as_ref())),
             plan,
             equipment: OnceCell::new(),
             notes: Mutex::default(),
@@ -117,8 +117,11 @@ impl Frame {
     }
 }
 
-fn tier_model(run: &RunState, plan: &FramePlan) -> Option<Arc<dyn Model>> {
-    run.services.tiers.get(plan.skills.whole.skill.model.as_ref()?).cloned()
+/// The skill's tier as the runtime maps it, or else as the caller's model does, or else the caller's model.
+fn model_for(run: &RunState, plan: &FramePlan, callers: Option<&Arc<dyn Model>>) -> Option<Arc<dyn Model>> {
+    let Some(tier) = &plan.skills.whole.skill.model else { return callers.cloned() };
+    let mapped = run.services.tiers.get(tier).cloned();
+    mapped.or_else(|| callers?.tier(tier)).or_else(|| callers.cloned())
 }
 
 /// The same environment, with a folder of the workspace as its whole workspace.

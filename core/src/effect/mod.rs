@@ -25,7 +25,7 @@ use serde_json::Value;
 use std::sync::Arc;
 
 pub(crate) use approvals::{ApprovalKey, Approvals, StoredAnswer};
-pub(crate) use budget::{Budget, Spent};
+pub(crate) use budget::{Allowance, Budget, Spent};
 pub(crate) use call::{Call, CallResult};
 #[cfg(feature = "remote")]
 pub(crate) use equipment::Equipment;
@@ -37,7 +37,7 @@ pub use services::{Activation, ToolServers};
 pub(crate) use state::RunState;
 
 use crate::error::ErrorKind;
-use crate::model::{Cached, Messages, Reply};
+use crate::model::{Cached, Messages, Reply, Usage};
 use crate::report::{Address, Ending};
 
 /// One thing that the loop wants done.
@@ -96,6 +96,9 @@ pub(crate) enum Outcome {
         /// What middleware added to the request, as a message from the user.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         context: Option<String>,
+        /// What the attempts before the reply took.
+        #[serde(default, skip_serializing_if = "Usage::is_zero")]
+        retried: Usage,
     },
     Settled {
         result: CallResult,
@@ -107,6 +110,9 @@ pub(crate) enum Outcome {
     /// Any effect can be stopped by a limit, a cancel, an outage or a wait for approval.
     Stopped {
         ending: Ending,
+        /// What the attempts of a model call took.
+        #[serde(default, skip_serializing_if = "Usage::is_zero")]
+        retried: Usage,
     },
 }
 
@@ -134,9 +140,17 @@ impl Outcome {
     /// Why the effect did not finish, if it did not. A resume tries it again, unless a model has replied to it.
     pub fn stop(&self) -> Option<&Ending> {
         match self {
-            Self::Stopped { ending } => Some(ending),
+            Self::Stopped { ending, .. } => Some(ending),
             Self::Settled { result } => result.stopped.as_deref(),
             _ => None,
+        }
+    }
+
+    /// The tokens that a model call took, beyond those of its reply.
+    pub fn retry_usage(&self) -> Usage {
+        match self {
+            Self::Replied { retried, .. } | Self::Stopped { retried, .. } => *retried,
+            _ => Usage::default(),
         }
     }
 
@@ -156,7 +170,7 @@ impl Outcome {
 
 impl From<Ending> for Outcome {
     fn from(ending: Ending) -> Self {
-        Self::Stopped { ending }
+        Self::Stopped { ending, retried: Usage::default() }
     }
 }
 
@@ -179,6 +193,8 @@ pub(crate) struct Attempt<'a> {
     pub effect: &'a Effect,
     /// Set if an earlier try may have started the tool.
     pub is_repeat: bool,
+    /// What is left of the run's limits, for the retries of a model call.
+    pub allowance: Allowance,
     /// Awaited when a permitted tool is about to run. If it fails, the tool does not run.
     pub on_start: Option<&'a OnStart<'a>>,
 }
@@ -188,7 +204,7 @@ pub(crate) type OnStart<'a> = dyn Fn(bool) -> BoxFuture<'a, Result<(), Ending>> 
 
 impl<'a> Attempt<'a> {
     pub fn new(frame: &'a Arc<Frame>, address: &'a Address, effect: &'a Effect) -> Self {
-        Self { frame, address, effect, is_repeat: false, on_start: None }
+        Self { frame, address, effect, is_repeat: false, allowance: Allowance::default(), on_start: None }
     }
 
     pub async fn report_start(&self, is_idempotent: bool) -> Result<(), Ending> {

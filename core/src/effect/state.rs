@@ -5,6 +5,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Approvals, Secrets, Services};
 use crate::helpers::lock;
+use crate::model::Usage;
 use crate::permission::Caller;
 use crate::report::{Ending, Event, Observer};
 use crate::tool::ToolState;
@@ -17,6 +18,8 @@ pub(crate) struct RunState {
     /// Whether a call that asks ends the run as waiting, in place of going to the approver.
     pub waits: bool,
     pub approvals: Mutex<Approvals>,
+    /// The tokens that no reply holds: those of failed attempts, also from before a resume.
+    pub retry_usage: Mutex<Usage>,
     /// Set for a turn of a conversation.
     pub conversation: OnceLock<String>,
     pub(super) asking: tokio::sync::Mutex<()>,
@@ -41,6 +44,7 @@ impl RunState {
             services,
             waits: false,
             approvals: Mutex::default(),
+            retry_usage: Mutex::default(),
             conversation: OnceLock::new(),
             asking: tokio::sync::Mutex::default(),
             secrets: Mutex::new(secrets),

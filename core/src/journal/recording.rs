@@ -4,6 +4,7 @@ use std::sync::Arc;
 use super::{Body, FORMAT_VERSION, JournalError, Record, RunSpec};
 use crate::effect::{Approvals, Outcome, Spent};
 use crate::error::ErrorKind;
+use crate::model::Usage;
 use crate::report::{Address, ApprovalRequest, Ending};
 use crate::skill::Skill;
 
@@ -16,6 +17,8 @@ pub(crate) struct Recording {
     pub spec: RunSpec,
     pub skills: Vec<Arc<Skill>>,
     pub spent: Spent,
+    /// The part of `spent` that no reply holds.
+    pub retry_usage: Usage,
     pub approvals: Approvals,
     /// The request that the run waits for.
     pub pending: Option<ApprovalRequest>,
@@ -76,6 +79,9 @@ impl Recording {
     }
 
     fn add_outcome(&mut self, at: Address, outcome: Outcome) {
+        // These stay spent even if a resume tries the call again.
+        self.retry_usage += outcome.retry_usage();
+        self.spent.usage += outcome.retry_usage();
         match &outcome {
             _ if outcome.stop().is_some() => return self.tentative.push((at, outcome)),
             Outcome::Admitted { spawn } => self.spent.spawns += u32::from(*spawn),

@@ -1,6 +1,7 @@
 //! What the runtime asks of a model, in no provider's shape.
 
 mod cached;
+mod effort;
 mod message;
 mod scripted;
 
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 use crate::error::{ErrorKind, Faults};
 pub use cached::Cached;
+pub use effort::Effort;
 pub use message::{Image, Message, Role, ToolCall};
 pub(crate) use message::{LoadedSkill, Note};
 pub use scripted::ScriptedModel;
@@ -36,6 +38,13 @@ pub trait Model: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// The model that a tier such as `haiku` means to a frame on this model, unless the runtime maps that name.
+    ///
+    /// It must be on the same server, since a skill may not choose where prompts go. `None` means this model.
+    fn tier(&self, _name: &str) -> Option<Arc<dyn Model>> {
+        None
+    }
+
     /// Produces the next message, and reports its text to `progress` as it arrives.
     fn complete<'a>(&'a self, request: Request<'a>, progress: Progress<'a>)
     -> BoxFuture<'a, Result<Reply, ModelError>>;
@@ -54,6 +63,10 @@ impl Model for Arc<dyn Model> {
         (**self).secrets()
     }
 
+    fn tier(&self, name: &str) -> Option<Arc<dyn Model>> {
+        (**self).tier(name)
+    }
+
     fn complete<'a>(
         &'a self,
         request: Request<'a>,
@@ -70,13 +83,18 @@ pub(crate) type Messages = Arc<Vec<Cached<Message>>>;
 pub type Progress<'a> = &'a (dyn Fn(Delta<'_>) + Sync);
 
 /// A change to the reply that is being written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Delta<'a> {
     /// More text.
     Text(&'a str),
     /// The attempt failed for this reason and is being made again, so its text is withdrawn.
     Retry(&'a str),
+    /// More of the model's reasoning or commentary, which is not part of its answer.
+    Reasoning(&'a str),
+    /// Tokens that no reply's usage will hold, such as those of a failed attempt. If they use up a limit of the run,
+    /// the request is cancelled when it next waits.
+    Spent(Usage),
 }
 
 /// One request to a model. Each request of a frame extends the one before.
@@ -91,6 +109,8 @@ pub struct Request<'a> {
     pub messages: &'a [Cached<Message>],
     /// Advisory: a model that refuses it drops it.
     pub temperature: Option<f64>,
+    /// Advisory, like the temperature.
+    pub effort: Option<Effort>,
     /// The schema of the final answer, for a model that can enforce one. The prompt states it too.
     pub output_schema: Option<&'a Value>,
 }
@@ -98,7 +118,7 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request that leaves the temperature to the model.
     pub fn new(system: &'a Cached<String>, tools: &'a [Cached<ToolSpec>], messages: &'a [Cached<Message>]) -> Self {
-        Self { system, tools, messages, temperature: None, output_schema: None }
+        Self { system, tools, messages, temperature: None, effort: None, output_schema: None }
     }
 }
 
@@ -145,6 +165,11 @@ impl Usage {
     /// Usage with nothing cached.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self { input_tokens, output_tokens, cached_tokens: 0, cost: None }
+    }
+
+    /// Whether nothing was spent.
+    pub fn is_zero(&self) -> bool {
+        self.total() == 0 && self.cost.is_none_or(|cost| cost == 0.0)
     }
 
     /// Input and output together.

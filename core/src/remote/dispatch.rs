@@ -48,7 +48,7 @@ impl Dispatch {
         }
     }
 
-    fn job(&self, &Attempt { frame, address, effect, is_repeat, .. }: &Attempt<'_>) -> EffectJob {
+    fn job(&self, &Attempt { frame, address, effect, is_repeat, allowance, .. }: &Attempt<'_>) -> EffectJob {
         let (effect, page) = match effect {
             Effect::CallModel(call) if !call.is_summary => self.only_what_is_new(frame, call),
             _ => (effect.clone(), None),
@@ -64,6 +64,7 @@ impl Dispatch {
             wants_tools: matches!(effect, Effect::CallModel(_)) && !frame.equipment.initialized(),
             effect,
             is_repeat,
+            allowance,
             page,
         }
     }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::outline::{RuntimeOutline, ToolOutline};
 use super::{Order, RemoteError};
-use crate::effect::{Approvals, ChildSpec, Effect, Outcome};
+use crate::effect::{Allowance, Approvals, ChildSpec, Effect, Outcome};
 use crate::error::ErrorKind;
 use crate::model::Note;
 use crate::report::{Address, Ending};
@@ -40,6 +40,8 @@ pub(super) struct EffectJob {
     pub address: Address,
     pub effect: Effect,
     pub is_repeat: bool,
+    #[serde(default)]
+    pub allowance: Allowance,
     /// For a model call, the key of the stored request that it extends. The effect then holds only the new messages.
     pub page: Option<String>,
     /// Set until the driver knows the tools that the frame's hooks and servers bring.

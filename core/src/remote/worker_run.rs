@@ -76,7 +76,7 @@ impl WorkerRun {
         if matches!(job.effect, Effect::CallTool(_)) {
             lock(&frame.notes).clone_from(&job.notes);
         }
-        let attempt = Attempt::new(frame, &job.address, &job.effect);
+        let attempt = Attempt { allowance: job.allowance, ..Attempt::new(frame, &job.address, &job.effect) };
         let outcome = Live.perform(Attempt { is_repeat: job.is_repeat, on_start: Some(&on_start), ..attempt }).await;
         if let (Effect::CallModel(call), Outcome::Replied { reply, .. }) = (&job.effect, &outcome)
             && reply.message.calls.is_empty()

@@ -42,6 +42,8 @@ pub enum EventKind {
     ModelAsked { ask: u32 },
     /// More of the reply's text.
     Text { text: String },
+    /// More of the model's reasoning or commentary, which is not part of the answer.
+    Reasoning { text: String },
     /// The reply's text so far is void: the request failed and is being made again.
     TextWithdrawn { reason: String },
     /// The reply is whole. It is not the answer if it makes calls.

@@ -98,7 +98,7 @@ impl Agent<'_> {
             is_summary,
         });
         let (reply, context) = match self.perform(&self.frame.address.request(number), &effect).await {
-            Outcome::Replied { reply, context } => (reply, context),
+            Outcome::Replied { reply, context, .. } => (reply, context),
             other => return Err(other.into_ending()),
         };
         // The effect shares the messages, so adding to them would now copy the list.

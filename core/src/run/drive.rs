@@ -61,6 +61,7 @@ impl Launched {
             tool_calls: self.tree.take_calls(),
             ..RunResult::new(self.root.run.id.to_string(), ending)
         };
+        result.usage += *lock(&self.root.run.retry_usage);
         if self.root.run.conversation.get().is_some() {
             Box::pin(end_turn(&self.runtime, &agent, &self.earlier, self.conversation, &mut result)).await;
         } else {

@@ -106,6 +106,7 @@ impl Run {
         self.caller.role.clone_from(&self.spec.role);
 
         let root = self.root(std::mem::take(&mut recording.skills), recording.approvals.clone())?;
+        *crate::helpers::lock(&root.run.retry_usage) = recording.retry_usage;
         let earlier = self.stored_history(journal).await?;
         let recorder = Arc::new(Recorder::new(self.budget(recording.spent), recording));
         if let Some((log, record)) = resumed {

@@ -31,6 +31,7 @@ impl SkillDefinition {
             all.mcp_servers.extend(skill.mcp_servers.clone());
             all.variables.extend(skill.variables.clone());
             all.temperature = skill.temperature.or(all.temperature);
+            all.effort = skill.effort.or(all.effort);
             all.swarm = skill.swarm.or(all.swarm);
             all.model = skill.model.clone().or(all.model);
             all.on_activate = skill.on_activate.clone().or(all.on_activate);

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::compose::unite;
+use crate::model::Effort;
 
 /// A role that a model takes on: a prompt, and the names of the tools and skills that it may use.
 ///
@@ -106,6 +107,9 @@ pub struct SkillDefinition {
     /// Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub isolation: Option<Isolation>,
+    /// How hard the model thinks in this skill's frames. Advisory: dropped for a model that refuses it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
 }
 
 pub(super) fn yes() -> bool {
@@ -241,13 +245,14 @@ impl SkillDefinition {
             preloads: Vec::new(),
             hooks: None,
             isolation: None,
+            effort: None,
         }
     }
 
     list_setters!(tools, delegates, allowed_tools, disallowed_tools, requires, tags, arguments);
     setters!(on_activate, model, title, version, category, when_to_use, argument_hint);
     setters!(temperature: f64, kind: Kind, max_steps: u32, swarm: Swarm, output_schema: Value, model_invocable: bool);
-    setters!(hooks: Value, isolation: Isolation);
+    setters!(hooks: Value, isolation: Isolation, effort: Effort);
 
     /// Sets [`preloads`](Self#structfield.preloads), and adds them to `requires`. Call it after
     /// [`requires`](Self::requires()), which replaces that list.

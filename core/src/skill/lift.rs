@@ -1,14 +1,15 @@
-//! Reads skills in the earlier form, which kept six of today's fields inside `metadata`.
+//! Reads skills in the earlier form, which kept seven of today's fields inside `metadata`.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::{Example, Isolation, Kind, SkillDefinition, Swarm, ToolExample};
+use crate::model::Effort;
 
 impl SkillDefinition {
-    /// Moves `when_to_use`, `arguments`, `argument-hint`, `skills`, `hooks` and `isolation` from `metadata` into their
-    /// fields, replacing what those hold. A value that does not fit its field stays in `metadata`.
+    /// Moves `when_to_use`, `arguments`, `argument-hint`, `skills`, `hooks`, `isolation` and `effort` from `metadata`
+    /// into their fields, replacing what those hold. A value that does not fit its field stays in `metadata`.
     ///
     /// Deserializing a definition does this, and so does making a [`Skill`](super::Skill) of one.
     ///
@@ -26,6 +27,7 @@ impl SkillDefinition {
         lift(&mut self.metadata, "argument-hint", &mut self.argument_hint);
         lift(&mut self.metadata, "hooks", &mut self.hooks);
         lift(&mut self.metadata, "isolation", &mut self.isolation);
+        lift(&mut self.metadata, "effort", &mut self.effort);
         self.lift_preloads();
         self.keep_arguments_on();
     }
@@ -118,4 +120,5 @@ struct Unlifted {
     preloads: Vec<String>,
     hooks: Option<Value>,
     isolation: Option<Isolation>,
+    effort: Option<Effort>,
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rolecast_core::Model;
 use rolecast_core::model::{BoxFuture, ModelError, Progress, Reply, Request};
+use rolecast_providers::TIERS;
 use tokio::sync::OnceCell;
 
 use crate::error::{self, blocking};
@@ -41,6 +42,22 @@ impl Model for LazyModel {
 
     fn context_window(&self) -> Option<u64> {
         self.model.get()?.context_window()
+    }
+
+    fn tier(&self, name: &str) -> Option<Arc<dyn Model>> {
+        if let Some(model) = self.model.get() {
+            return model.tier(name);
+        }
+        // After a resume, a frame can start a child before its own model has had a request.
+        let tier = *TIERS.iter().find(|tier| tier.eq_ignore_ascii_case(name))?;
+        let open = self.open.clone();
+        let cell = self.model.clone();
+        Some(Arc::new(Self::new(&self.name, move || {
+            // The cell is shared, so that a model without tiers is not loaded twice.
+            let opened = cell.get().cloned().map_or_else(|| open(), Ok)?;
+            let _ = cell.set(opened.clone());
+            Ok(opened.tier(tier).unwrap_or(opened))
+        })))
     }
 
     fn complete<'a>(

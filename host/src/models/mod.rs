@@ -4,13 +4,14 @@
 pub(crate) mod embedded;
 mod lazy;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rolecast_core::{ErrorKind, Faults, Model, Runtime, RuntimeBuilder, did_you_mean};
+use rolecast_core::{Effort, ErrorKind, Faults, Model, Runtime, RuntimeBuilder, did_you_mean};
 use rolecast_providers::{Fallback, PRESETS, Provider};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::error::{Result, invalid, prefixed};
 use crate::notice::Notifier;
@@ -31,6 +32,14 @@ struct ModelTable {
     context_window: Option<u64>,
     max_output_tokens: Option<u32>,
     stall_timeout: Option<Time>,
+    effort: Option<Effort>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    /// Headers, each with the variable that holds its value.
+    #[serde(default)]
+    headers_env: BTreeMap<String, String>,
+    #[serde(default)]
+    body: Map<String, Value>,
 }
 
 #[derive(Clone)]
@@ -42,6 +51,8 @@ pub(crate) struct Models {
     /// The root's model, once it is open.
     root: Option<Arc<dyn Model>>,
     settings: Arc<Settings>,
+    /// From a flag or a variable, so it beats a model's table.
+    explicit_effort: Option<Effort>,
     cache: PathBuf,
     notifier: Notifier,
 }
@@ -69,6 +80,7 @@ impl Models {
             source,
             root: setup.builder.extensions.model.clone(),
             settings: Arc::new(setup.settings.clone()),
+            explicit_effort: setup.explicit.effort,
             cache: setup.home.join("models"),
             notifier: setup.builder.notifier.clone(),
         }
@@ -127,6 +139,8 @@ impl Models {
         for value in self.settings.models.values() {
             let tables = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             variables.extend(tables.iter().filter_map(|table| table["api-key-env"].as_str()));
+            let headers = tables.iter().filter_map(|table| table["headers-env"].as_object());
+            variables.extend(headers.flat_map(Map::values).filter_map(Value::as_str));
         }
         variables.push("HF_TOKEN");
         variables.into_iter().filter_map(|name| Some(std::env::var(name).ok()?.trim().to_owned())).collect()
@@ -189,12 +203,13 @@ impl Models {
     fn open(&self, table: ModelTable) -> Result<Arc<dyn Model>> {
         let (provider, name) = table.model.split_once(':').unwrap_or((&table.model, ""));
         if provider.eq_ignore_ascii_case(LOCAL) {
+            if !table.headers.is_empty() || !table.headers_env.is_empty() || !table.body.is_empty() {
+                return Err("the embedded model has no server: remove headers, headers-env and body".into());
+            }
             return embedded::open(name, &table, &self.cache, &self.notifier);
         }
-        let mut provider = Provider::named(&table.model)?;
-        if let Some(prices) = self.settings.prices.get(&provider.name()) {
-            provider = provider.prices(*prices);
-        } else if self.settings.max_cost.is_some() {
+        let mut provider = Provider::named(&table.model)?.price_list(self.settings.prices.clone());
+        if self.settings.max_cost.is_some() && !provider.has_cost() {
             return Err(
                 format!("--max-cost needs prices: add [prices.\"{}\"] to rolecast.toml", provider.name()).into()
             );
@@ -216,6 +231,22 @@ impl Models {
         }
         if let Some(time) = table.stall_timeout {
             provider = provider.stall_timeout(time.duration());
+        }
+        if let Some(effort) = self.explicit_effort.or(table.effort).or(self.settings.effort) {
+            provider = provider.effort(effort);
+        }
+        for (name, value) in table.headers {
+            provider = provider.header(name, value);
+        }
+        for (name, variable) in table.headers_env {
+            let Ok(value) = std::env::var(&variable) else {
+                let message = format!("{} needs its header {name}: set {variable}", table.model);
+                return Err(Faults::new(ErrorKind::Auth, message));
+            };
+            provider = provider.header(name, value.trim());
+        }
+        for (name, value) in table.body {
+            provider = provider.body_field(name, value);
         }
         Ok(Arc::new(provider.connect()?))
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use rolecast_core::{Decision, Limits};
+use rolecast_core::{Decision, Effort, Limits};
 use rolecast_packages::Signer;
 use rolecast_providers::Prices;
 use schemars::JsonSchema;
@@ -37,6 +37,9 @@ pub struct Settings {
     /// The model's server, as that provider's own SDK takes it
     #[arg(long, global = true, value_name = "URL", help_heading = MODEL)]
     pub base_url: Option<String>,
+    /// How hard models think, where a skill does not say [default: the model's own]
+    #[arg(long, global = true, value_name = "LEVEL", value_parser = effort(), ignore_case = true, help_heading = MODEL)]
+    pub effort: Option<Effort>,
 
     /// A skill to activate; several compose
     #[arg(long, global = true, value_name = "NAME|PATH", help_heading = SKILLS)]
@@ -112,7 +115,7 @@ pub struct Settings {
     /// Tokens of the run
     #[arg(long, global = true, value_name = "N", help_heading = LIMITS)]
     pub max_tokens: Option<u64>,
-    /// Cost of the run, by the config's [prices]
+    /// Cost of the run, in US dollars or by the config's [prices]
     #[arg(long, global = true, value_name = "AMOUNT", value_parser = amount, help_heading = LIMITS)]
     pub max_cost: Option<f64>,
     /// Time of the run: seconds, or as in 90s, 10m, 2h
@@ -205,6 +208,10 @@ pub struct ConfigHook {
 
 fn decision() -> impl TypedValueParser<Value = Decision> {
     PossibleValuesParser::new(["allow", "ask", "deny"]).try_map(|word| word.parse::<Decision>())
+}
+
+fn effort() -> impl TypedValueParser<Value = Effort> {
+    PossibleValuesParser::new(["low", "medium", "high", "max"]).try_map(|word| word.parse::<Effort>())
 }
 
 fn variable(text: &str) -> Result<String, &'static str> {

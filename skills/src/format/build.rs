@@ -71,7 +71,7 @@ impl Document<'_> {
         for (index, field) in self.fields.iter().enumerate() {
             match field.key {
                 // Lifting judges this value as it is written, so that a bad one stops no file from loading.
-                Some(key) if key.shape == Shape::Isolation => draft.keep(field),
+                Some(key) if key.shape.is_read_as_written() => draft.keep(field),
                 Some(key) if self.counts(index, key, &mut draft.notes)? => self.read(field, key, &mut draft)?,
                 _ => draft.keep(field),
             }

@@ -64,6 +64,7 @@ pub static KEYS: &[Key] = &[
     key("tags", "tags", Tags, Role::Detail),
     key("category", "category", Text, Role::Detail),
     key("metadata", "metadata", Map, Role::Detail),
+    key("effort", "effort", Effort, Role::Lifted),
     key("when_to_use", "whenToUse", Text, Role::Lifted),
     key("argument-hint", "argumentHint", Text, Role::Lifted),
     key("arguments", "arguments", Arguments, Role::Lifted),
@@ -97,8 +98,8 @@ pub fn same(a: &str, b: &str) -> bool {
 
 pub fn find(name: &str) -> Option<&'static Key> {
     let key = KEYS.iter().find(|key| same(key.name, name))?;
-    // Existing skills may have `Isolation:` as data or as prose, and must not move to a worktree for it.
-    if key.shape == Isolation && name != key.name {
+    // Existing skills may have `Isolation:` or `Effort:` as data or as prose, and must not act on it.
+    if key.shape.is_read_as_written() && name != key.name {
         return None;
     }
     Some(key)

@@ -9,6 +9,7 @@ pub enum Shape {
     Any,
     Arguments,
     Count,
+    Effort,
     Examples,
     Flag,
     Isolation,
@@ -28,11 +29,16 @@ pub enum Shape {
 }
 
 impl Shape {
+    /// Whether the key and its value count only in their exact spelling, which stored hashes hold.
+    pub fn is_read_as_written(self) -> bool {
+        matches!(self, Self::Effort | Self::Isolation)
+    }
+
     /// The value in its usual form, or `None` if it cannot be read as this shape.
     pub fn read(self, value: &Value) -> Option<Value> {
         let keep = |fits: bool| fits.then(|| value.clone());
         match self {
-            Self::Any | Self::Isolation => keep(true),
+            Self::Any | Self::Effort | Self::Isolation => keep(true),
             Self::Arguments => arguments(value),
             Self::Count => count(value),
             Self::Examples => keep(Vec::<Example>::deserialize(value).is_ok()),
@@ -59,6 +65,7 @@ impl Shape {
             Self::Any | Self::Text => "text",
             Self::Arguments | Self::Names | Self::Tags => "a list of names",
             Self::Count => "a whole number",
+            Self::Effort => "low, medium, high or max",
             Self::Examples => "a list of {input, output}",
             Self::Flag | Self::NegatedFlag => "true or false",
             Self::Isolation => "worktree",

@@ -54,6 +54,7 @@ fn the_top_level_wins_over_metadata() {
 fn a_value_that_does_not_fit_is_kept_and_reported() {
     for (lines, metadata) in [
         ("isolation: worktre", json!({"isolation": "worktre"})),
+        ("effort: 3 days", json!({"effort": "3 days"})),
         ("skills: {a: b}", json!({"skills": {"a": "b"}})),
         ("arguments: 3", json!({"unread-arguments": 3})),
         ("metadata: {when_to_use: [a]}", json!({"when_to_use": ["a"]})),
@@ -94,4 +95,11 @@ fn composing_unites_preloads_and_takes_the_last_of_the_rest() {
 #[test]
 fn a_skill_without_a_file_is_hashed_with_its_fields_in_metadata() {
     assert_eq!(stable_json(&with_fields().into()), json!(with_metadata(all_keys())).to_string());
+}
+
+#[test]
+fn effort_is_a_field_and_keeps_the_fingerprint_that_it_had_as_metadata() {
+    assert_eq!(front("effort: max").unwrap()["effort"], "max");
+    let before = with_metadata(json!({"effort": "max"}));
+    assert_eq!(stable_json(&before.clone().into()), json!(before).to_string());
 }

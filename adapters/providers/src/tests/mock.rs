@@ -25,6 +25,8 @@ pub struct Answer {
     /// Each is a chunk of the HTTP body, so the client reads it by itself.
     pub chunks: Vec<Vec<u8>>,
     pub delay: Duration,
+    /// The time before each chunk.
+    pub pause: Duration,
     pub end: End,
 }
 
@@ -32,7 +34,7 @@ impl Answer {
     pub fn stream<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let chunks = chunks.into_iter().filter(|chunk| !chunk.is_empty()).map(Vec::from).collect();
         let headers = "content-type: text/event-stream\r\n".into();
-        Self { status: 200, headers, chunks, delay: Duration::ZERO, end: End::Clean }
+        Self { status: 200, headers, chunks, delay: Duration::ZERO, pause: Duration::ZERO, end: End::Clean }
     }
 
     pub fn events(events: impl IntoIterator<Item: std::fmt::Display>) -> Self {
@@ -142,7 +144,11 @@ impl Server {
     }
 
     pub fn provider(&self, preset: &str) -> Provider {
-        let provider = Provider::named(&format!("{preset}:m")).unwrap();
+        self.named(&format!("{preset}:m"))
+    }
+
+    pub fn named(&self, spec: &str) -> Provider {
+        let provider = Provider::named(spec).unwrap();
         provider.base_url(&self.url).api_key(KEY).retries(3, Duration::from_millis(1))
     }
 
@@ -173,13 +179,17 @@ async fn serve(socket: TcpStream, script: Arc<impl Fn(Seen) -> Answer>) -> Optio
         }
         let mut body = vec![0; head.lines().find_map(|line| line.strip_prefix("content-length: "))?.parse().ok()?];
         socket.read_exact(&mut body).await.ok()?;
-        let Answer { status, headers, chunks, delay, end } =
+        let Answer { status, headers, chunks, delay, pause, end } =
             script(Seen { head, body: String::from_utf8(body).ok()?, at: Instant::now() });
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
         let mut out = format!("HTTP/1.1 {status} X\r\n{headers}transfer-encoding: chunked\r\n\r\n").into_bytes();
         for chunk in chunks.into_iter().chain((end == End::Clean).then(Vec::new)) {
+            if !pause.is_zero() {
+                socket.write_all(&std::mem::take(&mut out)).await.ok()?;
+                tokio::time::sleep(pause).await;
+            }
             out.extend_from_slice(&[format!("{:x}\r\n", chunk.len()).as_bytes(), &chunk, b"\r\n"].concat());
         }
         socket.write_all(&out).await.ok()?;

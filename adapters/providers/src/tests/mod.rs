@@ -1,19 +1,24 @@
 //! Every test talks to a server on loopback. `fixtures/` holds the wire cases and the recorded streams.
 
 mod chaos;
+mod conversations;
+mod known;
 mod llama;
 mod mock;
 mod refusals;
 mod replies;
 mod requests;
 mod retries;
+mod sdk_types;
+mod settings;
+mod spending;
 mod streams;
 mod truncation;
 
 use std::sync::Mutex;
 
-use rolecast_core::Model;
 use rolecast_core::model::{Cached, Delta, Image, Message, ModelError, Reply, Request, ToolCall, ToolSpec};
+use rolecast_core::{Effort, Model};
 use serde_json::Value;
 
 /// A preset of each wire format.
@@ -25,16 +30,18 @@ struct Talk {
     tools: Vec<Cached<ToolSpec>>,
     messages: Vec<Cached<Message>>,
     temperature: Option<f64>,
+    effort: Option<Effort>,
     schema: Option<Value>,
+    reasoning: Mutex<String>,
     shown: Mutex<String>,
     notices: Mutex<Vec<String>>,
 }
 
 impl Talk {
     fn new() -> Self {
-        let (tools, temperature, schema, shown, notices) = Default::default();
+        let (tools, temperature, effort, schema, reasoning, shown, notices) = Default::default();
         let (system, messages) = (Cached::new("Be brief.".into()), vec![Cached::new(Message::user("Go."))]);
-        Self { system, tools, messages, temperature, schema, shown, notices }
+        Self { system, tools, messages, temperature, effort, schema, reasoning, shown, notices }
     }
 
     fn tool(mut self, name: &str, parameters: Value) -> Self {
@@ -50,8 +57,10 @@ impl Talk {
     async fn ask(&self, model: &impl Model) -> Result<Reply, ModelError> {
         let mut request = Request::new(&self.system, &self.tools, &self.messages);
         (request.temperature, request.output_schema) = (self.temperature, self.schema.as_ref());
+        request.effort = self.effort;
         let progress = |delta: Delta<'_>| match delta {
             Delta::Text(text) => self.shown.lock().unwrap().push_str(text),
+            Delta::Reasoning(text) => self.reasoning.lock().unwrap().push_str(text),
             Delta::Retry(reason) => {
                 self.shown.lock().unwrap().clear();
                 self.notices.lock().unwrap().push(reason.into());

@@ -12,6 +12,7 @@ pub struct Case {
     name: &'static str,
     pub stream: String,
     outcome: Value,
+    reasoning: Option<&'static str>,
     sent_back: Vec<&'static str>,
 }
 
@@ -29,6 +30,7 @@ pub fn cases() -> Vec<Case> {
         let choice = |fields: String| format!("data: {{\"choices\":[{{{fields}}}]}}\n\n");
         match word {
             "=>" => case.outcome = serde_json::from_str(rest).unwrap(),
+            "~>" => case.reasoning = Some(rest),
             "<=" => case.sent_back.push(rest),
             "delta" => case.stream += &choice(format!(r#""delta":{rest}"#)),
             "call" => case.stream += &choice(format!(r#""delta":{{"tool_calls":[{rest}]}}"#)),
@@ -50,7 +52,7 @@ fn summary(Reply { message, usage, truncated }: &Reply) -> Value {
 }
 
 async fn play(answer: impl Fn(&str) -> Answer) {
-    for Case { preset, name, stream, outcome, sent_back } in cases() {
+    for Case { preset, name, stream, outcome, reasoning, sent_back } in cases() {
         let server = Server::in_turn([answer(&stream)]).await;
         let (model, talk) = (server.model(preset), Talk::new());
         let mut reply = match talk.ask(&model).await {
@@ -63,6 +65,10 @@ async fn play(answer: impl Fn(&str) -> Answer) {
             }
         };
         assert_eq!(summary(&reply), outcome, "{name}");
+        if let Some(reasoning) = reasoning {
+            assert_eq!(*talk.reasoning.lock().unwrap(), reasoning, "{name}");
+            assert_eq!(*talk.shown.lock().unwrap(), reply.message.content, "{name}");
+        }
         // The runtime gives an id to each call that has none.
         reply.message.calls.iter_mut().filter(|call| call.id.is_empty()).for_each(|call| call.id = "given".into());
         let results: Vec<_> = reply.message.calls.iter().map(|call| Message::tool(&call.id, "ok")).collect();

@@ -25,7 +25,9 @@ async fn each_format_has_its_body() {
     talk.temperature = Some(0.5);
     let bodies: Value = serde_json::from_str(include_str!("../../fixtures/requests.json")).unwrap();
     for preset in FORMATS {
-        assert_eq!(body(preset, false, &talk).await, bodies[preset], "{preset}");
+        let mut body = body(preset, false, &talk).await;
+        body.as_object_mut().unwrap().remove("prompt_cache_key");
+        assert_eq!(body, bodies[preset], "{preset}");
     }
 }
 

@@ -126,3 +126,21 @@ async fn a_fallback_takes_over_except_on_overflow() {
     let error = talk.ask(&model).await.unwrap_err().to_string();
     assert!(error.contains("openai:m gave no reply") && error.contains("gemini:m refused the key"), "{error}");
 }
+
+#[tokio::test]
+async fn pings_and_comments_keep_a_stream_alive_but_not_for_ever() {
+    let pinging = |ping: &str, pings| {
+        let chunks = [vec![ping.into(); pings], good().chunks].concat();
+        Answer { chunks, pause: Duration::from_millis(20), ..good() }
+    };
+    let ask = async |answer, stall| {
+        let server = Server::in_turn([answer]).await;
+        let provider = server.provider("openai").retries(1, Duration::ZERO).stall_timeout(stall);
+        Talk::new().ask(&provider.connect().unwrap()).await
+    };
+    let stall = Duration::from_secs(1);
+    let (ping, comment) = (pinging("event: ping\ndata: {}\n\n", 60), pinging(": working\n\n", 60));
+    tokio::try_join!(ask(ping, stall), ask(comment, stall)).unwrap();
+    let error = ask(pinging(": working\n\n", 100), WAIT).await.unwrap_err();
+    assert!(error.to_string().contains("stopped sending"), "{error}");
+}

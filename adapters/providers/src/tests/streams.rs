@@ -81,7 +81,7 @@ async fn fuzz<F: Format>(preset: &str, recorded: &str) {
             (0..rng.u8(..3)).for_each(|_| spoil(&mut event, &mut rng));
             drop(serde_json::from_value(event).map(|event| format.absorb(event, &|_| {})));
         }
-        if let Ok(reply) = format.finish(rng.bool()) {
+        if let Ok(reply) = format.finish(rng.bool(), &|_| {}) {
             replies += 1;
             if reply.message.native.is_some() && replies % 4 == 0 {
                 Talk::new().then([reply.message]).ask(&model).await.unwrap();

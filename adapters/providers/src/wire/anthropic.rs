@@ -5,12 +5,16 @@ use rolecast_core::model::{Message, Progress, Reply, Role, ToolCall};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Extra, Format, List, Options, Piece, adapt, count, keep_native, native, piece, text_of, write_text};
+use super::{
+    Extra, Format, List, Options, Piece, adapt, add_native, count, native, piece, text_of, write_reasoning, write_text,
+};
 use crate::failure::Failure;
 
 const FORMAT: &str = "anthropic";
-/// The API wants a limit. Current models take the first, and every model the second.
+/// The API wants a limit. A known model gets its own, any other the first, and after a refusal the second.
 const OUTPUT_TOKENS: (u32, u32) = (32_000, 4096);
+/// How many blocks before a mark the cache looks for what an earlier request wrote.
+const CACHE_LOOKBACK: usize = 20;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -58,6 +62,19 @@ fn encode(message: &Message) -> Vec<Piece> {
     blocks.iter().map(piece).collect()
 }
 
+/// Marks where the request before ended, if a reply with many calls has put that out of the cache's sight.
+fn mark_previous_request(turns: &mut [(bool, List<'_>)]) {
+    let [.., (false, asked), (_, reply), (_, results)] = turns else { return };
+    let added: usize = reply.0.iter().chain(&results.0).map(|pieces| pieces.len()).sum();
+    if added >= CACHE_LOOKBACK
+        && let Some(last) = asked.0.last_mut().and_then(|pieces| pieces.to_mut().last_mut())
+        && let Ok(mut block) = serde_json::from_str::<Map<String, Value>>(last.get())
+    {
+        block.insert("cache_control".into(), json!({ "type": "ephemeral" }));
+        *last = piece(&block);
+    }
+}
+
 /// Ids from another provider may hold characters that this one refuses.
 fn id(id: &str) -> String {
     if id.chars().all(adapt::allowed) { id.into() } else { adapt::name(id).into_owned() }
@@ -79,13 +96,21 @@ impl Format for Anthropic {
     const EXTRAS: &[Extra] = &[Extra::Caching, Extra::LongOutput];
 
     fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 'a {
-        let default_tokens = if options.sends(Extra::LongOutput) { OUTPUT_TOKENS.0 } else { OUTPUT_TOKENS.1 };
-        let mut settings = json!({ "model": options.model, "stream": true, "max_tokens": options.max_output_tokens.unwrap_or(default_tokens) });
+        // Thinking counts towards the limit, so it is as high as the model allows.
+        let longest = options.settings.known.map_or(OUTPUT_TOKENS.0, |known| known.output);
+        let default_tokens = if options.sends(Extra::LongOutput) { longest } else { OUTPUT_TOKENS.1 };
+        let mut settings = json!({ "model": options.settings.model, "stream": true, "max_tokens": options.settings.max_output_tokens.unwrap_or(default_tokens) });
         if let Some(temperature) = options.temperature() {
             settings["temperature"] = temperature.min(1.0).into();
         }
         if let Some(schema) = options.output_schema().and_then(|schema| adapt::closed(schema, false)) {
             settings["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
+        }
+        if let Some(effort) = options.effort() {
+            settings["output_config"]["effort"] = json!(effort);
+        }
+        if options.asks_for_summary() {
+            settings["thinking"] = json!({ "type": "adaptive", "display": "summarized" });
         }
         // One mark after the system prompt serves every run of the skill. The one on the request follows the last
         // message by itself, so that no message ever changes.
@@ -102,11 +127,15 @@ impl Format for Anthropic {
             settings["cache_control"] = mark;
         }
         let tool = |name: &str, description: &str, schema| json!({ "name": name, "description": description, "input_schema": schema });
-        let turns = options.turns(|message| options.pieces(FORMAT, message, encode)).into_iter();
+        let mut turns = options.turns(|message| options.pieces(FORMAT, message, encode));
+        if caching {
+            mark_previous_request(&mut turns);
+        }
         let messages = turns
+            .into_iter()
             .map(|(by_model, content)| Turn { role: if by_model { "assistant" } else { "user" }, content })
             .collect();
-        Body { settings, tools: options.tools(FORMAT, tool), system, messages }
+        Body { settings: options.completed(settings), tools: options.tools(FORMAT, tool), system, messages }
     }
 
     fn absorb(&mut self, mut event: Value, progress: Progress<'_>) -> Result<(), Failure> {
@@ -125,6 +154,7 @@ impl Format for Anthropic {
             "content_block_delta" => {
                 let delta = &event["delta"];
                 write_text(&mut self.text, text_of(&delta["text"]), progress);
+                write_reasoning(text_of(&delta["thinking"]), progress);
                 let at = self
                     .blocks
                     .iter()
@@ -152,12 +182,13 @@ impl Format for Anthropic {
         self.usage.get("cache_creation_input_tokens").map_or(0, count)
     }
 
-    fn finish(self, _: bool) -> Result<Reply, Failure> {
+    fn finish(self, _: bool, _: Progress<'_>) -> Result<Reply, Failure> {
         let truncated = match self.stop_reason.as_deref() {
             _ if !self.stopped => return Err(Failure::cut()),
             Some(reason @ "refusal") => return Err(Failure::filtered(reason)),
             Some(reason @ "schema_enforcement_failed") => return Err(Failure::abandoned(reason)),
-            reason => matches!(reason, Some("max_tokens" | "model_context_window_exceeded")),
+            Some(reason @ "model_context_window_exceeded") => return Err(Failure::full_window(reason)),
+            reason => reason == Some("max_tokens"),
         };
         let (mut calls, mut blocks) = (Vec::new(), Vec::new());
         for (_, block, input) in self.blocks {
@@ -175,13 +206,17 @@ impl Format for Anthropic {
         }
         let mut message = Message::assistant(self.text, calls);
         if blocks.iter().any(|block| block["type"] != "text" && block["type"] != "tool_use") {
-            keep_native(&mut message, FORMAT, blocks);
+            add_native(&mut message, FORMAT, blocks);
         }
+        Ok(Reply { message, usage: Usage::default(), truncated })
+    }
+
+    fn usage(&self) -> Usage {
         let tokens = |key: &str| self.usage.get(key).map_or(0, count);
         let cached = tokens("cache_read_input_tokens");
         let input = tokens("input_tokens").saturating_add(tokens("cache_creation_input_tokens")).saturating_add(cached);
         let mut usage = Usage::new(input, tokens("output_tokens"));
         usage.cached_tokens = cached;
-        Ok(Reply { message, usage, truncated })
+        usage
     }
 }

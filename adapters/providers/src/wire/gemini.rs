@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Extra, Format, List, Options, Piece, adapt, arguments_text, count, keep_native, native, piece, text_of, write_text,
+    Extra, Format, List, Options, Piece, adapt, add_native, arguments_text, count, native, piece, text_of,
+    write_reasoning, write_text,
 };
 use crate::failure::Failure;
 
@@ -17,7 +18,8 @@ const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Body<'a> {
-    generation_config: Value,
+    #[serde(flatten)]
+    settings: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Declarations<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,6 +82,7 @@ pub(crate) struct Gemini {
     parts: Vec<Value>,
     usage: Usage,
     finish_reason: Option<String>,
+    continuation: Option<String>,
 }
 
 impl Format for Gemini {
@@ -92,11 +95,21 @@ impl Format for Gemini {
         if let Some(temperature) = options.temperature() {
             config["temperature"] = temperature.into();
         }
-        if let Some(tokens) = options.max_output_tokens {
+        if let Some(tokens) = options.settings.max_output_tokens {
             config["maxOutputTokens"] = tokens.into();
         }
         if let Some(schema) = options.output_schema() {
             (config["responseMimeType"], config["responseJsonSchema"]) = ("application/json".into(), schema.clone());
+        }
+        if let Some(effort) = options.effort() {
+            config["thinkingConfig"]["thinkingLevel"] = text_of(&json!(effort)).to_uppercase().into();
+        }
+        if options.asks_for_summary() {
+            config["thinkingConfig"]["includeThoughts"] = true.into();
+        }
+        let mut settings = json!({ "generationConfig": config });
+        if let Some(token) = options.continuation {
+            settings["continuationToken"] = token.into();
         }
         let tool = |name: &str, description: &str, schema| json!({ "name": name, "description": description, "parametersJsonSchema": schema });
         let tools = Some(options.tools(FORMAT, tool)).filter(|tools| !tools.is_empty());
@@ -108,7 +121,7 @@ impl Format for Gemini {
             options.pieces(FORMAT, message, |message| encode(message, asked))
         });
         Body {
-            generation_config: config,
+            settings: options.completed(settings),
             tools: Vec::from_iter(tools.map(|function_declarations| Declarations { function_declarations })),
             system_instruction: system.map(|parts| Content { role: "user", parts: List(vec![parts]) }),
             contents: turns
@@ -119,19 +132,21 @@ impl Format for Gemini {
     }
 
     fn absorb(&mut self, event: Value, progress: Progress<'_>) -> Result<(), Failure> {
-        if !event["error"].is_null() {
-            return Err(Failure::in_stream(&event["error"]));
-        } else if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
-            return Err(Failure::filtered(reason));
-        }
         if let Some(counts) = event.get("usageMetadata").filter(|counts| count(&counts["promptTokenCount"]) > 0) {
             let output = count(&counts["candidatesTokenCount"]).saturating_add(count(&counts["thoughtsTokenCount"]));
             self.usage = Usage::new(count(&counts["promptTokenCount"]), output);
             self.usage.cached_tokens = count(&counts["cachedContentTokenCount"]);
         }
+        if !event["error"].is_null() {
+            return Err(Failure::in_stream(&event["error"]));
+        } else if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
+            return Err(Failure::filtered(reason));
+        }
         let candidate = &event["candidates"][0];
         for part in candidate["content"]["parts"].as_array().into_iter().flatten() {
-            if part["thought"] != true {
+            if part["thought"] == true {
+                write_reasoning(text_of(&part["text"]), progress);
+            } else {
                 write_text(&mut self.text, text_of(&part["text"]), progress);
             }
             // A part with a signature must go back as it came. Plain text is joined, and blank text is refused.
@@ -149,10 +164,22 @@ impl Format for Gemini {
             }
         }
         self.finish_reason = candidate["finishReason"].as_str().map(Into::into).or(self.finish_reason.take());
+        self.continuation = candidate["continuationToken"].as_str().map(Into::into).or(self.continuation.take());
         Ok(())
     }
 
-    fn finish(self, _: bool) -> Result<Reply, Failure> {
+    fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    fn take_continuation(&mut self) -> Option<String> {
+        let token = self.continuation.take().filter(|_| self.finish_reason.as_deref() == Some("CONTINUATION"))?;
+        self.finish_reason = None;
+        self.usage = Usage::default();
+        Some(token)
+    }
+
+    fn finish(self, _: bool, _: Progress<'_>) -> Result<Reply, Failure> {
         let truncated = match self.finish_reason.as_deref() {
             None | Some("" | "FINISH_REASON_UNSPECIFIED") => return Err(Failure::cut()),
             Some("STOP") => false,
@@ -169,8 +196,8 @@ impl Format for Gemini {
         });
         let mut message = Message::assistant(self.text, calls.collect());
         if self.parts.iter().any(|part| part.as_object().is_some_and(|part| part.keys().any(|key| key != "text"))) {
-            keep_native(&mut message, FORMAT, self.parts);
+            add_native(&mut message, FORMAT, self.parts);
         }
-        Ok(Reply { message, usage: self.usage, truncated })
+        Ok(Reply { message, usage: Usage::default(), truncated })
     }
 }

@@ -10,10 +10,11 @@ mod responses;
 use std::borrow::Cow;
 
 use rolecast_core::model::{Cached, Delta, Image, Message, Progress, Reply, Request, Role, ToolSpec};
+use rolecast_core::{Effort, Usage};
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 pub(crate) use adapt::restore_names;
 pub(crate) use anthropic::Anthropic;
@@ -22,7 +23,9 @@ pub(crate) use extra::{Extra, PER_REQUEST};
 pub(crate) use gemini::Gemini;
 pub(crate) use responses::Responses;
 
+use crate::Provider;
 use crate::failure::Failure;
+use crate::known::Thinking;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Api {
@@ -43,23 +46,31 @@ pub(crate) trait Format: Default + Send {
 
     fn absorb(&mut self, event: Self::Event, progress: Progress<'_>) -> Result<(), Failure>;
 
+    /// The tokens that the server has reported, whether or not a reply comes of them.
+    fn usage(&self) -> Usage;
+
+    /// If the reply goes on in another request, the token for that request.
+    fn take_continuation(&mut self) -> Option<String> {
+        None
+    }
+
     /// The input tokens that the server wrote to its cache, which cost more.
     fn cache_writes(&self) -> u64 {
         0
     }
 
-    /// `done` says that the stream ended with `[DONE]`.
-    fn finish(self, done: bool) -> Result<Reply, Failure>;
+    /// The reply, which is yet to get its usage. `done` says that the stream ended with `[DONE]`.
+    fn finish(self, done: bool, progress: Progress<'_>) -> Result<Reply, Failure>;
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a> {
     pub request: Request<'a>,
-    pub model: &'a str,
-    pub max_output_tokens: Option<u32>,
+    pub settings: &'a Provider,
     /// The server of the format's own maker, and not a compatible one.
     pub first_party: bool,
-    pub refused: u16,
+    pub refused: u32,
+    pub continuation: Option<&'a str>,
 }
 
 impl<'a> Options<'a> {
@@ -69,6 +80,51 @@ impl<'a> Options<'a> {
 
     fn temperature(&self) -> Option<f64> {
         self.request.temperature.filter(|_| self.sends(Extra::Temperature))
+    }
+
+    /// A model that refuses `max` gets `high`.
+    fn effort(&self) -> Option<Effort> {
+        let mut effort = self.request.effort.or(self.settings.effort)?;
+        if effort == Effort::Max && (self.settings.api == Api::Gemini || !self.sends(Extra::MaxEffort)) {
+            effort = Effort::High;
+        }
+        self.sends(Extra::of_effort(effort)).then_some(effort)
+    }
+
+    /// Whether to ask for a readable summary of the model's reasoning.
+    fn asks_for_summary(&self) -> bool {
+        let thinking = self.settings.known.map_or(Thinking::No, |known| known.thinking);
+        let thinks = match self.settings.api {
+            Api::Chat => false,
+            // Here the request also turns thinking on, which only an effort should do.
+            Api::Anthropic => {
+                thinking == Thinking::Always || (thinking == Thinking::Adaptive && self.effort().is_some())
+            }
+            Api::Responses | Api::Gemini => thinking != Thinking::No,
+        };
+        thinks && self.sends(Extra::Summary)
+    }
+
+    /// A field that sends the requests of one conversation to the machine that has its cache, and the field's value.
+    fn cache_key(&self) -> Option<(&'static str, String)> {
+        let field = match (self.settings.api, self.settings.preset.name) {
+            _ if !self.sends(Extra::CacheKey) => return None,
+            (Api::Responses, _) | (_, "mistral") => "prompt_cache_key",
+            (_, "openrouter") => "session_id",
+            _ => return None,
+        };
+        let opening = self.request.messages.first().map_or("", |message| &message.content);
+        let hash = |text: &str| crc32fast::hash(text.as_bytes());
+        Some((field, format!("{:08x}{:08x}", hash(self.request.system), hash(opening))))
+    }
+
+    /// Adds the cache key and the user's own fields to a body's settings.
+    fn completed(&self, mut settings: Value) -> Value {
+        if let Some((field, key)) = self.cache_key() {
+            settings[field] = key.into();
+        }
+        merge(&mut settings, &self.settings.body);
+        settings
     }
 
     /// Compatible servers enforce a schema from the first token, which would keep the model from calling its tools.
@@ -87,22 +143,15 @@ impl<'a> Options<'a> {
         if self.refused == 0 {
             return message.wire(format, encode);
         }
-        let drops_images = !message.images.is_empty() && !self.sends(Extra::Images);
-        let drops_native = message.native.is_some() && !self.sends(Extra::Reasoning);
         let lacks_reasoning = message.role == Role::Assistant && !self.sends(Extra::RepliesWithoutReasoning);
-        if !drops_images && !drops_native && !lacks_reasoning && self.sends(Extra::AnyCallId) {
+        if !lacks_reasoning && self.sends(Extra::AnyCallId) {
             return message.wire(format, encode);
         }
         let mut plain = Message::clone(message);
-        plain.native.take_if(|_| drops_native);
-        if drops_images {
-            plain.images.clear();
-            plain.content += "\n[An image is left out: this model did not accept it.]";
-        }
         if lacks_reasoning
             && native(&plain, format).is_none_or(|kept| text_of(&kept["message"]["reasoning_content"]).is_empty())
         {
-            keep_native(&mut plain, format, json!({ "message": { "reasoning_content": " " } }));
+            add_native(&mut plain, format, json!({ "message": { "reasoning_content": " " } }));
         }
         if !self.sends(Extra::AnyCallId) {
             plain.calls.iter_mut().map(|call| &mut call.id).chain(&mut plain.call_id).for_each(adapt::shorten_id);
@@ -164,8 +213,25 @@ fn native<'a>(message: &'a Message, format: &str) -> Option<&'a Value> {
     message.native.as_ref()?.get(format)
 }
 
-fn keep_native(message: &mut Message, format: &str, value: impl Into<Value>) {
-    message.native = Some(Box::new(Value::Object([(format.into(), value.into())].into_iter().collect())));
+pub(crate) fn add_native(message: &mut Message, key: &str, value: impl Into<Value>) {
+    if let Value::Object(kept) = &mut **message.native.get_or_insert_with(|| Box::new(json!({}))) {
+        kept.insert(key.into(), value.into());
+    }
+}
+
+fn merge(object: &mut Value, fields: &Map<String, Value>) {
+    for (name, value) in fields {
+        match (&mut object[name], value) {
+            (inner @ Value::Object(_), Value::Object(more)) => merge(inner, more),
+            (place, _) => *place = value.clone(),
+        }
+    }
+}
+
+fn write_reasoning(more: &str, progress: Progress<'_>) {
+    if !more.is_empty() {
+        progress(Delta::Reasoning(more));
+    }
 }
 
 fn write_text(text: &mut String, more: &str, progress: Progress<'_>) {

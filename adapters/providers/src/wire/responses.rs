@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Extra, Format, List, Options, Piece, adapt, arguments_text, count, data_url, keep_native, native, piece, text_of,
-    write_text,
+    Extra, Format, List, Options, Piece, adapt, add_native, arguments_text, count, data_url, native, piece, text_of,
+    write_reasoning, write_text,
 };
 use crate::failure::Failure;
 
@@ -22,7 +22,7 @@ struct Body<'a> {
     input: List<'a>,
 }
 
-fn encode(message: &Message) -> Vec<Piece> {
+fn encode(message: &Message, first_party: bool) -> Vec<Piece> {
     let content = || match &message.images[..] {
         [] => Value::from(message.content.as_str()),
         images => {
@@ -41,7 +41,13 @@ fn encode(message: &Message) -> Vec<Piece> {
             vec![json!({ "type": "function_call_output", "call_id": message.call_id, "output": content() })]
         }
         (Role::Assistant, None) => {
-            let text = json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": message.content }] });
+            // OpenAI's types take parts only with an id that it gave, and llama.cpp takes nothing but parts.
+            let content = if first_party {
+                json!(message.content)
+            } else {
+                json!([{ "type": "output_text", "text": message.content }])
+            };
+            let text = json!({ "type": "message", "role": "assistant", "content": content });
             (!message.content.is_empty()).then_some(text).into_iter().chain(calls).collect()
         }
         (Role::Assistant, Some(kept)) => {
@@ -59,8 +65,16 @@ fn encode(message: &Message) -> Vec<Piece> {
     items.iter().map(piece).collect()
 }
 
+/// A message with a phase is the answer only if the phase says so.
+fn is_commentary(item: &Value) -> bool {
+    item["phase"].as_str().is_some_and(|phase| phase != "final_answer")
+}
+
 #[derive(Default)]
 pub(crate) struct Responses {
+    /// Whether the item that is being streamed is commentary.
+    in_commentary: bool,
+    counts: Value,
     streamed: String,
     items: Vec<Value>,
     response: Option<Value>,
@@ -72,14 +86,14 @@ impl Format for Responses {
     const EXTRAS: &[Extra] = &[Extra::EncryptedReasoning, Extra::AnyCallId];
 
     fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 'a {
-        let mut settings = json!({ "model": options.model, "stream": true, "store": false });
+        let mut settings = json!({ "model": options.settings.model, "stream": true, "store": false });
         if options.sends(Extra::EncryptedReasoning) {
             settings["include"] = json!(["reasoning.encrypted_content"]);
         }
         if let Some(temperature) = options.temperature() {
             settings["temperature"] = temperature.into();
         }
-        if let Some(tokens) = options.max_output_tokens {
+        if let Some(tokens) = options.settings.max_output_tokens {
             settings["max_output_tokens"] = tokens.into();
         }
         if let Some(schema) = options.output_schema() {
@@ -88,21 +102,42 @@ impl Format for Responses {
             settings["text"] =
                 json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": strict } });
         }
+        if let Some(effort) = options.effort() {
+            settings["reasoning"]["effort"] = json!(effort);
+        }
+        if options.asks_for_summary() {
+            settings["reasoning"]["summary"] = "auto".into();
+        }
         // Strict mode, the default here, would make every optional argument required.
         let tool = |name: &str, description: &str, parameters| json!({ "type": "function", "name": name, "description": description, "parameters": parameters, "strict": false });
         let system = Some(options.request.system).filter(|system| !system.is_empty());
         let system =
             system.map(|system| system.wire(FORMAT, |text| vec![piece(&json!({ "role": "system", "content": text }))]));
-        let messages = options.request.messages.iter().map(|message| options.pieces(FORMAT, message, encode));
-        Body { settings, tools: options.tools(FORMAT, tool), input: List(system.into_iter().chain(messages).collect()) }
+        let dialect = if options.first_party { FORMAT } else { "compatible responses" };
+        let encode = |message: &Message| encode(message, options.first_party);
+        let messages = options.request.messages.iter().map(|message| options.pieces(dialect, message, encode));
+        Body {
+            settings: options.completed(settings),
+            tools: options.tools(FORMAT, tool),
+            input: List(system.into_iter().chain(messages).collect()),
+        }
     }
 
     /// Only whole items count, since servers differ in which of the events in between they send.
     fn absorb(&mut self, mut event: Value, progress: Progress<'_>) -> Result<(), Failure> {
+        if event["response"]["usage"].is_object() {
+            self.counts = event["response"]["usage"].clone();
+        }
         match text_of(&event["type"]) {
             _ if !event["error"].is_null() => return Err(Failure::in_stream(&event["error"])),
             "error" => return Err(Failure::in_stream(&event)),
             "response.failed" => return Err(Failure::in_stream(&event["response"]["error"])),
+            "response.output_item.added" => self.in_commentary = is_commentary(&event["item"]),
+            "response.reasoning_summary_part.done" => write_reasoning("\n\n", progress),
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                write_reasoning(text_of(&event["delta"]), progress)
+            }
+            "response.output_text.delta" if self.in_commentary => write_reasoning(text_of(&event["delta"]), progress),
             "response.output_text.delta" | "response.refusal.delta" => {
                 write_text(&mut self.streamed, text_of(&event["delta"]), progress)
             }
@@ -114,12 +149,16 @@ impl Format for Responses {
     }
 
     fn cache_writes(&self) -> u64 {
-        self.response
-            .as_ref()
-            .map_or(0, |response| count(&response["usage"]["input_tokens_details"]["cache_write_tokens"]))
+        count(&self.counts["input_tokens_details"]["cache_write_tokens"])
     }
 
-    fn finish(self, _: bool) -> Result<Reply, Failure> {
+    fn usage(&self) -> Usage {
+        let mut usage = Usage::new(count(&self.counts["input_tokens"]), count(&self.counts["output_tokens"]));
+        usage.cached_tokens = count(&self.counts["input_tokens_details"]["cached_tokens"]);
+        usage
+    }
+
+    fn finish(self, _: bool, _: Progress<'_>) -> Result<Reply, Failure> {
         let response = self.response.ok_or_else(Failure::cut)?;
         let reason = text_of(&response["incomplete_details"]["reason"]);
         if reason == "content_filter" {
@@ -138,18 +177,19 @@ impl Format for Responses {
             name: text_of(&item["name"]).into(),
             arguments: arguments_text(item["arguments"].clone()),
         });
-        let parts = of_type("message").filter_map(|item| item["content"].as_array()).flatten();
-        let text =
-            if self.streamed.is_empty() { parts.map(|part| text_of(&part["text"])).collect() } else { self.streamed };
+        let text = if self.streamed.is_empty() || items.iter().any(is_commentary) {
+            let answers = of_type("message").filter(|item| !is_commentary(item));
+            let parts = answers.filter_map(|item| item["content"].as_array()).flatten();
+            parts.filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())).collect()
+        } else {
+            self.streamed
+        };
         let truncated =
             !reason.is_empty() || items.iter().chain([&response]).any(|part| part["status"] == "incomplete");
         let mut message = Message::assistant(text, calls.collect());
         if items.iter().any(|item| item["type"] == "reasoning" || !item["phase"].is_null()) {
-            keep_native(&mut message, FORMAT, items);
+            add_native(&mut message, FORMAT, items);
         }
-        let counts = &response["usage"];
-        let mut usage = Usage::new(count(&counts["input_tokens"]), count(&counts["output_tokens"]));
-        usage.cached_tokens = count(&counts["input_tokens_details"]["cached_tokens"]);
-        Ok(Reply { message, usage, truncated })
+        Ok(Reply { message, usage: Usage::default(), truncated })
     }
 }

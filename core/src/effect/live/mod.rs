@@ -18,7 +18,7 @@ impl Effects for Live {
         let middleware = &frame.run.services.middleware;
         // Each kind has a future of its own, so that a run which waits for its model holds only that much memory.
         match attempt.effect {
-            Effect::CallModel(call) => model::call(frame, call).map(or_outcome).boxed(),
+            Effect::CallModel(call) => model::call(frame, call, attempt.allowance).boxed(),
             Effect::CallTool(call) => tool::call(attempt, call).map(Outcome::from).boxed(),
             Effect::Admit(control) => admit(frame, control).map(or_outcome).boxed(),
             Effect::BeforeControl(call) => {

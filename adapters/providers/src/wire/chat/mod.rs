@@ -1,13 +1,16 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
 
 mod request;
+mod think;
+
+use std::collections::HashMap;
 
 use rolecast_core::Usage;
 use rolecast_core::model::{Message, Progress, Reply, ToolCall};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Extra, Format, Options, adapt, arguments_text, keep_native, text_of, write_text};
+use super::{Extra, Format, Options, adapt, add_native, arguments_text, text_of, write_reasoning};
 use crate::failure::Failure;
 
 const FORMAT: &str = "chat";
@@ -64,6 +67,10 @@ struct TokenCounts {
     completion_tokens: Option<u64>,
     prompt_tokens_details: Option<CachedTokens>,
     prompt_cache_hit_tokens: Option<u64>,
+    /// OpenRouter gives a number, and others an object.
+    cost: Option<Value>,
+    is_byok: Option<bool>,
+    cost_details: Option<Value>,
     cached_tokens: Option<u64>,
 }
 
@@ -75,8 +82,10 @@ struct CachedTokens {
 
 #[derive(Default)]
 pub(crate) struct Chat {
-    text: String,
+    content: think::Content,
     calls: Vec<Partial>,
+    /// The latest call with each index and id. No index, or an empty id, stands for any.
+    places: HashMap<(Option<i64>, String), usize>,
     reasoning: Map<String, Value>,
     finish_reason: Option<String>,
     usage: Usage,
@@ -95,6 +104,7 @@ impl Format for Chat {
 
     const EXTRAS: &[Extra] = &[
         Extra::StreamUsage,
+        Extra::Caching,
         Extra::MaxTokensName,
         Extra::RepliesWithoutReasoning,
         Extra::AnyCallId,
@@ -112,6 +122,11 @@ impl Format for Chat {
         }
         if let Some(counts) = usage {
             self.usage = Usage::new(counts.prompt_tokens.unwrap_or(0), counts.completion_tokens.unwrap_or(0));
+            // With the user's own key at the provider, OpenRouter's cost is only its fee.
+            let details = counts.cost_details.filter(|_| counts.is_byok == Some(true));
+            let upstream = details.and_then(|details| details["upstream_inference_cost"].as_f64()).unwrap_or(0.0);
+            let cost = counts.cost.and_then(|cost| cost.as_f64());
+            self.usage.cost = cost.map(|cost| cost + upstream).filter(|cost| *cost >= 0.0);
             let CachedTokens { cache_write_tokens, cached_tokens } = counts.prompt_tokens_details.unwrap_or_default();
             self.usage.cached_tokens =
                 cached_tokens.or(counts.prompt_cache_hit_tokens).or(counts.cached_tokens).unwrap_or(0);
@@ -123,14 +138,15 @@ impl Format for Chat {
         }
         let Some(Choice { delta, finish_reason, .. }) = choice else { return Ok(()) };
         let change = delta.unwrap_or_default();
+        // Some servers send the same reasoning in both fields.
+        let reasoning = change.reasoning_content.as_deref().filter(|text| !text.is_empty());
+        write_reasoning(reasoning.or(change.reasoning.as_deref()).unwrap_or_default(), progress);
         match &change.content {
-            Some(Value::String(text)) => write_text(&mut self.text, text, progress),
-            Some(Value::Array(parts)) => {
-                parts.iter().for_each(|part| write_text(&mut self.text, text_of(&part["text"]), progress))
-            }
+            Some(Value::String(text)) => self.content.push(text, progress),
+            Some(Value::Array(parts)) => parts.iter().for_each(|part| self.absorb_part(part, progress)),
             _ => {}
         }
-        write_text(&mut self.text, &change.refusal.unwrap_or_default(), progress);
+        self.content.push(&change.refusal.unwrap_or_default(), progress);
         for (field, more) in [("reasoning_content", change.reasoning_content), ("reasoning", change.reasoning)] {
             if let Some(more) = more
                 && let Value::String(kept) = self.reasoning.entry(field).or_insert_with(|| "".into())
@@ -156,7 +172,12 @@ impl Format for Chat {
         self.cache_writes
     }
 
-    fn finish(mut self, done: bool) -> Result<Reply, Failure> {
+    fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    fn finish(mut self, done: bool, progress: Progress<'_>) -> Result<Reply, Failure> {
+        self.content.flush(progress);
         self.calls.retain(|partial| !partial.call.name.is_empty() || !partial.call.arguments.is_empty());
         // A server that repeats the name on each fragment may end with an empty one, which is no second call.
         self.calls.dedup_by(|Partial { index, call, .. }, earlier| {
@@ -173,27 +194,40 @@ impl Format for Chat {
             Some(reason) if reason.contains("error") || matches!(reason, "insufficient_system_resource" | "abort") => {
                 return Err(Failure::abandoned(reason));
             }
-            reason => matches!(reason, Some("length" | "model_length" | "max_tokens")),
+            Some(reason @ ("model_length" | "model_context_window_exceeded")) => {
+                return Err(Failure::full_window(reason));
+            }
+            reason => matches!(reason, Some("length" | "max_tokens")),
         };
         let extras: Vec<_> = self.calls.iter_mut().map(|partial| partial.extra.take()).collect();
-        let mut message = Message::assistant(self.text, self.calls.into_iter().map(|partial| partial.call).collect());
-        if !self.reasoning.is_empty() || extras.iter().any(Option::is_some) {
-            keep_native(&mut message, FORMAT, json!({ "message": self.reasoning, "calls": extras }));
+        let think::Content { thoughts, answer, .. } = self.content;
+        let mut message = Message::assistant(answer, self.calls.into_iter().map(|partial| partial.call).collect());
+        if !self.reasoning.is_empty() || !thoughts.is_empty() || extras.iter().any(Option::is_some) {
+            let mut kept = json!({ "message": self.reasoning, "calls": extras });
+            if !thoughts.is_empty() {
+                kept["thoughts"] = thoughts.into();
+            }
+            add_native(&mut message, FORMAT, kept);
         }
-        Ok(Reply { message, usage: self.usage, truncated })
+        Ok(Reply { message, usage: Usage::default(), truncated })
     }
 }
 
 impl Chat {
+    /// Mistral's content is a list of parts, and a part that holds thinking is a list again.
+    fn absorb_part(&mut self, part: &Value, progress: Progress<'_>) {
+        for thought in part["thinking"].as_array().into_iter().flatten() {
+            write_reasoning(text_of(&thought["text"]), progress);
+        }
+        self.content.push(text_of(&part["text"]), progress);
+    }
+
     /// Servers leave out, repeat and invent both `index` and `id`, so a fragment is placed by all that it carries.
     fn absorb_call(&mut self, CallChange { index, id, function, extra_content }: CallChange) {
         let FunctionChange { name, arguments } = function.unwrap_or_default();
         let (id, name) = (id.unwrap_or_default(), name.unwrap_or_default());
         let arguments = arguments.map(arguments_text).unwrap_or_default();
-        let same_index = |partial: &Partial| index.is_none() || partial.index == index;
-        let same_id = |partial: &Partial| !id.is_empty() && partial.call.id == id;
-        let found = self.calls.iter().rposition(|partial| same_id(partial) && same_index(partial));
-        let found = found.or_else(|| self.calls.iter().rposition(same_index));
+        let found = self.places.get(&(index, id.clone())).or_else(|| self.places.get(&(index, String::new()))).copied();
         let continued = match found {
             // A name starts a call, unless it is repeated on a call that is still open.
             Some(at) if !name.is_empty() => {
@@ -213,10 +247,17 @@ impl Chat {
             self.calls.push(Partial { index, ..Partial::default() });
             self.calls.len() - 1
         });
-        let Partial { call, extra, .. } = &mut self.calls[at];
+        let is_newly_placed = continued.is_none() || (self.calls[at].call.id.is_empty() && !id.is_empty());
+        let Partial { index, call, extra } = &mut self.calls[at];
         for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
             if field.is_empty() {
                 *field = value;
+            }
+        }
+        if is_newly_placed {
+            for (index, id) in [(*index, call.id.as_str()), (*index, ""), (None, call.id.as_str()), (None, "")] {
+                let latest = self.places.entry((index, id.into())).or_default();
+                *latest = at.max(*latest);
             }
         }
         if call.arguments == "{}" && arguments.starts_with('{') {

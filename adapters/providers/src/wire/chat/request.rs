@@ -4,29 +4,18 @@ use std::borrow::Cow;
 
 use rolecast_core::model::{Message, Role};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::FORMAT;
-use crate::wire::{Extra, List, Options, Piece, Pieces, adapt, data_url, native, piece};
+use crate::wire::{Extra, List, Options, Piece, Pieces, adapt, data_url, native, piece, text_of};
 
 #[derive(Serialize)]
 struct Body<'a> {
-    model: &'a str,
-    stream: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stream_options: Option<StreamOptions>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    temperature: Option<f64>,
     #[serde(flatten)]
-    rare: Map<String, Value>,
+    settings: Value,
     #[serde(skip_serializing_if = "List::is_empty")]
     tools: List<'a>,
     messages: List<'a>,
-}
-
-#[derive(Serialize)]
-struct StreamOptions {
-    include_usage: bool,
 }
 
 #[derive(Serialize)]
@@ -85,7 +74,9 @@ fn encode(message: &Message) -> Vec<Piece> {
                 function: SentFunction { name: adapt::name(&call.name), arguments: adapt::arguments(call) },
                 extra_content: kept.map(|kept| &kept["calls"][at]).filter(|extra| !extra.is_null()),
             });
-            let content = Some(content).filter(|content| !content.is_empty() || message.calls.is_empty());
+            // A model that thinks between its calls needs its thoughts back where it wrote them.
+            let content = format!("{}{content}", kept.map_or("", |kept| text_of(&kept["thoughts"])));
+            let content = Some(content.as_str()).filter(|content| !content.is_empty() || message.calls.is_empty());
             let reasoning = kept.map(|kept| &kept["message"]).filter(|fields| fields.is_object());
             vec![piece(&Assistant { role: "assistant", content, tool_calls: calls.collect(), reasoning })]
         }
@@ -120,29 +111,38 @@ pub(super) fn body<'a>(options: &Options<'a>) -> impl Serialize + Send + Sync + 
         separate_tools_from_users(&mut messages);
     }
 
-    let mut rare = Map::new();
-    if let Some(schema) = options.output_schema() {
-        rare.insert(
-            "response_format".into(),
-            json!({ "type": "json_schema", "json_schema": { "name": "answer", "schema": schema } }),
-        );
-    }
-    if let Some(tokens) = options.max_output_tokens {
-        rare.insert(
-            if options.sends(Extra::MaxTokensName) { "max_tokens" } else { "max_completion_tokens" }.into(),
-            tokens.into(),
-        );
-    }
     let tool = |name: &str, description: &str, parameters| json!({ "type": "function", "function": { "name": name, "description": description, "parameters": parameters } });
-    Body {
-        model: options.model,
-        stream: true,
-        stream_options: options.sends(Extra::StreamUsage).then_some(StreamOptions { include_usage: true }),
-        temperature: options.temperature(),
-        rare,
-        tools: options.tools(FORMAT, tool),
-        messages: List(messages),
+    Body { settings: settings(options), tools: options.tools(FORMAT, tool), messages: List(messages) }
+}
+
+fn settings(options: &Options<'_>) -> Value {
+    let model = &options.settings.model;
+    let is_openrouter = options.settings.preset.name == "openrouter";
+    let mut settings = json!({ "model": model, "stream": true });
+    if options.sends(Extra::StreamUsage) {
+        settings["stream_options"] = json!({ "include_usage": true });
     }
+    if let Some(temperature) = options.temperature() {
+        settings["temperature"] = temperature.into();
+    }
+    if let Some(schema) = options.output_schema() {
+        settings["response_format"] =
+            json!({ "type": "json_schema", "json_schema": { "name": "answer", "schema": schema } });
+    }
+    if let Some(tokens) = options.settings.max_output_tokens {
+        let field = if options.sends(Extra::MaxTokensName) { "max_tokens" } else { "max_completion_tokens" };
+        settings[field] = tokens.into();
+    }
+    match options.effort() {
+        Some(effort) if is_openrouter => settings["reasoning"] = json!({ "effort": effort }),
+        Some(effort) => settings["reasoning_effort"] = json!(effort),
+        None => {}
+    }
+    // Claude caches only what is marked.
+    if is_openrouter && model.contains("anthropic/") && options.sends(Extra::Caching) {
+        settings["cache_control"] = json!({ "type": "ephemeral" });
+    }
+    options.completed(settings)
 }
 
 /// Mistral wants the model to speak between a tool and the user.
