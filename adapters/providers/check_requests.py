@@ -26,6 +26,8 @@ TYPES = {
     "openai": CompletionCreateParamsStreaming,
     "openai-responses": ResponseCreateParamsStreaming,
 }
+# Anthropic's older models and compatible servers still take a temperature. It is given up where it is refused.
+TOLERATED = {("anthropic", "/temperature")}
 
 
 def unknown_fields(sent, typed, path=""):
@@ -51,7 +53,7 @@ def main():
         adapter = TypeAdapter(TYPES[preset])
         sent = json.loads(body)
         unknown = unknown_fields(sent, adapter.validate_python(sent))
-        faults += [f"{preset}: the SDK has no {path}" for path in unknown]
+        faults += [f"{preset}: the SDK has no {path}" for path in unknown if (preset, path) not in TOLERATED]
     if faults:
         sys.exit("\n".join(faults))
     print(f"{len(requests)} requests fit")

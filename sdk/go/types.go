@@ -374,6 +374,8 @@ type Settings struct {
 	Deny []string `json:"deny,omitzero"`
 	// Narrow the root frame alone; 'Skill(*)' lets it act only through skills
 	Direct []string `json:"direct,omitzero"`
+	// How hard models think, where a skill does not say [default: the model's own]
+	Effort *Effort `json:"effort,omitzero"`
 	// Pass an environment variable to commands
 	Env []string `json:"env,omitzero"`
 	// Add to what a skill declares
@@ -382,7 +384,7 @@ type Settings struct {
 	Hooks map[string]ConfigHook `json:"hooks,omitzero"`
 	// Model calls of the run [default: 500]
 	MaxCalls *int64 `json:"maxCalls,omitzero"`
-	// Cost of the run, by the config's [prices]
+	// Cost of the run, in US dollars or by the config's [prices]
 	MaxCost *float64 `json:"maxCost,omitzero"`
 	// How deep delegates nest [default: 3]
 	MaxDepth *int64 `json:"maxDepth,omitzero"`
@@ -464,6 +466,9 @@ type SkillDefinition struct {
 	Description string `json:"description"`
 	// Rules taken out of the grant.
 	DisallowedTools []string `json:"disallowedTools,omitzero"`
+	// How hard the model thinks in this skill's frames. Advisory: dropped for a model that
+	// refuses it.
+	Effort *Effort `json:"effort,omitzero"`
 	// Demonstrations shown to the model.
 	Examples []Example `json:"examples,omitzero"`
 	// Claude Code's hooks. They are never run, and a run that uses the skill says so.
@@ -633,6 +638,7 @@ const (
 	FrameStartedEventType  EventType = "frameStarted"
 	ModelAskedEventType    EventType = "modelAsked"
 	TextEventType          EventType = "text"
+	ReasoningEventType     EventType = "reasoning"
 	TextWithdrawnEventType EventType = "textWithdrawn"
 	ModelRepliedEventType  EventType = "modelReplied"
 	CallStartedEventType   EventType = "callStarted"
@@ -653,6 +659,21 @@ const (
 	OkCallStatus     CallStatus = "ok"
 	ErrorCallStatus  CallStatus = "error"
 	DeniedCallStatus CallStatus = "denied"
+)
+
+// How hard a model thinks before it answers.
+//
+// How hard models think, where a skill does not say [default: the model's own]
+//
+// How hard the model thinks in this skill's frames. Advisory: dropped for a model that
+// refuses it.
+type Effort string
+
+const (
+	LowEffort    Effort = "low"
+	MediumEffort Effort = "medium"
+	HighEffort   Effort = "high"
+	MaxEffort    Effort = "max"
 )
 
 type DoneEndingStatus string

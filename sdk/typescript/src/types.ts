@@ -67,6 +67,7 @@ export type EventType =
   | "frameStarted"
   | "modelAsked"
   | "text"
+  | "reasoning"
   | "textWithdrawn"
   | "modelReplied"
   | "callStarted"
@@ -79,12 +80,17 @@ export type EventType =
   | "frameEnded"
   | "runEnded";
 /**
+ * How hard a model thinks before it answers.
+ */
+export type Effort = "low" | "medium" | "high" | "max";
+/**
  * Something that happened in a run.
  */
 export type Event =
   | FrameStartedEvent
   | ModelAskedEvent
   | TextEvent
+  | ReasoningEvent
   | TextWithdrawnEvent
   | ModelRepliedEvent
   | CallStartedEvent
@@ -577,6 +583,29 @@ export interface TextEvent {
   recalled?: boolean;
 }
 /**
+ * More of the model's reasoning or commentary, which is not part of the answer.
+ */
+export interface ReasoningEvent {
+  type: "reasoning";
+  text: string;
+  /**
+   * The run.
+   */
+  runId: string;
+  /**
+   * The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+   */
+  frame: string;
+  /**
+   * The frame's skill.
+   */
+  skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
+}
+/**
  * The reply's text so far is void: the request failed and is being made again.
  */
 export interface TextWithdrawnEvent {
@@ -904,6 +933,10 @@ export interface Settings {
    */
   baseUrl?: string | null;
   /**
+   * How hard models think, where a skill does not say [default: the model's own]
+   */
+  effort?: Effort | null;
+  /**
    * A skill to activate; several compose
    */
   skill?: string[];
@@ -1000,7 +1033,7 @@ export interface Settings {
    */
   maxTokens?: number | null;
   /**
-   * Cost of the run, by the config's [prices]
+   * Cost of the run, in US dollars or by the config's [prices]
    */
   maxCost?: number | null;
   /**
@@ -1215,6 +1248,10 @@ export interface SkillDefinition {
    * Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
    */
   isolation?: Isolation | null;
+  /**
+   * How hard the model thinks in this skill's frames. Advisory: dropped for a model that refuses it.
+   */
+  effort?: Effort | null;
 }
 /**
  * The size of a team of one skill.

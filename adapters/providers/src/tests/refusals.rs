@@ -21,7 +21,7 @@ async fn a_refused_extra_is_given_up() {
     for (preset, minded, status, message, lasts) in [
         ("openai", "temperature", 400, "Unsupported value: 'temperature'", true),
         ("anthropic", "temperature", 400, "`temperature` is deprecated for this model.", true),
-        ("mistral", "stream_options", 422, "extra_forbidden: stream_options", true),
+        ("vllm", "stream_options", 422, "extra_forbidden: stream_options", true),
         ("mistral", "toolu_", 400, "Tool call id was toolu_from_elsewhere but must have a length of 9.", true),
         ("mistral", r#"cat"},{"role":"user""#, 400, "Unexpected role 'user' after role 'tool'", true),
         ("deepseek", r#""reasoning":"#, 400, "The `reasoning_content` in the thinking mode must be passed back", true),

@@ -151,6 +151,12 @@ What a policy says of a call.
 """
 
 
+Effort: TypeAlias = Literal["low", "medium", "high", "max"]
+"""
+How hard a model thinks before it answers.
+"""
+
+
 class Ending1(TypedDict):
     """
     The model gave its answer.
@@ -188,6 +194,7 @@ EventType: TypeAlias = Literal[
     "frameStarted",
     "modelAsked",
     "text",
+    "reasoning",
     "textWithdrawn",
     "modelReplied",
     "callStarted",
@@ -456,6 +463,31 @@ class Policy(TypedDict):
     """
 
 
+class ReasoningEvent(TypedDict):
+    """
+    More of the model's reasoning or commentary, which is not part of the answer.
+    """
+
+    type: Literal["reasoning"]
+    text: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
+
+
 class ReleaseParams(TypedDict):
     """
     An activation's tools will not be called again.
@@ -547,6 +579,10 @@ class Settings(TypedDict):
     base_url: NotRequired[str | None]
     """
     The model's server, as that provider's own SDK takes it
+    """
+    effort: NotRequired[Effort | None]
+    """
+    How hard models think, where a skill does not say [default: the model's own]
     """
     skill: NotRequired[list[str]]
     """
@@ -646,7 +682,7 @@ class Settings(TypedDict):
     """
     max_cost: NotRequired[float | None]
     """
-    Cost of the run, by the config's [prices]
+    Cost of the run, in US dollars or by the config's [prices]
     """
     timeout: NotRequired[float | None]
     """
@@ -1339,6 +1375,10 @@ class SkillDefinition(TypedDict):
     """
     Where the skill works when it runs as a child. If absent, it shares its parent's workspace.
     """
+    effort: NotRequired[Effort | None]
+    """
+    How hard the model thinks in this skill's frames. Advisory: dropped for a model that refuses it.
+    """
 
 
 class CallEndedEvent(TypedDict):
@@ -1426,6 +1466,7 @@ Event: TypeAlias = (
     FrameStartedEvent
     | ModelAskedEvent
     | TextEvent
+    | ReasoningEvent
     | TextWithdrawnEvent
     | ModelRepliedEvent
     | CallStartedEvent

@@ -119,7 +119,8 @@ fn settings(options: &Options<'_>) -> Value {
     let model = &options.settings.model;
     let is_openrouter = options.settings.preset.name == "openrouter";
     let mut settings = json!({ "model": model, "stream": true });
-    if options.sends(Extra::StreamUsage) {
+    // Mistral has no such field, and reports usage unasked.
+    if options.sends(Extra::StreamUsage) && options.settings.preset.name != "mistral" {
         settings["stream_options"] = json!({ "include_usage": true });
     }
     if let Some(temperature) = options.temperature() {
