@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
-use rolecast_core::{Rule, Runtime, Tool, ToolServers, did_you_mean};
+use rolecast_core::permission::copilot_equivalents;
+use rolecast_core::{Rule, Runtime, Skill, Tool, ToolServers, did_you_mean};
 
 use crate::error::Result;
 use crate::settings::parse_rules;
@@ -100,8 +101,33 @@ impl Setup {
         }
     }
 
-    /// Finds an absolute path that is written with one slash, which makes it relative to the workspace.
+    /// The names in a skill's `allowed-tools` that grant nothing here, as those of another product's tools do.
+    pub fn unknown_tools<'a>(&self, runtime: &Runtime, skill: &'a Skill) -> Vec<&'a str> {
+        // A hook may bring tools of any name.
+        if skill.on_activate.is_some() {
+            return Vec::new();
+        }
+        let tools = self.tool_names(runtime);
+        let mut servers = self.mcp_servers().map(|servers| servers.names()).unwrap_or_default();
+        servers.extend(skill.mcp_servers.keys().cloned());
+        let is_known = |text: &str| {
+            let Ok(rule) = text.parse::<Rule>() else { return false };
+            is_about_skills(&rule)
+                || tools.iter().any(|tool| rule.names(tool))
+                || servers.iter().any(|server| rule.reaches(server))
+                || !copilot_equivalents(text, &servers).is_empty()
+        };
+        skill.allowed_tools.iter().flatten().map(String::as_str).filter(|text| !is_known(text)).collect()
+    }
+
+    /// Finds a path that starts with a shell's variable, or an absolute one that is written with one slash.
     fn path_typo(&self, rule: &Rule, pattern: &str) -> Option<LikelyTypo> {
+        if let Some((variable, _)) = pattern.strip_prefix('$').and_then(|rest| rest.split_once('/'))
+            && !variable.contains(char::is_lowercase)
+        {
+            let hint = "Start it with ~/ for the home folder, or with // for an absolute path.";
+            return Some(LikelyTypo::new(format!("the path in {rule} has a variable, which is not expanded"), hint));
+        }
         let roots = [self.workspace.clone(), std::env::home_dir()].into_iter().flatten();
         // A short root proves nothing: `/src` usually means the workspace's `src`, even in a workspace at `/src`.
         let mut long_roots = roots.filter(|root| root.components().count() > 2);

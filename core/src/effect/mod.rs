@@ -68,6 +68,8 @@ pub(crate) struct ModelCall {
     pub size: u64,
     /// A request for a summary has no tools and is not shown.
     pub is_summary: bool,
+    /// Set if the frame has asked again often enough. The call then stops with this, and only a resume makes it.
+    pub gives_up: Option<Box<Ending>>,
 }
 
 /// A call that steers the run, on its way to the permission check.
@@ -191,7 +193,7 @@ pub(crate) struct Attempt<'a> {
     pub frame: &'a Arc<Frame>,
     pub address: &'a Address,
     pub effect: &'a Effect,
-    /// Set if an earlier try may have started the tool.
+    /// Set if an earlier try may have started the tool, or if one at this model call was stopped.
     pub is_repeat: bool,
     /// What is left of the run's limits, for the retries of a model call.
     pub allowance: Allowance,

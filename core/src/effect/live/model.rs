@@ -45,8 +45,11 @@ async fn ask(frame: &Frame, call: &ModelCall, retries: &Retries) -> Result<Repli
         return Err(Limit::Context.into());
     }
     let equipment = frame.equipped().await?;
+    // Only the process that runs the servers knows their instructions, so they are no part of the effect.
+    let extended_prompt = equipment.extend_prompt(&call.system);
     let mut request = Request::new(&call.system, &[], &call.messages);
     if !call.is_summary {
+        request.system = extended_prompt.as_ref().unwrap_or(&call.system);
         let skill = &frame.plan.skills.whole.skill;
         request.tools = &equipment.offered;
         request.temperature = skill.temperature;
