@@ -717,6 +717,8 @@ const (
 	TimeoutLimit Limit = "timeout"
 	OutputLimit  Limit = "output"
 	ContextLimit Limit = "context"
+	AnswerLimit  Limit = "answer"
+	RepeatsLimit Limit = "repeats"
 )
 
 type LimitEndingStatus string

@@ -59,7 +59,8 @@ export type ErrorKind =
 /**
  * The limit that ended a frame.
  */
-export type Limit = "steps" | "depth" | "spawns" | "calls" | "tokens" | "cost" | "timeout" | "output" | "context";
+export type Limit =
+  "steps" | "depth" | "spawns" | "calls" | "tokens" | "cost" | "timeout" | "output" | "context" | "answer" | "repeats";
 /**
  * The `type` of an event.
  */

@@ -344,6 +344,8 @@ Limit: TypeAlias = Literal[
     "timeout",
     "output",
     "context",
+    "answer",
+    "repeats",
 ]
 """
 The limit that ended a frame.
