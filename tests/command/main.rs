@@ -14,6 +14,7 @@ mod evals;
 mod examples;
 mod foreign;
 mod kit;
+mod models;
 mod no_workspace;
 mod packages;
 mod processes;

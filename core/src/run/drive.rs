@@ -63,6 +63,7 @@ impl Launched {
             tool_calls: self.tree.take_calls(),
             ..RunResult::new(self.root.run.id.to_string(), ending)
         };
+        result.usage += *lock(&self.root.run.retry_usage);
         if let Some(history) = history {
             Box::pin(end_turn(&self.runtime, &agent, &self.earlier, history, self.conversation, &mut result)).await;
         } else {
