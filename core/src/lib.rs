@@ -7,6 +7,9 @@ mod error;
 
 mod helpers;
 
+#[cfg(feature = "encoding")]
+pub mod encoding;
+
 pub mod model;
 
 mod skill;

@@ -1,10 +1,10 @@
 //! Restrictions that are written into a config while a host is open. A chat or a server may stay open for days.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use rolecast_core::{Caller, Policy, lock};
+use rolecast_core::{Caller, ErrorKind, Faults, Limits, Policy, lock};
 
 use crate::error::Result;
 use crate::notice::Notifier;
@@ -47,10 +47,29 @@ impl LaterRules {
         let mut paths: Vec<_> = project.levels().map(|(_, folder)| folder.to_owned()).collect();
         paths.extend([home.clone(), home.join("rolecast.toml")]);
         paths.extend(project.configs(home)?.into_iter().map(|(_, file)| file.path));
+        paths.extend(project.main_checkouts().map(|(_, main)| main.join("rolecast.toml")));
         paths.extend(claude_files(project).into_iter().map(|(_, path)| path));
         // The stamps come first, so that a change during the reading is seen next time.
         let stamps = paths.into_iter().map(|path| (path.clone(), stamp(&path))).collect();
-        Ok(Reading { stamps, settings: explicit.clone().with_files(project, home, &Notifier::default())? })
+        let settings = explicit.clone().with_files(project, home, &Notifier::default())?;
+        self.check(&settings)?;
+        Ok(Reading { stamps, settings })
+    }
+
+    /// Refuses new restrictions that would have no effect.
+    fn check(&self, now: &Settings) -> Result<()> {
+        let then = &self.setup.settings;
+        if has_lower_limit(now, then) || (!now.direct.is_empty() && now.direct != then.direct) {
+            let message = "the config now has a lower limit or another `direct`: start this chat or session again";
+            return Err(Faults::new(ErrorKind::Conflict, message));
+        }
+        if (&now.deny, &now.ask, &now.roles) != (&then.deny, &then.ask, &then.roles) {
+            let mut setup = Setup { settings: now.clone(), ..self.setup.clone() };
+            setup.builder.notifier = Notifier::default();
+            // Building a runtime checks the names in the rules.
+            setup.preview_runtime()?;
+        }
+        Ok(())
     }
 }
 
@@ -60,7 +79,21 @@ impl Reading {
     }
 }
 
-fn stamp(path: &std::path::Path) -> Stamp {
+fn has_lower_limit(now: &Settings, then: &Settings) -> bool {
+    fn is_lower<T: PartialOrd>(now: Option<T>, then: Option<T>) -> bool {
+        now.is_some_and(|now| then.is_none_or(|then| now < then))
+    }
+    let (now, then) = (now.limits(Limits::default()), then.limits(Limits::default()));
+    now.max_steps < then.max_steps
+        || now.max_depth < then.max_depth
+        || now.max_spawns < then.max_spawns
+        || now.max_calls < then.max_calls
+        || is_lower(now.max_tokens, then.max_tokens)
+        || is_lower(now.max_cost, then.max_cost)
+        || is_lower(now.timeout, then.timeout)
+}
+
+fn stamp(path: &Path) -> Stamp {
     let metadata = path.metadata().ok()?;
     Some((metadata.modified().ok()?, metadata.len()))
 }

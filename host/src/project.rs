@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rolecast_core::Scope;
 
 use crate::error::Result;
-use crate::settings::ConfigFile;
+use crate::settings::{ConfigFile, read_text};
 
 #[derive(Clone, Default)]
 pub(crate) struct Project {
@@ -27,6 +27,17 @@ impl Project {
     /// They go past the top of the repository, so that a restriction also holds in a submodule or a worktree.
     pub fn levels(&self) -> impl Iterator<Item = (usize, &Path)> {
         self.folders.iter().map(PathBuf::as_path).enumerate()
+    }
+
+    /// For each of those folders that is a linked worktree, its level and its main checkout.
+    ///
+    /// A worktree has no copy of the restrictions there that are not committed.
+    pub fn main_checkouts(&self) -> impl Iterator<Item = (usize, PathBuf)> {
+        self.levels().filter_map(|(levels, folder)| {
+            let pointer = read_text(&folder.join(".git")).ok()?;
+            let (main, _) = pointer.strip_prefix("gitdir:")?.trim().rsplit_once("/.git/worktrees/")?;
+            Some((levels, folder.join(main)))
+        })
     }
 
     /// The configs of those folders, nearest first. The user's own, in `home`, is not among them.

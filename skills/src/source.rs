@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use rolecast_core::encoding::{Decoded, Encoding};
+
 use crate::Diagnostic;
 
 /// The size of the largest skill file that loads.
@@ -32,12 +34,13 @@ impl<'a> Source<'a> {
             let message = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
             return Err(Diagnostic::error(path, message, "move reference material into files beside it"));
         }
-        let (mut text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        let Decoded { mut text, fault, .. } = Encoding::default().decode(bytes);
         if memchr::memchr(b'\r', text.as_bytes()).is_some() {
-            text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+            text = text.replace("\r\n", "\n").replace('\r', "\n");
         }
-        let source = Self { path, text };
-        let bad = if malformed { source.text.find('\u{fffd}') } else { memchr::memchr(0, source.text.as_bytes()) };
+        let source = Self { path, text: text.into() };
+        let bad =
+            if fault.is_some() { source.text.find('\u{fffd}') } else { memchr::memchr(0, source.text.as_bytes()) };
         match bad {
             Some(at) => Err(source.error(at, "this is not UTF-8 text", "save the file as UTF-8")),
             None => Ok(source),

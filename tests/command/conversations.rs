@@ -127,14 +127,19 @@ fn a_deny_that_is_written_during_a_session_holds_from_the_next_run() {
         case.file(file, "");
         assert!(!read().contains("denied"));
     }
+    for (text, said) in [("max-steps = 1", "lower limit"), ("direct = 'ls'", "direct"), ("deny = 'raed'", "no tool")] {
+        case.file("rolecast.toml", text);
+        assert!(read().contains(said), "{}", read());
+    }
 }
 
 #[test]
-fn claude_codes_restrictions_hold_in_a_linked_worktree_and_for_notebooks() {
+fn a_main_checkouts_restrictions_hold_in_its_worktrees() {
     let case = shell();
     case.file("main/.claude/settings.local.json", r#"{"permissions": {"deny": ["NotebookEdit"]}}"#);
     case.file("linked/.git", "gitdir: ../main/.git/worktrees/linked\n");
-    for (name, code) in [("a.txt", 0), ("a.ipynb", 1)] {
+    case.file("main/rolecast.toml", "deny = 'write(private/**)'");
+    for (name, code) in [("a.txt", 0), ("a.ipynb", 1), ("private/a.txt", 1)] {
         let arguments = json!({ "file_path": name, "content": "x" });
         case.run(&format!("tool write '{arguments}' --workspace linked --allow write")).exits(code);
     }

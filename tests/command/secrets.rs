@@ -37,3 +37,14 @@ fn a_skill_that_may_not_write_has_no_tool_that_does() {
         assert!(case.read("a") == "old" && !case.workspace.join("b").exists() && result(&case).contains("oldtouch"));
     }
 }
+
+#[test]
+fn a_token_in_the_config_is_blanked() {
+    let server = "[mcp-servers.g]\ncommand = 'x'\n";
+    for variables in ["env = { TOKEN = \"VALUE\" }", "env.TOKEN = 'VALUE'", "[mcp-servers.g.env]\n\nTOKEN = 'VALUE'"] {
+        let case = Case::new();
+        case.file("rolecast.toml", format!("{server}{}\n", variables.replace("VALUE", "made-up-4711")));
+        let outcome = case.run(r#"tool read '{"file_path": "rolecast.toml"}'"#).prints("[redacted]").prints("'x'");
+        assert!(!outcome.stdout.contains("4711"));
+    }
+}

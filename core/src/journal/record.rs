@@ -38,6 +38,7 @@ pub(super) fn now() -> u64 {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
+#[allow(clippy::large_enum_variant, reason = "most records are outcomes")]
 pub(crate) enum Body {
     Begun {
         version: u32,

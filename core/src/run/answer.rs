@@ -107,7 +107,7 @@ impl<'a> Judge<'a> {
         if let Some(last) = results.last_mut().filter(|_| count >= REPEATS_NOTICED) {
             last.content = format!("{}\n\n{REPEATED}", last.content);
         }
-        if count % (3 * REPEATS_NOTICED) == 0 { Some(Limit::Repeats.into()) } else { None }
+        if count.is_multiple_of(3 * REPEATS_NOTICED) { Some(Limit::Repeats.into()) } else { None }
     }
 
     fn answer(&mut self, text: &str) -> Verdict {

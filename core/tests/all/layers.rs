@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 /// The lowest comes first.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "error",
     "helpers",
+    "encoding",
     "model",
     "skill",
     "permission",

@@ -206,6 +206,9 @@ impl Models {
             if !table.headers.is_empty() || !table.headers_env.is_empty() || !table.body.is_empty() {
                 return Err("the embedded model has no server: remove headers, headers-env and body".into());
             }
+            if self.explicit_effort.or(table.effort).is_some() {
+                return Err("the embedded model has no levels of effort: leave out effort".into());
+            }
             return embedded::open(name, &table, &self.cache, &self.notifier);
         }
         let mut provider = Provider::named(&table.model)?.price_list(self.settings.prices.clone());

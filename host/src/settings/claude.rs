@@ -11,8 +11,7 @@ use super::rules::rebased;
 use crate::error::{Result, invalid_at};
 use crate::project::Project;
 
-const SHARED_FILE: &str = ".claude/settings.json";
-const LOCAL_FILE: &str = ".claude/settings.local.json";
+const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const MANAGED_FILE: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode/managed-settings.json"
 } else if cfg!(windows) {
@@ -35,20 +34,14 @@ struct Permissions {
 /// The files that may exist, each with how many levels its rules start above the workspace.
 pub(crate) fn files(project: &Project) -> Vec<(usize, PathBuf)> {
     let mut files = Vec::new();
-    for (levels, folder) in project.levels() {
-        files.extend([SHARED_FILE, LOCAL_FILE].map(|name| (levels, folder.join(name))));
-        // It is not committed, so a linked worktree has no copy.
-        files.extend(main_checkout(folder).map(|main| (levels, main.join(LOCAL_FILE))));
+    for (levels, folder) in
+        project.levels().map(|(levels, folder)| (levels, folder.to_owned())).chain(project.main_checkouts())
+    {
+        files.extend(PROJECT_FILES.map(|name| (levels, folder.join(name))));
     }
     files.extend(user_folder().map(|folder| (0, folder.join("settings.json"))));
     files.push((0, MANAGED_FILE.into()));
     files
-}
-
-fn main_checkout(worktree: &Path) -> Option<PathBuf> {
-    let pointer = read_text(&worktree.join(".git")).ok()?;
-    let (main, _) = pointer.strip_prefix("gitdir:")?.trim().rsplit_once("/.git/worktrees/")?;
-    Some(worktree.join(main))
 }
 
 /// One policy for each file that restricts something: the project's, the user's and the machine's.
@@ -59,8 +52,9 @@ pub(super) fn restrictions(project: &Project) -> Result<Vec<Rules>> {
         let Permissions { deny, ask } = read(path)?;
         let deny = rules(&deny.unwrap_or_default(), *levels, path)?;
         let ask = rules(&ask.unwrap_or_default(), *levels, path)?;
-        if !deny.is_empty() || !ask.is_empty() {
-            all.push(Rules { deny, ask, ..Rules::default() });
+        let rules = Rules { deny, ask, ..Rules::default() };
+        if rules != Rules::default() && !all.contains(&rules) {
+            all.push(rules);
         }
     }
     Ok(all)

@@ -63,17 +63,14 @@ impl ConfigFile {
 }
 
 /// The text of a config, with Unix line endings.
-pub(super) fn read_text(path: &Path) -> Result<String> {
+pub(crate) fn read_text(path: &Path) -> Result<String> {
     if !path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_BYTES) {
         return Err(invalid_at(path.display(), "a config must be a regular file of at most 1 MiB"));
     }
     let bytes = std::fs::read(path).map_err(|error| invalid_at(path.display(), error))?;
-    let decoded = rolecast_tools::Encoding::default().decode(&bytes);
     // A garbled path in a rule would restrict nothing.
-    if let Some(fault) = decoded.fault {
-        return Err(invalid_at(path.display(), format!("{fault}. Save it as UTF-8")));
-    }
-    Ok(decoded.text.replace("\r\n", "\n").replace('\r', "\n"))
+    let text = rolecast_core::encoding::decode(&bytes).map_err(|problem| invalid_at(path.display(), problem))?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn fault_at(path: &Path, text: &str, offset: usize, message: &str) -> Faults {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::untrusted::Untrusted;
-use super::{ConfigFile, Settings, Trust, claude, is_unset};
+use super::{ConfigFile, Rules, Settings, Trust, claude, is_unset};
 use crate::error::Result;
 use crate::notice::Notifier;
 use crate::project::Project;
@@ -35,6 +35,16 @@ impl Settings {
         }
         let mut settings = self.over(below)?;
         untrusted.add_to(&mut settings);
+        for (levels, main) in project.main_checkouts() {
+            let Some(mut file) = ConfigFile::find(&main)? else { continue };
+            file.settings.rebase_rules(levels)?;
+            let Settings { mut deny, mut ask, .. } = file.settings;
+            deny.retain(|rule| !settings.deny.contains(rule));
+            ask.retain(|rule| !settings.ask.contains(rule));
+            if !deny.is_empty() || !ask.is_empty() {
+                settings.narrowing.push(Rules { deny, ask, ..Rules::default() });
+            }
+        }
         settings.narrowing.extend(claude::restrictions(project)?);
         Ok(settings)
     }

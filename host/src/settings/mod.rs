@@ -17,6 +17,7 @@ pub(crate) use claude::files as claude_files;
 pub use environment::parse_switch;
 pub use fields::{ConfigHook, OnAsk, Settings, headings};
 pub use file::ConfigFile;
+pub(crate) use file::read_text;
 pub use rules::{Rules, parse_rules};
 pub use time::Time;
 pub use trust::Trust;

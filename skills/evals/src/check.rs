@@ -4,7 +4,7 @@ use std::path::Path;
 
 use regex::{Regex, RegexBuilder};
 use rolecast_core::permission::canonical_tool_name;
-use rolecast_core::{CallRecord, CallStatus, Rule, RunResult, Runtime, Tool, did_you_mean};
+use rolecast_core::{CallRecord, CallStatus, Rule, RunResult, Runtime, Tool, did_you_mean, encoding};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -144,7 +144,8 @@ impl Check {
 /// A file of the workspace, where a command may have left a link or a pipe.
 pub fn text_of(workspace: &Path, name: &str) -> std::io::Result<String> {
     let bytes = files::read(&files::inside(workspace, name)?, MAX_FILE_MIB)?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    // A check may only ask that the file exists, so bytes that are not text are no error.
+    Ok(encoding::Encoding::default().decode(&bytes).text)
 }
 
 impl Test {

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use rolecast_core::encoding;
 use rolecast_skills::Diagnostic;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -66,10 +67,8 @@ pub fn name_in(folder: &Path, path: &Path) -> String {
 
 /// Parses JSON, and gives a fault its line, column and key.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], path: &Path, remedy: &str) -> Result<T, Diagnostic> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
-        return Err(Diagnostic::error(path, "this is not UTF-8 text", "save the file as UTF-8"));
-    }
+    let text = encoding::decode(bytes)
+        .map_err(|_| Diagnostic::error(path, "this is not UTF-8 text", "save the file as UTF-8"))?;
     let fault = |key: String, error: serde_json::Error| {
         let (line, column) = (error.line(), error.column());
         let message = error.to_string().replace(&format!(" at line {line} column {column}"), "");

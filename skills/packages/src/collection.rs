@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use rolecast_core::Skill;
+use rolecast_core::encoding;
 
 use crate::error::{Result, ensure, error};
 use crate::files::{self, File, Files, MAX_ARCHIVE_BYTES};
@@ -106,7 +107,8 @@ fn read(tree: &Tree, path: &str) -> Result<Vec<u8>> {
 /// A skill that is one file. Its bytes are kept, and it gets the name under which a folder of its own is searched.
 fn loose(bytes: Vec<u8>, path: &str) -> Result<Package> {
     let is_markdown = has_ending(path, &["md"]);
-    let is_json = has_ending(path, &["json"]) || encoding_rs::UTF_8.decode(&bytes).0.trim_start().starts_with('{');
+    let is_json =
+        has_ending(path, &["json"]) || encoding::decode(&bytes).is_ok_and(|text| text.trim_start().starts_with('{'));
     ensure!(is_markdown || is_json, "it is not a package, a ZIP archive, or a skill's .md or .json file");
     ensure!(!omit::holds_private_key(&bytes), "it holds a private key: take that out");
     let name = rolecast_skills::parse(&bytes, path).map_err(|fault| error!("{fault}"))?.definition.name;

@@ -1,5 +1,6 @@
 //! The JSON files that carry a format version.
 
+use rolecast_core::encoding;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,8 @@ pub fn read<T: DeserializeOwned>(bytes: &[u8], remedy: &str) -> Result<T> {
     struct Head {
         format: u64,
     }
-    let (text, damaged) = (encoding_rs::UTF_8.decode(bytes).0, |problem| error!("{problem}. {remedy}"));
+    let text = encoding::decode(bytes).map_err(|problem| error!("{problem}"))?;
+    let damaged = |problem| error!("{problem}. {remedy}");
     let Head { format } = serde_json::from_str(&text).map_err(damaged)?;
     ensure!(format == FORMAT, "it has format {format}, and this Rolecast reads format {FORMAT}: upgrade Rolecast");
     serde_json::from_str(&text).map_err(damaged)

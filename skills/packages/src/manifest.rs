@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use rolecast_core::SkillDefinition;
+use rolecast_core::encoding;
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -32,7 +33,7 @@ impl Manifest {
     /// `text` is the skill's own file, which may be an envelope with a version.
     pub fn of(skill: &SkillDefinition, text: &[u8], files: &Files) -> Result<Self> {
         let of_envelope = || {
-            let envelope: Value = serde_json::from_str(&encoding_rs::UTF_8.decode(text).0).ok()?;
+            let envelope: Value = serde_json::from_str(&encoding::decode(text).ok()?).ok()?;
             lenient(envelope.get("version")?.as_str()?)
         };
         let listed = files

@@ -4,7 +4,6 @@
 
 mod blocking;
 mod closed;
-mod encoding;
 mod files;
 mod handle;
 mod protected;
@@ -18,8 +17,8 @@ use std::path::Path;
 use rolecast_core::Tool;
 use rolecast_core::lock;
 
-pub use encoding::{Decoded, Encoding};
 pub use files::read::image;
+pub use rolecast_core::encoding::{Decoded, Encoding};
 pub use shell::scratch::prune_scratch;
 pub use workspace::Workspace;
 

@@ -22,14 +22,16 @@ const SHORTEST_VALUE: usize = 8;
 const SHORTEST_NAMED_SECRET: usize = 4;
 const SECRET_WORDS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL"];
 /// Agents' settings, which pass tokens to MCP servers among much that the model may need.
-const AGENT_SETTINGS: [&str; 7] = [
+const AGENT_SETTINGS: [&str; 9] = [
     ".claude/settings.json",
     ".claude/settings.local.json",
+    ".codex/config.toml",
     ".cursor/mcp.json",
     ".gemini/settings.json",
     ".mcp.json",
     ".vscode/mcp.json",
     "opencode.json",
+    "rolecast.toml",
 ];
 
 // In each pattern, the groups that take part are the secrets. A named group needs a closer look: see `is_confirmed`.
@@ -49,11 +51,15 @@ static KEY_LINE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let last = r"([A-Za-z0-9+/=]{4,})\r?\n[-+ \t]*-----END [A-Z ]*PRIVATE KEY";
     Regex::new(&format!("(?m-u){last}|{full}")).ok()
 });
-// Not a JSON parser, since some of these files have comments, and the values are needed as they are written.
-static JSON_VARIABLES: LazyLock<Option<regex::Regex>> =
-    LazyLock::new(|| regex::Regex::new(r#""(?:env|environment|headers)"\s*:\s*\{(?:"(?:[^"\\]|\\.)*"|[^"}])*"#).ok());
-static JSON_PAIR: LazyLock<Option<regex::Regex>> =
-    LazyLock::new(|| regex::Regex::new(r#""([\w-]+)"\s*:\s*"((?:[^"\\]|\\.)*)""#).ok());
+// Not a parser, since some of these files have comments, and the values are needed as they are written.
+static VARIABLES: LazyLock<Option<regex::Regex>> = LazyLock::new(|| {
+    let object = r#"\b(?:env|environment|headers)"?\s*[:=]\s*\{(?:"(?:[^"\\]|\\.)*"|[^"}])*"#;
+    let toml_table = r"\.(?:env|headers)\].*(?:\n(?:[^\[\n].*)?)*";
+    let toml_key = r"\b(?:env|headers)\..*";
+    regex::Regex::new(&format!("{object}|{toml_table}|{toml_key}")).ok()
+});
+static PAIR: LazyLock<Option<regex::Regex>> =
+    LazyLock::new(|| regex::Regex::new(r#"([\w-]+)"?\s*[:=]\s*(?:"((?:[^"\\]|\\.)*)"|'([^'\n]*)')"#).ok());
 static KEY_HEADER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("-----BEGIN "));
 
 /// What to blank in one text.
@@ -124,7 +130,7 @@ fn password_in(address: &str) -> Option<&str> {
 
 /// The secrets under `env` and `headers` in one of [`AGENT_SETTINGS`].
 fn tokens_in_settings(file: &Path) -> Vec<Vec<u8>> {
-    let (Some(variables), Some(pair)) = (&*JSON_VARIABLES, &*JSON_PAIR) else { return Vec::new() };
+    let (Some(variables), Some(pair)) = (&*VARIABLES, &*PAIR) else { return Vec::new() };
     let text = if file.is_file() { std::fs::read_to_string(file).unwrap_or_default() } else { String::new() };
     let mut tokens = Vec::new();
     for found in variables.find_iter(&text).flat_map(|object| pair.captures_iter(object.as_str())) {

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use jsonc_parser::ParseOptions;
+use rolecast_core::encoding;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -157,10 +158,7 @@ pub(super) fn read(path: &Path) -> Result<Value, ConfigError> {
     if read.map_err(|error| fault(format!("cannot be read: {error}")))? > MAX_FILE_BYTES {
         return Err(fault(format!("is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
-        return Err(fault(format!("is not valid {}: save it as UTF-8", encoding.name())));
-    }
+    let text = encoding::decode(&bytes).map_err(|problem| fault(format!("cannot be read, as {problem}")))?;
     // VS Code's files have comments and trailing commas.
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
     jsonc_parser::parse_to_serde_value(&text, &options).map_err(|error| fault(format!("is not JSON: {error}")))

@@ -22,6 +22,12 @@ pub struct Decoded {
     pub fault: Option<String>,
 }
 
+/// Decodes a file that is UTF-8, unless it has a byte-order mark. The error has the line and the remedy.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let Decoded { text, fault } = Encoding::default().decode(bytes);
+    fault.map_or(Ok(text), |fault| Err(format!("{fault}: save it as UTF-8")))
+}
+
 impl Default for Encoding {
     fn default() -> Self {
         Self(UTF_8)
@@ -66,27 +72,29 @@ impl Encoding {
     }
 
     /// The same for a stream. Bytes that should be UTF-8 pass unchecked, which keeps a search fast.
-    pub(crate) fn reader<R: Read>(self, source: R) -> impl Read + use<R> {
+    pub fn reader<R: Read>(self, source: R) -> impl Read + use<R> {
         let named = Some(self.0).filter(|_| !self.is_utf8());
         let mut builder = DecodeReaderBytesBuilder::new();
         builder.encoding(named).bom_override(true).utf8_passthru(true).strip_bom(true).build(source)
     }
 
     /// The encoding that a byte-order mark at the start of `bytes` stands for, and the mark's length.
-    pub(crate) fn of_mark(bytes: &[u8]) -> Option<(Self, usize)> {
+    pub fn of_mark(bytes: &[u8]) -> Option<(Self, usize)> {
         encoding_rs::Encoding::for_bom(bytes).map(|(encoding, length)| (Self(encoding), length))
     }
 
-    pub(crate) fn is_utf8(self) -> bool {
+    /// Whether this is UTF-8.
+    pub fn is_utf8(self) -> bool {
         self.0 == UTF_8
     }
 
-    pub(crate) fn is_utf16(self) -> bool {
+    /// Whether this is UTF-16, in either byte order.
+    pub fn is_utf16(self) -> bool {
         self.0 == UTF_16LE || self.0 == UTF_16BE
     }
 
-    /// The error is a character that this encoding lacks.
-    pub(crate) fn encode(self, text: &str) -> Result<Vec<u8>, char> {
+    /// Encodes `text`, without a mark. The error is a character that this encoding lacks.
+    pub fn encode(self, text: &str) -> Result<Vec<u8>, char> {
         // encoding_rs writes no UTF-16.
         if self.is_utf16() {
             let to_bytes = if self.0 == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
