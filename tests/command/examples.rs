@@ -12,7 +12,10 @@ fn the_examples_run() {
         let offers = |name: &str| asked.body["tools"].to_string().contains(&format!("\"name\":\"{name}\""));
         let wanted = ["delegate_coder", "write", "read", "balance", "orders"].into_iter().find(|name| offers(name));
         match (wanted, asked.texts("tool").pop()) {
-            (Some(tool), None) => call(tool, json!({ "task": "go", "file_path": "a.txt", "content": "hello" })),
+            (Some("delegate_coder"), None) => call("delegate_coder", json!({ "task": "go" })),
+            (Some("write"), None) => call("write", json!({ "file_path": "b.txt", "content": "hello" })),
+            (Some("read"), None) => call("read", json!({ "file_path": "a.txt" })),
+            (Some(tool), None) => call(tool, json!({})),
             (_, result) => say(result.unwrap_or("facilities")),
         }
     });

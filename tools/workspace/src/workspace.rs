@@ -193,7 +193,7 @@ impl Workspace {
         Some((top, self.root().strip_prefix(top).ok()?))
     }
 
-    /// The workspace's copy in each linked worktree of its repository.
+    /// The workspace's copy in each other checkout of its repository, except one that is around it.
     pub(crate) fn linked_worktrees(&self) -> Vec<PathBuf> {
         let Some((top, part)) = self.repository() else { return Vec::new() };
         // In a linked worktree, the list is with the main checkout.
@@ -202,9 +202,10 @@ impl Workspace {
         let entries = std::fs::read_dir(git.join("worktrees")).into_iter().flatten().flatten();
         let pointers = entries.map(|entry| entry.path().join("gitdir")).filter(|pointer| pointer.is_file());
         let links = pointers.filter_map(|pointer| std::fs::read_to_string(pointer).ok());
-        links
-            .filter_map(|link| Some(Path::new(link.trim_end()).parent()?.join(part)))
-            .filter(|copy| copy != self.root())
+        let main = Some(git.clone()).filter(|git| git.ends_with(".git"));
+        (links.map(|link| PathBuf::from(link.trim_end())).chain(main))
+            .filter_map(|dot_git| Some(dot_git.parent()?.join(part)))
+            .filter(|copy| !self.root().starts_with(copy))
             .collect()
     }
 

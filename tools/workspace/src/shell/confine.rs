@@ -81,7 +81,8 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     // Git needs the whole repository, of which the workspace may be a part.
     let top = project_top(workspace);
     let above = Some(top.to_owned()).filter(|top| top != workspace.root());
-    let Paths { mut unreadable, read_only, .. } = scan(workspace, context, outside.chain(above), stop);
+    let more = outside.chain(above).chain(open_checkouts(top, workspace, context));
+    let Paths { mut unreadable, read_only, .. } = scan(workspace, context, more, stop);
     let nearby = secrets_beside(top, workspace, stop).into_iter().filter_map(|path| workspace.locate(path).ok());
     unreadable.extend(nearby.filter(|place| !may_read(&place)).map(|place| place.real));
     // These may not exist yet, so the scan cannot find them. A missing one is closed as a folder would be.
@@ -108,6 +109,14 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
         read_only: read_only.into_iter().chain(closed.chain(closed_in_git).map(path)).collect(),
         unreadable: unreadable.into_iter().chain(secret.chain(hidden_in_git).map(path)).collect(),
     }
+}
+
+/// The other checkouts that a command can read, if a rule may close something in them. The home folder is closed whole.
+fn open_checkouts(top: &Path, workspace: &Workspace, context: &ToolContext) -> Vec<PathBuf> {
+    let mut copies = if context.closes_paths() { workspace.linked_worktrees() } else { Vec::new() };
+    let is_in_home = |copy: &Path| workspace.anchors.home.as_ref().is_some_and(|home| copy.starts_with(home));
+    copies.retain(|copy| !copy.starts_with(top) && !is_in_home(copy));
+    copies
 }
 
 /// Paths with wildcards for the closed files, of which git may have some that the checkout lacks.

@@ -329,3 +329,17 @@ async fn the_users_work_during_a_command_is_not_lost() {
         assert_eq!(folder.get("opencode.json"), "(missing)");
     }
 }
+
+#[tokio::test]
+async fn a_closed_file_is_closed_in_the_checkouts_beside_this_one() {
+    let from_main = format!("git init -q; {COMMIT}; git worktree add -q ../other");
+    let from_worktree = format!(
+        "own=$PWD; mkdir ../other; mv * ../other; cd ../other; git init -q; {COMMIT}; git worktree add -q -b own $own"
+    );
+    for setup in [from_main, from_worktree] {
+        let folder = Folder::with(&[("private/p", "hidden"), ("open", "plain")]).deny("read(private/**)");
+        folder.host(&setup);
+        let (_, said) = folder.bash("cat ../other/open ../other/private/p").await;
+        assert!(said.contains("plain") && !said.contains("hidden"), "{said}");
+    }
+}
