@@ -56,6 +56,11 @@ impl Project {
         self.folders.get(..=top).unwrap_or_default()
     }
 
+    /// How many levels the top of the repository is above the workspace.
+    pub fn top_level(&self) -> usize {
+        self.repository().len().saturating_sub(1)
+    }
+
     /// Where those folders keep their skills, nearest first.
     pub fn skill_folders(&self) -> Vec<PathBuf> {
         let standard = self.repository().iter().flat_map(|folder| rolecast_skills::standard_dirs(folder, None, None));

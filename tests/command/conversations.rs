@@ -145,3 +145,17 @@ fn a_main_checkouts_restrictions_hold_in_its_worktrees() {
     }
     case.run("tool ls {} --deny 'read($HOME/a/**)'").exits(2).says("not expanded");
 }
+
+#[test]
+fn the_users_own_restrictions_hold_from_a_subfolder() {
+    for (file, text) in [
+        (".rolecast/rolecast.toml", "deny = 'read(data/**)'"),
+        (".claude/settings.json", r#"{"permissions": {"deny": ["Read(./data/**)"]}}"#),
+    ] {
+        let case = shell();
+        case.file(".git/HEAD", "").file("data/a", "a").file("b", "b");
+        case.file(case.home.join(file).to_str().unwrap(), text);
+        case.run(r#"tool read '{"file_path": "a"}' --workspace data"#).exits(1).says("deny rule");
+        case.run(r#"tool read '{"file_path": "b"}'"#).exits(0);
+    }
+}

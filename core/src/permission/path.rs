@@ -1,7 +1,9 @@
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use unicode_normalization::UnicodeNormalization;
 
 /// The real paths that patterns start from.
 #[derive(Clone, Debug)]
@@ -104,7 +106,7 @@ impl PathPattern {
         }
         let mut builder = GitignoreBuilder::new("");
         builder.case_insensitive(!cfg!(target_os = "linux")).map_err(|error| error.to_string())?;
-        builder.add_line(None, &line).map_err(|error| error.to_string())?;
+        builder.add_line(None, &line.nfc().collect::<String>()).map_err(|error| error.to_string())?;
         Ok(Self { start, glob: builder.build().map_err(|error| error.to_string())? })
     }
 
@@ -132,7 +134,15 @@ impl PathPattern {
         let Some(relative) = base.and_then(|base| path.strip_prefix(base).ok()) else { return false };
         // `docs/**` should match the folder `docs` too, so a folder is tested by an imaginary file inside it.
         let probe = if place.is_dir { &relative.join("\u{1}") } else { relative };
-        !probe.as_os_str().is_empty() && self.glob.matched_path_or_any_parents(probe, false).is_ignore()
+        !probe.as_os_str().is_empty() && self.glob.matched_path_or_any_parents(composed(probe), false).is_ignore()
+    }
+}
+
+/// An accented letter can be one character or two. Keyboards give one, and macOS often stores two.
+fn composed(path: &Path) -> Cow<'_, Path> {
+    match path.to_str().filter(|text| !text.is_ascii()) {
+        Some(text) => PathBuf::from(text.nfc().collect::<String>()).into(),
+        None => path.into(),
     }
 }
 

@@ -41,6 +41,8 @@ fn path_patterns_follow_gitignore() {
         ("~/notes/**", "/added/me/notes/a", true),
         ("../added/**", "/added/a", true),
         ("#a", "#a", true),
+        ("caf\u{e9}/**", "cafe\u{301}/a", true),
+        ("cafe\u{301}/**", "caf\u{e9}/a", true),
         ("**", "a/b", true),
         (".", "a/b", true),
     ];

@@ -39,8 +39,8 @@ pub(crate) fn files(project: &Project) -> Vec<(usize, PathBuf)> {
     {
         files.extend(PROJECT_FILES.map(|name| (levels, folder.join(name))));
     }
-    files.extend(user_folder().map(|folder| (0, folder.join("settings.json"))));
-    files.push((0, MANAGED_FILE.into()));
+    files.extend(user_folder().map(|folder| (project.top_level(), folder.join("settings.json"))));
+    files.push((project.top_level(), MANAGED_FILE.into()));
     files
 }
 

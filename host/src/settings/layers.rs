@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::rules::{parse_rules, rebased};
 use super::untrusted::Untrusted;
 use super::{ConfigFile, Rules, Settings, Trust, claude, is_unset};
 use crate::error::Result;
@@ -17,6 +18,8 @@ impl Settings {
     /// These settings over those of the project's configs, nearest first, and then the user's.
     pub(crate) fn with_files(self, project: &Project, home: &Path, notifier: &Notifier) -> Result<Self> {
         let mut below = ConfigFile::find(home)?.map(|file| file.settings).unwrap_or_default();
+        // The user's paths start at the workspace. Their restrictions also hold from the top of its repository.
+        let mut elsewhere = vec![(project.top_level(), below.clone())];
         let mut untrusted = Untrusted::default();
         for (levels, mut file) in project.configs(home)?.into_iter().rev() {
             let trust = Trust::of(&file, home);
@@ -36,9 +39,14 @@ impl Settings {
         let mut settings = self.over(below)?;
         untrusted.add_to(&mut settings);
         for (levels, main) in project.main_checkouts() {
-            let Some(mut file) = ConfigFile::find(&main)? else { continue };
-            file.settings.rebase_rules(levels)?;
-            let Settings { mut deny, mut ask, .. } = file.settings;
+            elsewhere.extend(ConfigFile::find(&main)?.map(|file| (levels, file.settings)));
+        }
+        for (levels, other) in elsewhere {
+            let from_there = |rules: &[String]| match levels {
+                0 => Ok(rules.to_vec()),
+                _ => rebased(&parse_rules(rules)?, levels),
+            };
+            let (mut deny, mut ask) = (from_there(&other.deny)?, from_there(&other.ask)?);
             deny.retain(|rule| !settings.deny.contains(rule));
             ask.retain(|rule| !settings.ask.contains(rule));
             if !deny.is_empty() || !ask.is_empty() {

@@ -2,15 +2,15 @@
 
 use std::io::{self, Cursor, Read};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use memchr::memmem::{self, Finder};
 use percent_encoding::percent_decode_str;
 use regex::bytes::{Captures, Regex};
 
-use crate::Workspace;
 use crate::workspace::repository_top;
+use crate::{Encoding, Workspace};
 
 /// What stands for a secret, here and in the runtime.
 pub(crate) const BLANK: &str = "[redacted]";
@@ -80,14 +80,16 @@ impl Workspace {
         // Elsewhere, an address with a password is most often a sample that the model has to work on.
         let patterns = if belongs_to_git(real) { git_patterns() } else { Vec::new() };
         let mut values = self.passed_values();
-        if AGENT_SETTINGS.iter().any(|name| real.ends_with(name)) {
+        if is_agent_settings(real) {
             values.extend(tokens_in_settings(real));
         }
         Secrets { values, patterns }
     }
 
-    pub(crate) fn secrets_in_output(&self) -> Secrets {
+    /// `settings` are the agents' settings in subfolders, which only a scan finds.
+    pub(crate) fn secrets_in_output(&self, settings: &[PathBuf]) -> Secrets {
         let mut values = self.passed_values();
+        values.extend(settings.iter().flat_map(|file| tokens_in_settings(file)));
         let in_config = Secrets { values: Vec::new(), patterns: git_patterns() };
         for config in rolecast_sandbox::GitConfig::of(self.root()).texts() {
             let tokens = in_config.all(config.as_bytes());
@@ -128,10 +130,17 @@ fn password_in(address: &str) -> Option<&str> {
     (password.len() >= SHORTEST_NAMED_SECRET && !is_word(password)).then_some(password)
 }
 
+pub(crate) fn is_agent_settings(file: &Path) -> bool {
+    // This is asked of every file in the workspace.
+    file.extension().is_some_and(|ending| ending == "json" || ending == "toml")
+        && AGENT_SETTINGS.iter().any(|name| file.ends_with(name))
+}
+
 /// The secrets under `env` and `headers` in one of [`AGENT_SETTINGS`].
 fn tokens_in_settings(file: &Path) -> Vec<Vec<u8>> {
     let (Some(variables), Some(pair)) = (&*VARIABLES, &*PAIR) else { return Vec::new() };
-    let text = if file.is_file() { std::fs::read_to_string(file).unwrap_or_default() } else { String::new() };
+    let bytes = if file.is_file() { std::fs::read(file).unwrap_or_default() } else { Vec::new() };
+    let text = Encoding::default().decode(&bytes).text;
     let mut tokens = Vec::new();
     for found in variables.find_iter(&text).flat_map(|object| pair.captures_iter(object.as_str())) {
         let (_, [name, value]) = found.extract();

@@ -62,8 +62,10 @@ async fn a_model_without_sight_answers_without_the_image() {
     for (preset, provider) in providers(KEY) {
         let model = provider.connect().unwrap();
         let talk = Talk::new().then([Message::assistant("Yes?", Vec::new()), with_image(Message::user("Say hello."))]);
-        assert!(!talk.ask(&model).await.unwrap().message.content.is_empty(), "{preset}");
-        assert!(talk.notices.lock().unwrap()[0].contains("refused images"), "{preset}");
+        let reply = talk.ask(&model).await.unwrap();
+        assert!(!reply.message.content.is_empty(), "{preset}: {reply:?}");
+        let notice = &talk.notices.lock().unwrap()[0];
+        assert!(notice.contains("refused") && notice.contains("image"), "{preset}: {notice}");
     }
 }
 

@@ -179,7 +179,7 @@ async fn what_is_missing_is_named() {
     let id = kit::options(site.home.path()).task_queue;
     says(site.temporal.finish(site.run(json!([["pay", {}]])).id(&id)).await, "no worker polls");
     let _worker = site.worker().await;
-    site.temporal.finish(site.run(json!([])).id(&id)).await.unwrap().done().unwrap();
+    site.temporal.finish(site.run(json!([["nonesuch", {}]])).id(&id)).await.unwrap().done().unwrap();
     assert!(site.noted("pay").is_empty());
     assert!(matches!(site.temporal.finish(site.client.run("").skill("nonesuch")).await, Err(Error::Invalid(_))));
 

@@ -231,6 +231,7 @@ check_hooks() {
     for name in $names; do
         hook=$folder/$name
         find_entry "$hook"
+        [[ $name == pre-commit && -x $hook ]] && has_commit_hook=1
         [[ -r $entry ]] && continue
         echo "git $verb: cannot run the hook '$(readlink -m "$hook")': Permission denied" >&2
         echo "Nothing was changed. $hook is closed in the sandbox, or is a link that leads nowhere." >&2
@@ -293,6 +294,14 @@ check_files() {
     [[ $verb != clean ]] && has --abort --continue --skip --quit --dry-run && return
     case $verb in
     clean) prepare_clean ;;
+    commit)
+        # Hooks such as pre-commit and lint-staged set all changes aside, with a git that does not pass through here.
+        [[ $has_commit_hook ]] && ! has -n --no-verify || return
+        local remedy="It has changes, which the pre-commit hook may set aside with the rest and could not put back."
+        remedy+=" Ask the user to commit or stash that file."
+        paths=()
+        changes HEAD
+        ;;
     checkout | switch)
         find_revisions
         if ((${#paths[@]})) || has -f --force --discard-changes; then
@@ -412,6 +421,7 @@ esac
 
 copy=
 excludes=
+has_commit_hook=
 trap '[[ $copy$excludes ]] && rm -f "$copy" "$excludes"' EXIT
 [[ -w $config ]] || check_config
 check_hooks

@@ -15,6 +15,7 @@ use super::redraw::Redraws;
 use super::strays::Strays;
 use super::{confine, parse, scratch};
 use crate::blocking::blocking;
+use crate::secrets::Secrets;
 use crate::{Workspace, lock};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -151,8 +152,8 @@ pub(super) async fn run(
     let (state, name) = (context.run_state::<RunState>(), output_key(&context, args.last().map_or("", |line| line)));
     lock(&state.outputs).retain(|(earlier, _)| *earlier != name);
     let _redirect = GitRedirect::watch(&workspace);
-    let mut blanker = workspace.secrets_in_output().stream();
-    let mut child = start(&workspace, context.clone(), program, args).await?;
+    let (mut child, secrets) = start(&workspace, context.clone(), program, args).await?;
+    let mut blanker = secrets.stream();
     // Escape codes go first, as one may stand inside a secret.
     let mut redraws = Redraws::default();
     let mut output = Captured::default();
@@ -257,7 +258,7 @@ async fn start(
     context: ToolContext,
     program: &str,
     args: Vec<String>,
-) -> Result<Child, ToolError> {
+) -> Result<(Child, Secrets), ToolError> {
     let settings = &workspace.shell;
     let sandboxes = context.conversation_state::<Sandboxes>();
     let mut sandbox = match lock(&sandboxes.0).entry(workspace.root().into()) {
@@ -269,11 +270,16 @@ async fn start(
     }
     sandbox = sandbox.network(settings.network).pass_env(&settings.passed_env);
     if settings.unconfined {
-        return Ok(sandbox.spawn_unconfined(program, args)?);
+        let secrets = workspace.secrets_in_output(&[]);
+        return Ok((sandbox.spawn_unconfined(program, args)?, secrets));
     }
     let workspace = workspace.clone();
-    let sandbox = blocking(move |stop| Ok(confine::confine(sandbox, &workspace, &context, stop))).await?;
-    sandbox.spawn(program, args).map_err(|error| match error {
+    let confined = blocking(move |stop| {
+        let (sandbox, settings) = confine::confine(sandbox, &workspace, &context, stop);
+        Ok((sandbox, workspace.secrets_in_output(&settings)))
+    });
+    let (sandbox, secrets) = confined.await?;
+    sandbox.spawn(program, args).map(|child| (child, secrets)).map_err(|error| match error {
         Error::Unavailable { .. } => {
             format!("{error}. The operator can pass --no-sandbox to run commands unconfined.").into()
         }

@@ -11,6 +11,7 @@ use rolecast_sandbox::{Sandbox, is_tool_config};
 use super::{scratch, strays};
 use crate::blocking::Stop;
 use crate::protected::{LAUNCHERS, SETTINGS};
+use crate::secrets::is_agent_settings;
 use crate::workspace::repository_top;
 use crate::{Workspace, lock};
 
@@ -24,10 +25,18 @@ struct Paths {
     readable: Vec<PathBuf>,
     unreadable: Vec<PathBuf>,
     read_only: Vec<PathBuf>,
+    agent_settings: Vec<PathBuf>,
 }
 
-pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Sandbox {
-    let Paths { writable, mut readable, mut read_only, mut unreadable } = paths(workspace, context, stop);
+/// It also gives the agents' settings that it came across, whose tokens must be blanked in the output.
+pub(super) fn confine(
+    sandbox: Sandbox,
+    workspace: &Workspace,
+    context: &ToolContext,
+    stop: &Stop,
+) -> (Sandbox, Vec<PathBuf>) {
+    let Paths { writable, mut readable, mut read_only, mut unreadable, agent_settings } =
+        paths(workspace, context, stop);
     // From a worktree, the checkout around it can be read like any folder of the system.
     if let Some(around) = &workspace.around {
         readable.push(around.root().into());
@@ -47,7 +56,7 @@ pub(super) fn confine(sandbox: Sandbox, workspace: &Workspace, context: &ToolCon
         with_cache(sandbox, workspace, context).redacted(redacted).undiffable(closed_patterns(workspace, context));
     unreadable.extend(workspace.closed_paths().cloned());
     let sandbox = sandbox.reserved(strays::patterns(workspace, context));
-    sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable)
+    (sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable), agent_settings)
 }
 
 /// Gives each caller a build cache of their own, and closes the others.
@@ -82,7 +91,7 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     let top = project_top(workspace);
     let above = Some(top.to_owned()).filter(|top| top != workspace.root());
     let more = outside.chain(above).chain(open_checkouts(top, workspace, context));
-    let Paths { mut unreadable, read_only, .. } = scan(workspace, context, more, stop);
+    let Paths { mut unreadable, read_only, agent_settings, .. } = scan(workspace, context, more, stop);
     let nearby = secrets_beside(top, workspace, stop).into_iter().filter_map(|path| workspace.locate(path).ok());
     unreadable.extend(nearby.filter(|place| !may_read(&place)).map(|place| place.real));
     // These may not exist yet, so the scan cannot find them. A missing one is closed as a folder would be.
@@ -108,6 +117,7 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
         readable: [skill_folders(context), opened_secrets.map(path).collect(), allowed(workspace, context)].concat(),
         read_only: read_only.into_iter().chain(closed.chain(closed_in_git).map(path)).collect(),
         unreadable: unreadable.into_iter().chain(secret.chain(hidden_in_git).map(path)).collect(),
+        agent_settings,
     }
 }
 
@@ -244,6 +254,9 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
             // A link is closed by closing what it leads to.
             lock(&found).unreadable.extend(if is_link { place.real.canonicalize().ok() } else { Some(place.real) });
             return WalkState::Skip;
+        }
+        if is_agent_settings(&place.real) {
+            lock(&found).agent_settings.push(place.real.clone());
         }
         let is_inside = workspace.anchors.root_of(&place.real).is_some();
         if !is_link && is_inside && !context.may_touch(workspace.writing(&place)) && !is_sample(Access::Write) {

@@ -343,3 +343,27 @@ async fn a_closed_file_is_closed_in_the_checkouts_beside_this_one() {
         assert!(said.contains("plain") && !said.contains("hidden"), "{said}");
     }
 }
+
+#[tokio::test]
+async fn a_commit_hook_that_sets_changes_aside_loses_none() {
+    let folder = Folder::with(&[(".vscode/settings.json", "old"), ("work", "old")]);
+    let hook = "printf '#!/bin/sh\\ngit checkout -- .' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit";
+    folder.host(&format!("git init -q; {COMMIT}; {hook}"));
+    let commit = "git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m next";
+    assert_eq!(folder.bash(commit).await.0, Fine);
+    folder.put(".vscode/settings.json", "new");
+    folder.put("work", "new");
+    assert!(folder.bash(commit).await.1.contains("Nothing was changed"));
+    assert_eq!(folder.get("work"), "new");
+}
+
+#[tokio::test]
+async fn tokens_are_blanked_in_the_settings_of_subfolders_and_in_any_encoding() {
+    let text = r#"{"name": "é", "env": {"TOKEN": "made-up-4711"}}"#;
+    let folder = Folder::with(&[("pkg/.mcp.json", text)]);
+    folder.host("iconv -f utf-8 -t utf-16 pkg/.mcp.json > .mcp.json; sed -i s/4711/4712/ pkg/.mcp.json");
+    let read = folder.call("read", json!({ "file_path": ".mcp.json" })).await;
+    for (_, said) in [read, folder.bash("cat pkg/.mcp.json").await] {
+        assert!(said.contains("[redacted]") && !said.contains("471"), "{said}");
+    }
+}
