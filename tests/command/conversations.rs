@@ -150,6 +150,7 @@ fn a_main_checkouts_restrictions_hold_in_its_worktrees() {
 fn the_users_own_restrictions_hold_from_a_subfolder() {
     for (file, text) in [
         (".rolecast/rolecast.toml", "deny = 'read(data/**)'"),
+        (".rolecast/rolecast.toml", "role = 'r'\nroles.r.deny = 'read(data/**)'"),
         (".claude/settings.json", r#"{"permissions": {"deny": ["Read(./data/**)"]}}"#),
     ] {
         let case = shell();

@@ -46,6 +46,10 @@ impl Settings {
                 0 => Ok(rules.to_vec()),
                 _ => rebased(&parse_rules(rules)?, levels),
             };
+            for (name, rules) in &other.roles {
+                let Some(role) = settings.roles.get_mut(name) else { continue };
+                role.add(Rules { deny: from_there(&rules.deny)?, ask: from_there(&rules.ask)?, ..Rules::default() });
+            }
             let (mut deny, mut ask) = (from_there(&other.deny)?, from_there(&other.ask)?);
             deny.retain(|rule| !settings.deny.contains(rule));
             ask.retain(|rule| !settings.ask.contains(rule));

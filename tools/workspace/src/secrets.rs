@@ -80,7 +80,8 @@ impl Workspace {
         // Elsewhere, an address with a password is most often a sample that the model has to work on.
         let patterns = if belongs_to_git(real) { git_patterns() } else { Vec::new() };
         let mut values = self.passed_values();
-        if is_agent_settings(real) {
+        let is_linked = |name: &&str| self.root().join(name).canonicalize().is_ok_and(|target| target == real);
+        if is_agent_settings(real) || (has_settings_ending(real) && AGENT_SETTINGS.iter().any(is_linked)) {
             values.extend(tokens_in_settings(real));
         }
         Secrets { values, patterns }
@@ -131,9 +132,12 @@ fn password_in(address: &str) -> Option<&str> {
 }
 
 pub(crate) fn is_agent_settings(file: &Path) -> bool {
-    // This is asked of every file in the workspace.
+    has_settings_ending(file) && AGENT_SETTINGS.iter().any(|name| file.ends_with(name))
+}
+
+/// A quick first test, since a search asks of every file in the workspace.
+fn has_settings_ending(file: &Path) -> bool {
     file.extension().is_some_and(|ending| ending == "json" || ending == "toml")
-        && AGENT_SETTINGS.iter().any(|name| file.ends_with(name))
 }
 
 /// The secrets under `env` and `headers` in one of [`AGENT_SETTINGS`].

@@ -213,6 +213,51 @@ prepare_stash() {
     require_removable -d "${all[@]}" -- :/
 }
 
+hooks_folder() {
+    local folder
+    folder=$(ask config --path core.hooksPath) || folder=${config%/*}/hooks
+    [[ $folder == /* ]] || folder=$top/$folder
+    echo "$folder"
+}
+
+# Whether a hook may set the uncommitted changes aside. Many pre-commit hooks do, and the pre-commit framework does at
+# every stage.
+has_stashing_hook() {
+    local names name hook folder
+    case $verb in
+    commit) names='pre-commit commit-msg prepare-commit-msg post-commit' ;;
+    merge | pull) names='pre-merge-commit commit-msg prepare-commit-msg post-merge' ;;
+    cherry-pick | revert) names='prepare-commit-msg post-commit' ;;
+    rebase) names='pre-rebase post-checkout post-rewrite' ;;
+    checkout | switch) names=post-checkout ;;
+    push) names=pre-push ;;
+    *) return 1 ;;
+    esac
+    local no_verify=(--no-verify)
+    [[ $verb == commit ]] && no_verify+=(-n)
+    folder=$(hooks_folder)
+    for name in $names; do
+        hook=$folder/$name
+        [[ $name == pre-* || $name == commit-msg ]] && has "${no_verify[@]}" && continue
+        [[ -x $hook ]] && { [[ $name == pre-commit ]] || grep -qs 'pre.commit' "$hook"; } && return
+    done
+    return 1
+}
+
+has_autostash() {
+    [[ $verb =~ ^(merge|pull|rebase)$ ]] && ! has --no-autostash || return
+    has --autostash || ask config --type=bool --get-regexp '^(merge|pull|rebase)\.autostash$' | grep -q true
+}
+
+# What sets changes aside does not pass through this script, and would stop half way at a protected file.
+check_stashing() {
+    has --abort --continue --skip --quit --dry-run && return
+    has_autostash || has_stashing_hook || return
+    local paths=() remedy="A hook or autostash would set its changes aside with the rest, and could not put them back."
+    remedy+=" Ask the user to commit or stash that file."
+    changes HEAD
+}
+
 # Git skips a hook that it cannot reach, so a commit or a push would pass unchecked.
 check_hooks() {
     local names name hook
@@ -226,12 +271,10 @@ check_hooks() {
     esac
     has --abort --quit && return
     local folder
-    folder=$(ask config --path core.hooksPath) || folder=${config%/*}/hooks
-    [[ $folder == /* ]] || folder=$top/$folder
+    folder=$(hooks_folder)
     for name in $names; do
         hook=$folder/$name
         find_entry "$hook"
-        [[ $name == pre-commit && -x $hook ]] && has_commit_hook=1
         [[ -r $entry ]] && continue
         echo "git $verb: cannot run the hook '$(readlink -m "$hook")': Permission denied" >&2
         echo "Nothing was changed. $hook is closed in the sandbox, or is a link that leads nowhere." >&2
@@ -294,14 +337,6 @@ check_files() {
     [[ $verb != clean ]] && has --abort --continue --skip --quit --dry-run && return
     case $verb in
     clean) prepare_clean ;;
-    commit)
-        # Hooks such as pre-commit and lint-staged set all changes aside, with a git that does not pass through here.
-        [[ $has_commit_hook ]] && ! has -n --no-verify || return
-        local remedy="It has changes, which the pre-commit hook may set aside with the rest and could not put back."
-        remedy+=" Ask the user to commit or stash that file."
-        paths=()
-        changes HEAD
-        ;;
     checkout | switch)
         find_revisions
         if ((${#paths[@]})) || has -f --force --discard-changes; then
@@ -421,11 +456,11 @@ esac
 
 copy=
 excludes=
-has_commit_hook=
 trap '[[ $copy$excludes ]] && rm -f "$copy" "$excludes"' EXIT
 [[ -w $config ]] || check_config
 check_hooks
 hide_closed_files
+check_stashing
 check_files
 [[ $copy$excludes ]] || exec "$real" "${given[@]}"
 

@@ -353,8 +353,12 @@ async fn a_commit_hook_that_sets_changes_aside_loses_none() {
     assert_eq!(folder.bash(commit).await.0, Fine);
     folder.put(".vscode/settings.json", "new");
     folder.put("work", "new");
-    assert!(folder.bash(commit).await.1.contains("Nothing was changed"));
-    assert_eq!(folder.get("work"), "new");
+    folder.host("cd .git/hooks; (cat pre-commit; echo ' # pre-commit') > post-checkout; chmod +x post-checkout");
+    for command in [commit, "git switch -c other", "git rebase --autostash HEAD~1"] {
+        assert!(folder.bash(command).await.1.contains("Nothing was changed"), "{command}");
+        assert_eq!(folder.get("work"), "new");
+    }
+    assert_eq!(folder.bash(&format!("{commit} --no-verify")).await.0, Fine);
 }
 
 #[tokio::test]
@@ -362,8 +366,9 @@ async fn tokens_are_blanked_in_the_settings_of_subfolders_and_in_any_encoding() 
     let text = r#"{"name": "é", "env": {"TOKEN": "made-up-4711"}}"#;
     let folder = Folder::with(&[("pkg/.mcp.json", text)]);
     folder.host("iconv -f utf-8 -t utf-16 pkg/.mcp.json > .mcp.json; sed -i s/4711/4712/ pkg/.mcp.json");
-    let read = folder.call("read", json!({ "file_path": ".mcp.json" })).await;
-    for (_, said) in [read, folder.bash("cat pkg/.mcp.json").await] {
+    folder.host("mkdir .cursor; sed s/4712/4713/ pkg/.mcp.json > own.json; ln -s ../own.json .cursor/mcp.json");
+    let read = async |name| folder.call("read", json!({ "file_path": name })).await;
+    for (_, said) in [read(".mcp.json").await, read(".cursor/mcp.json").await, folder.bash("cat pkg/.mcp.json").await] {
         assert!(said.contains("[redacted]") && !said.contains("471"), "{said}");
     }
 }
