@@ -12,6 +12,7 @@ mod omitted;
 mod preset;
 mod provider;
 mod remote;
+mod stall;
 #[cfg(test)]
 mod tests;
 mod tiers;

@@ -12,10 +12,11 @@ use rolecast_core::root_cause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sse_core::{SseDecoder, SseEvent};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 use url::Url;
 
 use crate::failure::{Failure, Kind};
+use crate::stall::{StallWatch, stalled};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_EVENT_BYTES: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
@@ -24,8 +25,6 @@ const MAX_STREAM_BYTES: usize = 256 << 20;
 const PART_BYTES: usize = 96 << 10;
 /// How long to wait, after `[DONE]`, for the end of the body, which frees the connection for the next request.
 const LINGER: Duration = Duration::from_millis(50);
-/// A stream that has held nothing but pings for this many stall timeouts is stuck.
-const STALLS_OF_PINGS: u32 = 12;
 
 #[derive(Clone)]
 pub(crate) struct Transport {
@@ -72,17 +71,14 @@ impl Transport {
         body: impl Serialize,
         mut absorb: impl FnMut(E) -> Result<(), Failure>,
     ) -> Result<bool, Failure> {
-        let stalled = |_| Failure::passing("the server stopped sending");
-        let mut response = timeout(self.stall, Box::pin(self.post(body))).await.map_err(stalled)??;
+        let mut response = timeout(self.stall, Box::pin(self.post(body))).await.map_err(|_| stalled())??;
         let mut decoder = SseDecoder::with_limit(MAX_EVENT_BYTES);
-        let mut last_event = Instant::now();
+        let mut watch = StallWatch::new(self.stall);
         let mut received = 0;
         let mut any = false;
         let too_long = || Failure::new(Kind::Refused, "an event is over 32 MiB, or the stream over 256 MiB");
         loop {
-            // Any bytes show that the server is alive: while a model thinks unseen, it sends only pings or comments.
-            let deadline = (Instant::now() + self.stall).min(last_event + self.stall * STALLS_OF_PINGS);
-            let chunk = timeout_at(deadline, response.chunk()).await.map_err(stalled)??;
+            let chunk = watch.next_chunk(&mut response).await?;
             // Some servers leave out the blank line after their last event.
             let (mut bytes, mut progressed) = (chunk.as_deref().unwrap_or(b"\n\n"), false);
             received += bytes.len();
@@ -107,7 +103,7 @@ impl Transport {
             } else if received > MAX_STREAM_BYTES {
                 return Err(too_long());
             } else if progressed {
-                last_event = Instant::now();
+                watch.note_event();
             }
         }
     }

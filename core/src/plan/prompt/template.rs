@@ -61,7 +61,7 @@ impl Values<'_> {
     fn substitute(&self, text: &str, in_shell: bool) -> Option<String> {
         let mut filled = String::with_capacity(text.len());
         let mut taken = 0;
-        for (at, _) in text.match_indices(['$', '{']) {
+        for at in memchr::memchr2_iter(b'$', b'{', text.as_bytes()) {
             let Some(before) = text.get(taken..at) else { continue };
             let Some((value, rest)) = self.placeholder(&text[at..]) else { continue };
             filled += before;

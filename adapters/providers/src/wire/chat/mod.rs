@@ -146,7 +146,9 @@ impl Format for Chat {
             Some(Value::Array(parts)) => parts.iter().for_each(|part| self.absorb_part(part, progress)),
             _ => {}
         }
-        self.content.push(&change.refusal.unwrap_or_default(), progress);
+        if let Some(refusal) = &change.refusal {
+            self.content.push(refusal, progress);
+        }
         for (field, more) in [("reasoning_content", change.reasoning_content), ("reasoning", change.reasoning)] {
             if let Some(more) = more
                 && let Value::String(kept) = self.reasoning.entry(field).or_insert_with(|| "".into())
