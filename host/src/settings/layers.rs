@@ -18,8 +18,7 @@ impl Settings {
     /// These settings over those of the project's configs, nearest first, and then the user's.
     pub(crate) fn with_files(self, project: &Project, home: &Path, notifier: &Notifier) -> Result<Self> {
         let mut below = ConfigFile::find(home)?.map(|file| file.settings).unwrap_or_default();
-        // The user's paths start at the workspace. Their restrictions also hold from the top of its repository.
-        let mut elsewhere = vec![(project.top_level(), below.clone())];
+        let users = below.clone();
         let mut untrusted = Untrusted::default();
         for (levels, mut file) in project.configs(home)?.into_iter().rev() {
             let trust = Trust::of(&file, home);
@@ -38,27 +37,34 @@ impl Settings {
         }
         let mut settings = self.over(below)?;
         untrusted.add_to(&mut settings);
+        // The user's paths start at the workspace. Their restrictions also hold from the top of its repository.
+        settings.add_restrictions(&users, project.top_level())?;
         for (levels, main) in project.main_checkouts() {
-            elsewhere.extend(ConfigFile::find(&main)?.map(|file| (levels, file.settings)));
-        }
-        for (levels, other) in elsewhere {
-            let from_there = |rules: &[String]| match levels {
-                0 => Ok(rules.to_vec()),
-                _ => rebased(&parse_rules(rules)?, levels),
-            };
-            for (name, rules) in &other.roles {
-                let Some(role) = settings.roles.get_mut(name) else { continue };
-                role.add(Rules { deny: from_there(&rules.deny)?, ask: from_there(&rules.ask)?, ..Rules::default() });
-            }
-            let (mut deny, mut ask) = (from_there(&other.deny)?, from_there(&other.ask)?);
-            deny.retain(|rule| !settings.deny.contains(rule));
-            ask.retain(|rule| !settings.ask.contains(rule));
-            if !deny.is_empty() || !ask.is_empty() {
-                settings.narrowing.push(Rules { deny, ask, ..Rules::default() });
+            if let Some(file) = ConfigFile::find(&main)? {
+                settings.add_restrictions(&file.settings, levels)?;
             }
         }
         settings.narrowing.extend(claude::restrictions(project)?);
         Ok(settings)
+    }
+
+    /// Adds the `deny` and `ask` rules of `other`, with their paths starting this many levels above the workspace.
+    fn add_restrictions(&mut self, other: &Self, levels: usize) -> Result<()> {
+        let from_there = |rules: &[String]| match levels {
+            0 => Ok(rules.to_vec()),
+            _ => rebased(&parse_rules(rules)?, levels),
+        };
+        for (name, rules) in &other.roles {
+            let Some(role) = self.roles.get_mut(name) else { continue };
+            role.add(Rules { deny: from_there(&rules.deny)?, ask: from_there(&rules.ask)?, ..Rules::default() });
+        }
+        let (mut deny, mut ask) = (from_there(&other.deny)?, from_there(&other.ask)?);
+        deny.retain(|rule| !self.deny.contains(rule));
+        ask.retain(|rule| !self.ask.contains(rule));
+        if !deny.is_empty() || !ask.is_empty() {
+            self.narrowing.push(Rules { deny, ask, ..Rules::default() });
+        }
+        Ok(())
     }
 
     /// Single values here replace those of `farther`. Lists and tables add up, so no `deny` is ever lost.

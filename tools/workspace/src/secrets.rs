@@ -1,5 +1,6 @@
 //! Blanks the secrets that no file name gives away: private keys, git's tokens and the values passed to commands.
 
+use std::collections::BTreeSet;
 use std::io::{self, Cursor, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -90,15 +91,17 @@ impl Workspace {
     /// `settings` are the agents' settings in subfolders, which only a scan finds.
     pub(crate) fn secrets_in_output(&self, settings: &[PathBuf]) -> Secrets {
         let mut values = self.passed_values();
-        values.extend(settings.iter().flat_map(|file| tokens_in_settings(file)));
         let in_config = Secrets { values: Vec::new(), patterns: git_patterns() };
         for config in rolecast_sandbox::GitConfig::of(self.root()).texts() {
             let tokens = in_config.all(config.as_bytes());
             values.extend(tokens.into_iter().filter(|token| token.len() >= SHORTEST_VALUE).map(Vec::from));
         }
+        // The workspace is most often the top too, and the scan finds its files again.
+        let mut files: BTreeSet<_> = settings.iter().cloned().collect();
         for folder in [Some(self.root()), repository_top(self.root())].into_iter().flatten() {
-            values.extend(AGENT_SETTINGS.iter().flat_map(|name| tokens_in_settings(&folder.join(name))));
+            files.extend(AGENT_SETTINGS.map(|name| folder.join(name)));
         }
+        values.extend(files.iter().flat_map(|file| tokens_in_settings(file)));
         Secrets { values, patterns: CREDENTIAL.iter().chain(KEY_LINE.iter()).collect() }
     }
 
