@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rolecast_core::journal::Journal;
 use rolecast_core::{Caller, ErrorKind, Faults, Policy, Run, Runtime, Skill, SkillRef, SlashCommands, slash_command};
+use rolecast_mcp::SkillServer;
 use serde_json::Value;
 
 use crate::error::{Result, blocking};
@@ -187,6 +188,11 @@ impl Host {
     /// The runtime. Runs that start on it directly are recorded with this host's settings too.
     pub fn runtime(&self) -> &Runtime {
         &self.runtime
+    }
+
+    /// The skills as an MCP server. Its clients answer approvals and questions, unless `on-ask` is set.
+    pub fn mcp_server(&self) -> SkillServer {
+        SkillServer::new(self.runtime.clone(), self.caller()).elicitation(self.settings().on_ask.is_none())
     }
 
     /// The root's model, as the settings name it.

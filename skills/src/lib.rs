@@ -32,7 +32,7 @@ pub use diagnostic::{Diagnostic, Severity};
 pub use discover::{Found, Hidden, discover, standard_dirs, user_dirs};
 pub use export::{template, to_markdown};
 pub use fingerprint::stable_json;
-pub use format::slug;
+pub use format::{front_matter, slug};
 pub use hooks::{Hook, HookEvent, Hooks};
 pub use load::{load, parse};
 pub use plugin::{Plugin, PluginManifest, ignored_hook, parse_json};

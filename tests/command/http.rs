@@ -152,3 +152,25 @@ fn a_skill_is_a_model() {
     request["model"] = ".agents/skills/greeter".into();
     assert_eq!(server.ask("POST /v1/chat/completions", request).0, 404);
 }
+
+#[test]
+fn skills_are_served_at_mcp() {
+    let case = Case::new();
+    case.skill("helper", "");
+    let server = Server::start(&case, "");
+    let headers = "host: agents.example.com\r\ncontent-type: application/json\r\n\
+        accept: application/json, text/event-stream\r\n\
+        mcp-protocol-version: 2026-07-28\r\nmcp-method: tools/call\r\nmcp-name: helper\r\n";
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let params = json!({ "name": "helper", "arguments": { "task": "Go" }, "_meta": meta });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    let answer = server.text("POST /mcp", headers, call.clone());
+    assert!(answer.contains(r#""text":"ok""#), "{answer}");
+    let foreign = server.text("POST /mcp", &format!("{headers}origin: https://other.example\r\n"), call.clone());
+    assert_eq!(&foreign[9..12], "403");
+    assert_eq!(server.ask("POST /mcp?caller=ann", call).0, 400);
+    assert_eq!(case.asked().len(), 1);
+}

@@ -17,6 +17,7 @@ mod foreign;
 mod hooks;
 mod http;
 mod kit;
+mod mcp_server;
 mod models;
 mod no_workspace;
 mod packages;

@@ -46,17 +46,9 @@ pub async fn ask(request: QuestionRequest) -> Option<String> {
             screen().write("\n");
             break;
         };
-        if !line.trim().is_empty() {
-            answers.push((question, chosen(question, &line).unwrap_or_else(|| line.trim().into())));
-        }
+        answers.push(chosen(question, &line).unwrap_or_else(|| line.trim().into()));
     }
-    match (&answers[..], request.questions.len()) {
-        ([], _) => None,
-        ([(_, only)], 1) => Some(only.clone()),
-        _ => Some(
-            answers.iter().map(|(question, answer)| format!("{question}\n{answer}")).collect::<Vec<_>>().join("\n\n"),
-        ),
-    }
+    request.join_answers(answers)
 }
 
 /// The labels of the options that the line names by number, if that is all it does.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
@@ -42,6 +43,20 @@ pub(crate) struct Services {
 }
 
 impl Services {
+    pub fn set_approver<F>(&mut self, approve: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output: Into<Answer>> + Send + 'static,
+    {
+        self.approver = Some(Arc::new(move |request| approve(request).map(Into::into).boxed()));
+    }
+
+    pub fn set_on_question<F>(&mut self, answer: impl Fn(QuestionRequest) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Option<String>> + Send + 'static,
+    {
+        self.on_question = Some(Arc::new(move |request| answer(request).boxed()));
+    }
+
     pub fn add_skill(&self, entry: Arc<CatalogEntry>) {
         Arc::make_mut(&mut lock(&self.catalog)).insert(entry);
     }

@@ -4,6 +4,7 @@ mod address;
 mod approval;
 mod ending;
 mod event;
+mod form;
 mod limits;
 mod pending;
 mod result;

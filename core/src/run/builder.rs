@@ -205,7 +205,7 @@ impl RuntimeBuilder {
     where
         F: Future<Output: Into<Answer>> + Send + 'static,
     {
-        self.services.approver = Some(Arc::new(move |request| approve(request).map(Into::into).boxed()));
+        self.services.set_approver(approve);
         self
     }
 
@@ -221,7 +221,7 @@ impl RuntimeBuilder {
     where
         F: Future<Output = Option<String>> + Send + 'static,
     {
-        self.services.on_question = Some(Arc::new(move |request| answer(request).boxed()));
+        self.services.set_on_question(answer);
         self
     }
 

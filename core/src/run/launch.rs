@@ -171,7 +171,7 @@ impl Run {
 
     pub(crate) fn state(&self) -> RunState {
         let id = self.id.clone().unwrap_or_else(random_id);
-        let services = self.runtime.0.services.clone();
+        let services = self.services.clone();
         RunState::new(id.into(), self.caller.clone(), services, self.limits_in_force().max_parallel)
     }
 }

@@ -8,12 +8,14 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::{RunHandle, Runtime, Steering};
+use crate::effect::Services;
 use crate::error::Faults;
 use crate::journal::RunSpec;
 use crate::model::{Attachment, Image, Message, Model};
 use crate::permission::{Caller, Policy};
 use crate::plan::{Delegate, RunContext, SkillRef};
-use crate::report::{Answer, Event, Events, Limits, Observer, RunError, RunResult, Transcript};
+use crate::report::{Answer, ApprovalRequest, Event, Events, Limits, Observer, QuestionRequest};
+use crate::report::{RunError, RunResult, Transcript};
 use crate::skill::Skill;
 use crate::tool::{Tool, ToolState, schema_of};
 
@@ -34,6 +36,8 @@ pub struct Run {
     pub(crate) given: Vec<Skill>,
     pub(crate) tools: Vec<Tool>,
     pub(crate) model: Option<Arc<dyn Model>>,
+    /// The runtime's, with this run's own approver.
+    pub(super) services: Arc<Services>,
     pub(crate) caller: Caller,
     pub(crate) cancel: Option<CancellationToken>,
     pub(crate) answers: Vec<Answer>,
@@ -53,6 +57,7 @@ pub struct Run {
 impl Run {
     pub(super) fn new(runtime: Runtime, prompt: String, origin: Origin) -> Self {
         Self {
+            services: runtime.0.services.clone(),
             runtime,
             origin,
             id: None,
@@ -233,6 +238,24 @@ impl Run {
     /// The run ends as waiting once nothing else in it can go on.
     pub fn wait_for_approval(mut self, wait: bool) -> Self {
         self.spec.waits = Some(wait);
+        self
+    }
+
+    /// Like [`RuntimeBuilder::approver`](super::RuntimeBuilder::approver), for this run alone. It replaces the runtime's.
+    pub fn approver<F>(mut self, approve: impl Fn(ApprovalRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output: Into<Answer>> + Send + 'static,
+    {
+        Arc::make_mut(&mut self.services).set_approver(approve);
+        self
+    }
+
+    /// Like [`RuntimeBuilder::on_question`](super::RuntimeBuilder::on_question), for this run alone.
+    pub fn on_question<F>(mut self, answer: impl Fn(QuestionRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<String>> + Send + 'static,
+    {
+        Arc::make_mut(&mut self.services).set_on_question(answer);
         self
     }
 

@@ -1,6 +1,7 @@
 //! Markdown skills: where the front matter ends and the prompt begins.
 
 use pulldown_cmark::{Event, Parser, Tag};
+use serde_json::{Map, Value};
 
 use super::{Document, keys, yaml};
 use crate::Diagnostic;
@@ -25,6 +26,12 @@ pub fn parse<'a>(source: &'a Source<'a>) -> Result<Document<'a>, Diagnostic> {
     };
     document.body = Some(body.trim());
     Ok(document)
+}
+
+/// The front matter of a `SKILL.md` as it is written, if it is valid YAML. Nothing is repaired or renamed.
+pub fn front_matter(text: &str) -> Option<Map<String, Value>> {
+    let (_, rest) = skip_comments(text).split_once('\n').filter(|(first, _)| is_fence(first))?;
+    Some(yaml::parse(split_at_fence(rest)?.0).ok()?.into_iter().collect())
 }
 
 /// Licence notices and lint switches are often put above the front matter.

@@ -16,6 +16,7 @@ use std::path::Path;
 use serde_json::Value;
 
 pub use build::slug;
+pub use markdown::front_matter;
 
 use crate::Diagnostic;
 use crate::source::Source;

@@ -1,37 +1,50 @@
 //! Skills as an MCP server.
 
+mod asking;
 mod call;
 mod listing;
+mod skills;
+mod waiting;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse, GetPromptResult, JsonObject,
-    ListPromptsResult, ListToolsResult, PaginatedRequestParams, PromptMessage, Role, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
+    GetSkillRequestParams, GetSkillResult, JsonObject, ListPromptsResult, ListResourcesResult, ListSkillsResult,
+    ListToolsResult, PaginatedRequestParams, PromptMessage, ReadResourceRequestParams, ReadResourceResponse,
+    ReadResourceResult, Role, SKILL_MD, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use rolecast_core::{Caller, Limits, Policy, Rule, Run, Runtime, Skill};
+use rolecast_core::{Caller, CancellationToken, Limits, Policy, Rule, Run, Runtime, Skill};
 use serde::Deserialize;
+use tokio_util::task::TaskTracker;
+
+use waiting::Waiting;
+
+/// How long cancelled runs get to record their end.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// Serves a [`SkillServer`] on standard input and output, until the input closes. Nothing else may write to standard
 /// output or read standard input meanwhile, the runtime's observers and approver included.
 pub async fn serve_stdio(runtime: Runtime, caller: Caller) -> io::Result<()> {
-    match SkillServer::new(runtime, caller).serve(rmcp::transport::stdio()).await {
-        Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
-        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(io::Error::other(error)),
-    }
+    SkillServer::new(runtime, caller).serve_stdio().await
 }
 
-/// Offers a runtime's skills as MCP tools and prompts, on any transport that [`ServiceExt::serve`] takes.
+/// Offers a runtime's skills as MCP tools, prompts and skills, on any transport that [`ServiceExt::serve`] takes, or
+/// in rmcp's `StreamableHttpService`. Clones share their calls.
 ///
 /// A tool call is the run's one `Skill` call, so the policy decides on it as on a model's.
 #[derive(Clone)]
 pub struct SkillServer {
     runtime: Runtime,
     caller: Caller,
+    elicits: bool,
+    waiting: Waiting,
+    runs: TaskTracker,
+    stop: CancellationToken,
 }
 
 #[derive(Deserialize)]
@@ -48,7 +61,49 @@ fn task_in(arguments: Option<JsonObject>) -> Result<String, String> {
 impl SkillServer {
     /// Every request is made on behalf of `caller`.
     pub fn new(runtime: Runtime, caller: Caller) -> Self {
-        Self { runtime, caller }
+        let (waiting, runs, stop) = (Waiting::default(), TaskTracker::new(), CancellationToken::new());
+        Self { runtime, caller, elicits: true, waiting, runs, stop }
+    }
+
+    /// Whether a client that has elicitation answers approvals and questions, as it does by default. Otherwise they go
+    /// to the runtime's approver, if it has one.
+    #[must_use]
+    pub fn elicitation(self, elicits: bool) -> Self {
+        Self { elicits, ..self }
+    }
+
+    /// Like [`serve_stdio`], for a server that has options.
+    pub async fn serve_stdio(self) -> io::Result<()> {
+        let served = match self.clone().serve(rmcp::transport::stdio()).await {
+            Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(io::Error::other(error)),
+        };
+        self.shut_down().await;
+        served
+    }
+
+    /// Cancels the calls at work, and waits up to three seconds for their runs to record that.
+    pub async fn shut_down(&self) {
+        self.stop.cancel();
+        self.runs.close();
+        let _ = tokio::time::timeout(GRACE, self.runs.wait()).await;
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Self) -> Result<T, ErrorData> + Send + 'static,
+    ) -> Result<T, ErrorData> {
+        let server = self.clone();
+        let done = tokio::task::spawn_blocking(move || work(server)).await;
+        done.map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+    }
+
+    fn permitted_page(
+        &self,
+        request: Option<PaginatedRequestParams>,
+    ) -> Result<(Vec<Arc<Skill>>, Option<String>), ErrorData> {
+        listing::page(self.runtime.skills(&self.caller), request, |skill| self.is_permitted(skill))
     }
 
     /// A run that is only looked at, and that reaches no further than its root.
@@ -68,7 +123,8 @@ impl SkillServer {
 
 impl ServerHandler for SkillServer {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder().enable_prompts().enable_tools().build();
+        let capabilities =
+            ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().enable_skills().build();
         ServerConfig::new(capabilities).with_server_info(crate::identity())
     }
 
@@ -88,8 +144,7 @@ impl ServerHandler for SkillServer {
         request: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
-        let wanted = |skill: &Skill| self.is_permitted(skill);
-        let (skills, next_cursor) = listing::page(self.runtime.skills(&self.caller), request, wanted)?;
+        let (skills, next_cursor) = self.permitted_page(request)?;
         let prompts = skills.iter().map(|skill| listing::prompt(skill)).collect();
         Ok(ListPromptsResult { prompts, next_cursor, ..Default::default() })
     }
@@ -99,9 +154,47 @@ impl ServerHandler for SkillServer {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let skill = self.find(&request.name, |skill| skill.model_invocable)?;
-        let answer = async { self.run_skill(&skill, task_in(request.arguments)?, &context).await };
-        Ok(CallToolResponse::Complete(call::result(&skill, answer.await)))
+        self.call(request, &context).await
+    }
+
+    async fn list_resources(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        let (skills, next_cursor) = self.permitted_page(request)?;
+        let resources = skills.iter().map(|skill| skills::resource(skill)).collect();
+        Ok(ListResourcesResult { resources, next_cursor, ..Default::default() })
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let contents = self.blocking(move |server| server.read_file(&request.uri)).await?;
+        Ok(ReadResourceResult::new(vec![contents]).into())
+    }
+
+    async fn list_skills(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListSkillsResult, ErrorData> {
+        let (skills, next_cursor) = self.permitted_page(request)?;
+        let skills =
+            self.blocking(move |server| skills.iter().map(|skill| server.skill_entry(skill)).collect()).await?;
+        Ok(ListSkillsResult { skills, next_cursor, ..Default::default() })
+    }
+
+    async fn get_skill(
+        &self,
+        request: GetSkillRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetSkillResult, ErrorData> {
+        let found = self.locate(&request.uri).filter(|(_, file)| file == SKILL_MD);
+        let (skill, _) = found.ok_or_else(|| ErrorData::invalid_params("No skill has that URI.", None))?;
+        self.blocking(move |server| server.skill_entry(&skill)).await.map(GetSkillResult::new)
     }
 
     async fn get_prompt(

@@ -1,6 +1,7 @@
 //! The tests of this crate, in one binary.
 #![cfg(unix)]
 
+mod asking;
 mod config;
 mod http;
 mod kit;

@@ -4,6 +4,7 @@ mod chat;
 mod chat_request;
 mod gate;
 mod log;
+mod mcp;
 mod openapi;
 mod problem;
 mod runs;
@@ -32,6 +33,7 @@ const MAX_BODY_BYTES: usize = 48 << 20;
 struct Service {
     session: Session,
     logs: Logs,
+    mcp: rolecast::mcp::SkillServer,
 }
 
 type Shared = axum::extract::State<Arc<Service>>;
@@ -40,7 +42,8 @@ type Shared = axum::extract::State<Arc<Service>>;
 pub async fn serve(address: &str, globals: &Globals) -> Result<()> {
     let gate = Arc::new(Gate::from_environment()?);
     let setup = globals.host()?.load().await?;
-    let service = Arc::new(Service { session: Session::on(setup).await?, logs: Logs::default() });
+    let session = Session::on(setup).await?;
+    let service = Arc::new(Service { mcp: session.host().mcp_server(), session, logs: Logs::default() });
     let mut signals = Signals::new()?;
     let listener =
         TcpListener::bind(address).await.with_context(|| format!("--http {address}: write a free HOST:PORT"))?;
@@ -49,13 +52,14 @@ pub async fn serve(address: &str, globals: &Globals) -> Result<()> {
         stopped = axum::serve(listener, routes(service.clone(), gate)) => stopped?,
         () = signals.next() => {}
     }
-    let _ = tokio::time::timeout(GRACE, service.logs.cancel_all()).await;
+    let _ = tokio::join!(tokio::time::timeout(GRACE, service.logs.cancel_all()), service.mcp.shut_down());
     Ok(())
 }
 
 fn routes(service: Arc<Service>, gate: Arc<Gate>) -> Router {
     Router::new()
         .route("/openapi.json", get(openapi::document))
+        .route("/mcp", mcp::route(service.mcp.clone()))
         .route("/v1/models", get(chat::models))
         .route("/v1/chat/completions", post(chat::complete))
         .route("/v1/runs", post(runs::start))

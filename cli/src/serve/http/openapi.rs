@@ -38,6 +38,7 @@ pub async fn document() -> Json<Value> {
             "/v1/conversations/{id}": { "get": operation("Gives a conversation's messages.", json!([id, caller]), None, &messages) },
             "/v1/models": { "get": operation("Lists the skills, as OpenAI lists models.", json!([]), None, &any) },
             "/v1/chat/completions": { "post": operation("Runs a skill, in OpenAI's format.", json!([]), Some(&any), &any) },
+            "/mcp": { "post": operation("Serves the skills over MCP's streamable HTTP.", json!([]), Some(&any), &any) },
         },
         "components": {
             "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
