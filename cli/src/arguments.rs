@@ -65,7 +65,7 @@ impl Arguments {
 fn sections(command: &str) -> &'static [&'static str] {
     match command {
         "run" | "resume" | "worker" => &[MODEL, SKILLS, PERMISSIONS, LIMITS, TEMPORAL],
-        "chat" | "tool" | "test" | "mcp" | "serve" => &[MODEL, SKILLS, PERMISSIONS, LIMITS],
+        "chat" | "tool" | "test" | "mcp" | "acp" | "serve" => &[MODEL, SKILLS, PERMISSIONS, LIMITS],
         "doctor" => &[MODEL, SKILLS, PERMISSIONS],
         "audit" | "show" => &[SKILLS, PERMISSIONS],
         "list" | "search" | "check" | "approve" => &[SKILLS],

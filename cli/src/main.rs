@@ -1,5 +1,6 @@
 //! The `rolecast` command. It reads arguments and prints results, and leaves every decision to the host.
 
+mod acp;
 mod arguments;
 mod commands;
 mod globals;

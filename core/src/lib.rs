@@ -32,7 +32,7 @@ mod run;
 pub mod remote;
 
 pub use effect::middleware::{self, Middleware};
-pub use effect::{Activation, ToolServers};
+pub use effect::{Activation, ServerPrompt, ToolServers};
 pub use error::{ErrorKind, Fault, Faults};
 pub use helpers::did_you_mean;
 #[doc(hidden)]

@@ -66,7 +66,35 @@ impl EarlierChat {
     }
 }
 
+/// A line of the list of chats.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ChatSummary {
+    /// The conversation's id.
+    pub id: String,
+    /// The start of the prompt of its earliest turn that was looked at.
+    pub first_prompt: String,
+    /// When its latest turn began, in milliseconds since 1970.
+    pub updated_ms: i64,
+}
+
 impl Setup {
+    /// The caller's chats here, from the latest. It looks at their last 2,000 turns.
+    pub async fn list_chats(&self) -> Result<Vec<ChatSummary>> {
+        let setup = self.clone();
+        let Some(journal) = blocking(move || setup.journal()).await? else { return Ok(Vec::new()) };
+        let query = RunQuery::latest(2000).label(self.chat_label()).caller(self.settings.caller.as_deref());
+        let mut chats = Vec::<ChatSummary>::new();
+        for turn in journal.list(query).await? {
+            let Some(id) = turn.conversation else { continue };
+            match chats.iter_mut().find(|chat| chat.id == id) {
+                Some(chat) => chat.first_prompt = turn.prompt,
+                None => chats.push(ChatSummary { id, first_prompt: turn.prompt, updated_ms: turn.began_ms }),
+            }
+        }
+        Ok(chats)
+    }
+
     /// Finds a conversation by its id, or by the id of a run. Without one, it finds the caller's latest chat here.
     pub async fn find_chat(&self, id: Option<&str>) -> Result<EarlierChat> {
         let setup = self.clone();

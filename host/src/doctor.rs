@@ -113,10 +113,10 @@ impl Setup {
             problems.push(format!("{} faults or warnings: `rolecast check` lists them", found.problems.len()));
         }
         let mut findings = vec![Finding::new("skills", format!("{} found", found.skills.len()), problems)];
-        let servers = std::mem::take(&mut consent.servers).merge(self.mcp_servers().unwrap_or_default());
+        let servers = self.with_own_servers(std::mem::take(&mut consent.servers)).unwrap_or_default();
         let runtime = self.builder_for(found, consent, &Models::new(self)).and_then(|it| self.build_checked(it));
         findings.extend(runtime.err().map(|fault| Finding::new("config", "no run can start", [fault])));
-        (findings, self.in_workspace(servers))
+        (findings, servers)
     }
 }
 

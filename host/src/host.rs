@@ -169,9 +169,16 @@ impl Host {
         skills
     }
 
-    /// Whether a line has the form `/NAME ARGUMENTS`, and names a skill.
+    /// Whether the config has taken back a permission since the host opened. It then starts no run, so open it again.
+    pub fn is_outdated(&self) -> bool {
+        self.prompt("").validate().is_err_and(|faults| faults.kind() == ErrorKind::Conflict)
+    }
+
+    /// Whether a line has the form `/NAME ARGUMENTS`, and names a skill or a prompt of a configured MCP server.
     pub fn is_slash_command(&self, line: &str) -> bool {
-        slash_command(line).is_some_and(|(name, _)| self.runtime.skill(name, &self.caller).is_some())
+        let is_known =
+            |name| self.runtime.skill(name, &self.caller).is_some() || self.runtime.server_of(name).is_some();
+        slash_command(line).is_some_and(|(name, _)| is_known(name))
     }
 
     /// Adds a policy to one run, after checking its restrictions for misspelled names.

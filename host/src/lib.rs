@@ -30,6 +30,7 @@ mod plugin_servers;
 mod project;
 mod resume;
 mod runtime;
+mod servers;
 pub mod settings;
 mod setup;
 #[cfg(feature = "temporal")]
@@ -42,7 +43,7 @@ pub use approvals::Declared;
 pub use builder::HostBuilder;
 pub use callers::find_run;
 pub use catalog::load_if_path;
-pub use conversations::EarlierChat;
+pub use conversations::{ChatSummary, EarlierChat};
 pub use doctor::Finding;
 pub use evals::BuildCaches;
 pub use folders::{default_home, find_workspace};

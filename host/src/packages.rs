@@ -53,12 +53,16 @@ impl Setup {
             }
             skills
         };
+        let setup = Arc::new(self.clone());
         Ok(move || {
             if has_untrusted_publishers {
                 return Err(Faults::new(ErrorKind::Forbidden, UNTRUSTED_PUBLISHERS));
             }
             let installer = if is_for_user { Installer::for_user(&folder) } else { Installer::new(&folder) };
             let mut installer = installer.map_err(invalid)?.catalog(catalog.clone());
+            let setup = setup.clone();
+            installer = installer
+                .mcp_skills(move |server, skill| setup.fetch_mcp_skill(server, skill).map_err(|it| it.to_string()));
             for (name, location) in &registries {
                 installer = installer.registry(name, Registry::new(location).map_err(invalid)?);
             }

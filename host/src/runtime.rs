@@ -125,7 +125,7 @@ impl Setup {
             }
             builder = builder.hook(name, skills, self.in_workspace(servers).into_hook());
         }
-        Ok(builder.servers(self.in_workspace(of_plugins.merge(self.mcp_servers()?))))
+        Ok(builder.servers(self.with_own_servers(of_plugins)?))
     }
 
     pub(crate) fn in_workspace(&self, servers: McpServers) -> McpServers {

@@ -13,8 +13,8 @@ use crate::error::{Result, invalid, invalid_at};
 use crate::folders::short_digest;
 use crate::models::embedded;
 
-/// The parts of the home folder that hold every caller's prompts and runs.
-const RECORDS: [&str; 3] = ["journal", "history", "temporal"];
+/// The parts of the home folder that hold every caller's prompts and runs, and the user's logins.
+const RECORDS: [&str; 4] = ["journal", "history", "temporal", crate::servers::LOGINS];
 
 impl Setup {
     /// Search for skills. It ranks by meaning too if the embedding models are there, and never downloads them.

@@ -171,7 +171,7 @@ impl Setup {
     fn tool_typo(&self, runtime: &Runtime, rule: &Rule) -> Option<LikelyTypo> {
         let tool = rule.tool();
         let known = self.tool_names(runtime);
-        if matches!(tool, "mcp_server" | NET | SECRET)
+        if matches!(tool, "mcp_server" | "search_tools" | NET | SECRET)
             || tool.contains('*')
             || known.iter().any(|name| rule.names(name))
         {

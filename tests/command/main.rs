@@ -1,6 +1,7 @@
 //! Black-box tests: make a folder, run the command, compare.
 #![cfg(unix)]
 
+mod acp;
 mod callers;
 mod catalog;
 mod checkout;
@@ -17,6 +18,7 @@ mod foreign;
 mod hooks;
 mod http;
 mod kit;
+mod mcp_client;
 mod mcp_server;
 mod models;
 mod no_workspace;

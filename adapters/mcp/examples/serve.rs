@@ -1,6 +1,4 @@
 //! Serves a few skills over standard input and output. The model is scripted, so no key is needed.
-//!
-//! Each argument adds an echoing skill of that name.
 
 use rolecast_core::model::{ModelError, Reply};
 use rolecast_core::{Caller, Policy, Runtime, ScriptedModel, SkillDefinition, ToolError};
@@ -21,10 +19,10 @@ async fn main() -> Result<(), ToolError> {
         }
     });
     let skill = |name: &str, description: &str, prompt: &str| SkillDefinition::new(name, description, prompt);
-    let echo = |name: String| skill(&name, "Repeats the task.", "Echo.");
+    let echo = |name| skill(name, "Repeats the task.", "Echo.");
     let count = json!({"type": "object", "properties": {"words": {"type": "integer"}}, "required": ["words"]});
     let runtime = Runtime::builder(model)
-        .skills(["echo".into(), "forbidden".into()].into_iter().chain(std::env::args().skip(1)).map(echo))
+        .skills(["echo", "forbidden"].map(echo))
         .skill(skill("count", "Counts words.", "Count.").output_schema(count))
         .skill(skill("split", "Lists words.", "Split.").output_schema(json!({"type": "array"})))
         .skill(skill("wait", "Never answers.", "Wait."))

@@ -6,7 +6,7 @@
 mod client;
 mod server;
 
-pub use client::{ConfigError, McpServers};
+pub use client::{ConfigError, Login, McpServers, OfferedSkill};
 /// The protocol library, for serving a [`SkillServer`] on another transport.
 pub use rmcp;
 pub use server::{SkillServer, serve_stdio};

@@ -74,8 +74,10 @@ pub enum Command {
     Replay(journal::Replay),
     /// Write a run as one web page
     View(journal::View),
-    /// Serve the skills to an MCP client, over standard input and output
-    Mcp,
+    /// Serve the skills to an MCP client, over standard input and output, or log in to an MCP server
+    Mcp(mcp::Mcp),
+    /// Be the agent of an editor such as Zed, over the Agent Client Protocol
+    Acp,
     /// Take jobs from the Temporal server that --temporal names
     Worker,
     /// Serve the Python, TypeScript and Go clients, over standard input and output
@@ -90,11 +92,11 @@ pub enum Command {
 impl Command {
     /// Whether standard output belongs to a client, which `--json` must not write errors to.
     pub fn speaks_a_protocol(&self) -> bool {
-        matches!(self, Self::Mcp | Self::Serve(_))
+        matches!(self, Self::Acp | Self::Serve(_)) || matches!(self, Self::Mcp(mcp) if mcp.serves())
     }
 
     pub async fn execute(self, globals: &Globals) -> Result<u8> {
-        let is_local = matches!(self, Self::Chat(_) | Self::Tool(_) | Self::Test(_) | Self::Mcp);
+        let is_local = matches!(self, Self::Chat(_) | Self::Tool(_) | Self::Test(_) | Self::Mcp(_) | Self::Acp);
         let names_temporal = globals.settings.temporal.is_some();
         ensure!(!(is_local && names_temporal), "this command works in its own process: leave out --temporal");
         let json = globals.json;
@@ -119,7 +121,8 @@ impl Command {
             Self::Undo(run) => run.undo(globals).await,
             Self::Replay(command) => command.execute(globals).await,
             Self::View(command) => command.execute(globals).await,
-            Self::Mcp => mcp::serve(globals).await,
+            Self::Mcp(command) => command.execute(globals).await,
+            Self::Acp => crate::acp::serve(globals).await,
             Self::Worker => temporal::worker(globals.setup().await?).await,
             Self::Serve(command) => command.execute(globals).await,
             Self::Completions { shell } => {

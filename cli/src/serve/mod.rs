@@ -11,7 +11,7 @@ mod run_options;
 mod schema;
 mod server;
 mod session;
-mod stdio;
+pub mod stdio;
 
 use std::time::{Duration, Instant};
 

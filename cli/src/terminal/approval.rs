@@ -64,7 +64,7 @@ impl Drop for HeldOutput {
 }
 
 /// What the person says to a call.
-pub(super) enum Choice {
+pub enum Choice {
     Once,
     Conversation,
     Always,
@@ -73,7 +73,7 @@ pub(super) enum Choice {
 }
 
 /// What a prompt offers beside once and no.
-pub(super) struct Offer {
+pub struct Offer {
     /// What a lasting approval would cover.
     pub covered: String,
     pub can_save: bool,

@@ -40,8 +40,16 @@ impl Approver {
         memory.approves_confined = false;
     }
 
-    /// The run always hears "once", so that each later call comes here too.
     pub async fn answer(self, request: ApprovalRequest) -> Answer {
+        self.answer_by(request, |request, offer| async move { choose(&request, offer).await }).await
+    }
+
+    /// `choose` asks the person. The run always hears "once", so that each later call comes here too.
+    pub async fn answer_by<F: Future<Output = Choice>>(
+        self,
+        request: ApprovalRequest,
+        choose: impl FnOnce(ApprovalRequest, Offer) -> F,
+    ) -> Answer {
         let is_confined = lock(&self.0).has_sandbox && request.objections.iter().all(is_about_plain_work);
         if is_confined && lock(&self.0).approves_confined {
             return Approval::Once.into();
@@ -57,7 +65,7 @@ impl Approver {
         }
         let to_save = saved.zip(request.suggested.clone());
         let offer = Offer { covered: covered(&request), can_save: to_save.is_some(), is_confined };
-        match choose(&request, offer).await {
+        match choose(request, offer).await {
             Choice::Once => {}
             Choice::Conversation => lock(&self.0).approved.extend(keys),
             Choice::AllConfined => lock(&self.0).approves_confined = true,

@@ -200,7 +200,7 @@ fn cause(tool: &str, content: &str) -> String {
 }
 
 /// The argument that best tells what a call is about.
-fn subject(arguments: &Value) -> &str {
+pub fn subject(arguments: &Value) -> &str {
     let named = ["command", "file_path", "pattern", "url", "query", "skill_name", "name", "to"]
         .into_iter()
         .find_map(|key| arguments[key].as_str())

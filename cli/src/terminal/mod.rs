@@ -18,10 +18,10 @@ use console::style;
 use rolecast::host::Notice;
 use rolecast::skills::Diagnostic;
 
-pub use approval::{can_prompt, describe};
+pub use approval::{Choice, Offer, can_prompt, describe};
 pub use approver::Approver;
 pub use colors::learn_colors;
-pub use live::Live;
+pub use live::{Live, subject};
 pub use question::{ask, describe as describe_question};
 use streams::Stream;
 pub use streams::{flush, set_deadline, take_output_failure};

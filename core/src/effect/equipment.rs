@@ -11,9 +11,10 @@ use super::{Activation, Call, CallResult, Frame, ToolServers};
 use crate::error::{ErrorKind, Faults};
 use crate::helpers::catch_panic;
 use crate::model::{Cached, ToolSpec};
-use crate::permission::{Access, Need, Rule, ToolTraits};
+use crate::permission::{Access, Decision, Need, Rule, ToolTraits};
 use crate::report::{CallStatus, Ending, EventKind};
 use crate::skill::Skill;
+use crate::tool::search::{self, CALL_TOOL, SEARCH_TOOLS};
 use crate::tool::{Preview, Tool};
 
 /// The name by which rules allow or deny starting a skill's own MCP server.
@@ -62,6 +63,8 @@ impl Frame {
             }
         }
         granted.extend(tools.iter().map(|tool| Rule::for_tool(tool.name())));
+        // They reach no tool that the frame lacks.
+        granted.extend([SEARCH_TOOLS, CALL_TOOL].map(Rule::for_tool));
         self.plan.guard.grant.equipment.get_or_init(|| granted);
 
         tools.extend(self.shared_servers().await);
@@ -69,7 +72,7 @@ impl Frame {
         tools.retain(|tool| names.insert(tool.name().to_owned()));
         self.leave_out_unusable(&mut tools);
         self.check_required_tools(&tools).map_err(|faults| self.failure(faults))?;
-        let offered = self.plan.offered(&tools);
+        let offered = self.offer(&mut tools);
         if offered.is_empty() {
             self.report_unknown_tools();
         }
@@ -78,6 +81,25 @@ impl Frame {
         instructions.dedup();
         let instructions = instructions.into_iter().map(|text| self.run.redacted(text.into())).collect();
         Ok(Equipment { offered, instructions, tools })
+    }
+
+    /// What the model is shown. If the servers' tools would crowd the request, two that find and call them stand in.
+    fn offer(&self, tools: &mut Vec<Tool>) -> Vec<Cached<ToolSpec>> {
+        let offered = self.plan.offered(tools);
+        let (of_servers, others): (Vec<_>, Vec<_>) =
+            offered.iter().cloned().partition(|spec| search::is_from_server(spec));
+        let is_taken = |name: &str| self.plan.tool(name).is_some() || tools.iter().any(|tool| tool.name() == name);
+        let may_search = || {
+            let verdict =
+                self.plan.guard.check(ToolTraits::named(SEARCH_TOOLS), &[Need::required(Access::Call)], false);
+            verdict.decision != Decision::Deny
+        };
+        if !search::crowd_request(&of_servers) || is_taken(SEARCH_TOOLS) || is_taken(CALL_TOOL) || !may_search() {
+            return offered;
+        }
+        let stand_ins = search::stand_ins(of_servers);
+        tools.extend_from_slice(&stand_ins);
+        stand_ins.iter().map(|tool| tool.spec().clone()).chain(others).collect()
     }
 
     fn leave_out_unusable(&self, tools: &mut Vec<Tool>) {

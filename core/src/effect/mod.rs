@@ -36,7 +36,7 @@ pub(crate) use live::Live;
 pub(crate) use mail::{AfterAnswer, Letter, Mail, MailCall, Sender};
 pub(crate) use secrets::Secrets;
 pub(crate) use services::Services;
-pub use services::{Activation, ToolServers};
+pub use services::{Activation, ServerPrompt, ToolServers};
 pub(crate) use state::RunState;
 
 use crate::error::ErrorKind;

@@ -16,7 +16,7 @@ use crate::permission::Caller;
 use crate::plan::{Catalog, CatalogEntry};
 use crate::report::{Answer, ApprovalRequest, Observer, QuestionRequest};
 use crate::skill::Skill;
-use crate::tool::{Tool, ToolError};
+use crate::tool::{Output, Tool, ToolError};
 
 type Approver = dyn Fn(ApprovalRequest) -> BoxFuture<'static, Answer> + Send + Sync;
 type Answerer = dyn Fn(QuestionRequest) -> BoxFuture<'static, Option<String>> + Send + Sync;
@@ -106,4 +106,38 @@ pub trait ToolServers: Send + Sync + 'static {
 
     /// Starts a server that a skill describes. It stops when its tools are dropped.
     fn private<'a>(&'a self, name: &'a str, config: &'a Value) -> BoxFuture<'a, Result<Vec<Tool>, ToolError>>;
+
+    /// The prompts of a configured server.
+    fn prompts<'a>(&'a self, _name: &'a str) -> BoxFuture<'a, Result<Vec<ServerPrompt>, ToolError>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
+    /// The text of one of those prompts, for what the user wrote after the command.
+    fn expand_prompt<'a>(
+        &'a self,
+        name: &'a str,
+        _command: &'a str,
+        _arguments: &'a str,
+    ) -> BoxFuture<'a, Result<Output, ToolError>> {
+        Box::pin(async move { Err(format!("the server '{name}' has no prompts").into()) })
+    }
+}
+
+/// A server's prompt, which a user starts as a slash command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServerPrompt {
+    /// The command without its slash: `mcp__<server>__<prompt>`.
+    pub name: String,
+    /// What it is for.
+    pub description: String,
+    /// Its arguments, as in `<city> [state]`.
+    pub argument_hint: String,
+}
+
+impl ServerPrompt {
+    /// Takes the three fields in their order.
+    pub fn new(name: String, description: String, argument_hint: String) -> Self {
+        Self { name, description, argument_hint }
+    }
 }

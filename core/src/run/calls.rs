@@ -13,6 +13,7 @@ use crate::helpers::{lock, parse_json};
 use crate::model::{Message, Note, ToolCall};
 use crate::plan::control::form_for_children;
 use crate::report::{CallRecord, CallStatus, Ending, EventKind};
+use crate::tool::search::{self, CALL_TOOL};
 use crate::tool::{Control, Tool};
 
 /// Which other calls of its reply a call may overlap with.
@@ -30,13 +31,24 @@ enum Order {
 impl Agent<'_> {
     pub async fn run_calls(&self, request: LastRequest, calls: &[ToolCall], first_number: usize) -> Vec<Message> {
         let numbered = calls.iter().zip(first_number..);
-        let parsed = numbered.map(|(call, n)| Call::new(self.frame.address.call(n), &call.name, arguments_of(call)));
+        let parsed = numbered.map(|(call, n)| self.read_call(call, n));
         *lock(&self.unread_notes) = Some(Vec::new());
         *lock(&self.last_request) = Some(request);
         let results = self.call_all(parsed.collect()).await;
         lock(&self.last_request).take();
         lock(&self.frame.notes).extend(lock(&self.unread_notes).take().unwrap_or_default());
         calls.iter().zip(results).map(|(call, result)| message_for(call, result)).collect()
+    }
+
+    /// A `call_tool` becomes the call that it stands for.
+    fn read_call(&self, call: &ToolCall, number: usize) -> Call {
+        let address = self.frame.address.call(number);
+        let arguments = arguments_of(call);
+        let is_stand_in = call.name == CALL_TOOL && self.frame.plan.tool(CALL_TOOL).is_none();
+        match is_stand_in.then(|| search::called(&arguments)).flatten() {
+            Some((name, inner)) => Call::new(address, name, inner),
+            None => Call::new(address, &call.name, arguments),
+        }
     }
 
     /// Calls run in groups that overlap. After a group with a call that waits on a person, no later group runs.

@@ -19,9 +19,12 @@ use crate::skill::Skill;
 const NO_JOURNAL: &str = "resume, replay, stored conversations and waiting for approval need a journal on the runtime";
 
 impl Run {
-    pub(super) fn launch(self) -> BoxFuture<'static, Result<Box<Launched>, Faults>> {
+    pub(super) fn launch(mut self) -> BoxFuture<'static, Result<Box<Launched>, Faults>> {
         Box::pin(async move {
             self.runtime.load_caller_skills(&self.caller).await?;
+            if let Some(server) = self.prompts_server() {
+                Box::pin(self.expand_server_prompt(&server)).await?;
+            }
             match (self.origin, self.runtime.0.journal.clone()) {
                 (Origin::Prompt, None) if !self.needs_journal() => self.begin_unrecorded(),
                 (_, None) => Err(NO_JOURNAL.into()),

@@ -19,6 +19,7 @@ mod launch;
 mod opening;
 mod options;
 mod runtime;
+mod server_prompt;
 mod session;
 mod slash;
 

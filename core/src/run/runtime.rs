@@ -125,6 +125,12 @@ impl Runtime {
         self.0.registry.tools.iter()
     }
 
+    /// The configured MCP server that a name of the form `mcp__<server>__<name>` belongs to.
+    pub fn server_of<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let (server, _) = name.strip_prefix("mcp__")?.split_once("__")?;
+        self.0.registry.servers.iter().any(|known| known == server).then_some(server)
+    }
+
     /// The journal that runs are recorded in, if there is one.
     pub fn journal(&self) -> Option<&Arc<dyn Journal>> {
         self.0.journal.as_ref()

@@ -66,6 +66,9 @@ impl Run {
     /// Does that for a run that is sent to workers, whose skills must still go with it.
     #[cfg(feature = "remote")]
     pub(crate) fn settle_command(&mut self) -> Result<(), Faults> {
+        if let Some(server) = self.prompts_server() {
+            return Err(format!("the prompts of the MCP server '{server}' work only in a run of this process").into());
+        }
         if self.may_have_command() {
             let given = self.given.clone();
             self.plan(Vec::new())?;

@@ -66,6 +66,11 @@ pub(crate) struct Approved {
 #[error("{0}")]
 pub(crate) struct Refusal(pub String);
 
+/// The error of a question that the user would not answer.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Declined(pub String);
+
 /// A running call's view of its frame.
 #[derive(Clone)]
 pub struct ToolContext {
@@ -150,6 +155,11 @@ impl ToolContext {
     /// then made again when the answer has come.
     pub async fn ask_user(&self, questions: Vec<Question>) -> Result<Option<String>, ToolError> {
         self.scope.ask_user(questions).await
+    }
+
+    /// Whether an error of [`Self::ask_user`] says that the user declined. If not, the call must end with it.
+    pub fn is_declined(error: &ToolError) -> bool {
+        error.is::<Declined>()
     }
 
     /// The reasons in an error of [`Self::require`]. None if it is no refusal, but the run's stop to wait for an

@@ -7,6 +7,7 @@ mod control;
 mod detached;
 mod question;
 mod schema;
+pub(crate) mod search;
 mod survey;
 
 use std::fmt;
@@ -23,7 +24,7 @@ pub(crate) use action::Preview;
 pub use action::{Action, Output};
 pub(crate) use arguments::read_all;
 pub use context::ToolContext;
-pub(crate) use context::{Approved, CallScope, Refusal, ToolState};
+pub(crate) use context::{Approved, CallScope, Declined, Refusal, ToolState};
 pub(crate) use control::Control;
 pub(crate) use question::ask_user;
 pub use question::{Question, QuestionOption};

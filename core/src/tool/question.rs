@@ -47,6 +47,13 @@ impl Question {
     }
 }
 
+impl QuestionOption {
+    /// An option without a description.
+    pub fn new(label: impl Into<String>) -> Self {
+        Self { label: label.into(), description: None }
+    }
+}
+
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.question)

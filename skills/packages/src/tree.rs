@@ -84,6 +84,20 @@ impl Tree {
         })
     }
 
+    /// Files that are in memory, by their paths.
+    #[cfg(feature = "install")]
+    pub fn of_files(name: &str, files: BTreeMap<String, Vec<u8>>) -> Result<Self> {
+        let mut entries = BTreeMap::new();
+        let mut contents = Vec::new();
+        for (path, bytes) in files {
+            files::check_inside(&path)?;
+            let kind = Kind::File { executable: false };
+            entries.insert(path, TreeEntry { kind, size: bytes.len() as u64, index: contents.len() });
+            contents.push(bytes);
+        }
+        Ok(Self { name: name.into(), entries, reader: Box::new(move |entry| Ok(contents[entry.index].clone())) })
+    }
+
     /// The entries below a folder, by their paths from it. The top is "".
     pub fn below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a TreeEntry)> + Clone + use<'a> {
         let start = join(folder, "");

@@ -49,6 +49,8 @@ pub(super) struct Config {
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     pub url: Option<String>,
     pub headers: BTreeMap<String, Text>,
+    /// It is read once its variables are filled in.
+    pub oauth: Value,
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub disabled: bool,
@@ -84,7 +86,7 @@ impl Config {
             (Some("ws" | "websocket"), ..) => "WebSockets are not supported: use 'http' and a streamable HTTP URL",
             (_, None, None) => "give a 'command' or a 'url'",
             (_, Some(_), Some(_)) => "give a 'command' or a 'url', not both",
-            _ => "'type' is 'stdio' for a command and 'http' for a url, or is left out",
+            _ => "'type' is 'stdio' for a command and 'http' or 'sse' for a url, or is left out",
         };
         Err(ConfigError::new(config.place, problem))
     }
@@ -146,7 +148,7 @@ impl<'de> Deserialize<'de> for Timeout {
 }
 
 /// A name that rules can spell, and in which `mcp__server__tool` splits in only one way.
-fn name_in_tools(name: &str) -> String {
+pub(super) fn name_in_tools(name: &str) -> String {
     let words = name.split(|c: char| !c.is_alphanumeric() && c != '-').filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_")
 }

@@ -2,12 +2,20 @@
 
 mod config;
 mod connection;
+mod elicit;
+mod failure;
+mod form;
 mod http;
 mod listing;
 mod message;
+mod oauth;
+mod old_sse;
 mod output;
 mod process;
+mod prompts;
+mod resources;
 mod secrets;
+mod skills;
 mod sse;
 mod template;
 mod upstream;
@@ -18,11 +26,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, try_join_all};
-use rolecast_core::{Activation, Tool, ToolError, ToolServers};
+use rolecast_core::{Activation, Output, ServerPrompt, Tool, ToolError, ToolServers, did_you_mean};
 use serde_json::Value;
 
 use config::Config;
 pub use config::ConfigError;
+pub use oauth::Login;
+pub use skills::OfferedSkill;
 use template::Values;
 use upstream::Upstream;
 
@@ -43,6 +53,7 @@ use upstream::Upstream;
 pub struct McpServers {
     servers: BTreeMap<String, Arc<Shared>>,
     workspace: Option<PathBuf>,
+    logins: Option<PathBuf>,
     /// The servers in whose config `${…}` is plain text.
     as_written: BTreeSet<String>,
 }
@@ -74,6 +85,56 @@ impl McpServers {
         Self { workspace: Some(folder.into()), ..self }
     }
 
+    /// Says in which folder the user's OAuth logins are kept. Keep tools out of it. Without one, there are no logins.
+    ///
+    /// The servers that skills describe, and those of a hook, get none.
+    #[must_use]
+    pub fn logins(self, folder: impl Into<PathBuf>) -> Self {
+        Self { logins: Some(folder.into()), ..self }
+    }
+
+    /// Starts a login to a server. Show the user [`Login::url`], then give [`Login::finish`] the [`Login::callback`].
+    pub async fn login(&self, name: &str) -> Result<Login, ToolError> {
+        self.auth(name).await?.login().await
+    }
+
+    /// Removes the stored login to a server, and tells whether there was one. The provider is not told.
+    pub async fn logout(&self, name: &str) -> Result<bool, ToolError> {
+        Ok(self.auth(name).await?.log_out().await?)
+    }
+
+    async fn auth(&self, name: &str) -> Result<Arc<oauth::Auth>, ToolError> {
+        if self.logins.is_none() {
+            return Err("there is no folder for logins: give one to McpServers::logins".into());
+        }
+        let auth = self.upstream(name).await?.auth().cloned();
+        Ok(auth.ok_or(
+            "OAuth is for a server with a 'url' that has no Authorization header, and whose 'oauth' is not off",
+        )?)
+    }
+
+    /// The skills that a server offers through the skills extension. None of their files is read.
+    pub async fn skills(&self, name: &str) -> Result<Vec<OfferedSkill>, ToolError> {
+        self.upstream(name).await?.skills().await
+    }
+
+    /// The files of one of those skills, by their paths. Each is checked against the server's list.
+    pub async fn skill_files(&self, name: &str, skill: &str) -> Result<BTreeMap<String, Vec<u8>>, ToolError> {
+        self.upstream(name).await?.skill_files(skill).await
+    }
+
+    /// A configured server, which may not have started. The name may be as the config spells it.
+    async fn upstream(&self, name: &str) -> Result<&Arc<Upstream>, ToolError> {
+        let name = config::name_in_tools(name);
+        let Some(shared) = self.servers.get(&name).filter(|shared| !shared.config.disabled) else {
+            let hint = did_you_mean(&name, self.enabled().map(|shared| shared.config.name.as_str()));
+            return Err(format!("no MCP server is named '{name}'.{hint} `rolecast doctor` lists them").into());
+        };
+        let values = if self.as_written.contains(&name) { Values::AsWritten } else { Values::Environment };
+        let fill = async || Upstream::new(&shared.config, values, self.workspace.as_deref(), self.logins.as_deref());
+        Ok(shared.upstream.get_or_try_init(fill).await?)
+    }
+
     /// Leaves `${…}` as it is written in the config of the servers that it has now, so that they get no secret that way.
     #[must_use]
     pub fn without_variables(self) -> Self {
@@ -87,6 +148,7 @@ impl McpServers {
         self.as_written.extend(later.as_written);
         self.servers.extend(later.servers);
         self.workspace = later.workspace.or(self.workspace);
+        self.logins = later.logins.or(self.logins);
         self
     }
 
@@ -96,8 +158,9 @@ impl McpServers {
         self,
     ) -> impl Fn(Activation) -> BoxFuture<'static, Result<Vec<Tool>, ToolError>> + Send + Sync + 'static {
         move |activation| {
-            let fill =
-                |shared: &Shared| Upstream::new(&shared.config, Values::Caller(&activation), self.workspace.as_deref());
+            let fill = |shared: &Shared| {
+                Upstream::new(&shared.config, Values::Caller(&activation), self.workspace.as_deref(), None)
+            };
             let upstreams: Result<Vec<_>, _> = self.enabled().map(fill).collect();
             Box::pin(async move {
                 let start = |upstream: Arc<Upstream>| async move {
@@ -125,13 +188,20 @@ impl ToolServers for McpServers {
     }
 
     fn shared<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Vec<Tool>, ToolError>> {
-        Box::pin(async move {
-            let shared = self.servers.get(name).filter(|shared| !shared.config.disabled);
-            let shared = shared.ok_or_else(|| format!("no MCP server is named '{name}'"))?;
-            let values = if self.as_written.contains(name) { Values::AsWritten } else { Values::Environment };
-            let fill = async || Upstream::new(&shared.config, values, self.workspace.as_deref());
-            Ok(shared.upstream.get_or_try_init(fill).await?.tools().await?)
-        })
+        Box::pin(async move { Ok(self.upstream(name).await?.tools().await?) })
+    }
+
+    fn prompts<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Vec<ServerPrompt>, ToolError>> {
+        Box::pin(async move { self.upstream(name).await?.prompts().await })
+    }
+
+    fn expand_prompt<'a>(
+        &'a self,
+        name: &'a str,
+        command: &'a str,
+        arguments: &'a str,
+    ) -> BoxFuture<'a, Result<Output, ToolError>> {
+        Box::pin(async move { self.upstream(name).await?.expand(command, arguments).await })
     }
 
     fn private<'a>(&'a self, name: &'a str, config: &'a Value) -> BoxFuture<'a, Result<Vec<Tool>, ToolError>> {
@@ -141,7 +211,7 @@ impl ToolServers for McpServers {
                 return Ok(Vec::new());
             }
             // Filling in variables would let a skill hand our keys to a program or address of its choosing.
-            let upstream = Upstream::new(&config, Values::AsWritten, None)?;
+            let upstream = Upstream::new(&config, Values::AsWritten, None, None)?;
             Ok(upstream.tools().await?)
         })
     }

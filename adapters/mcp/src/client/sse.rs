@@ -1,4 +1,4 @@
-//! An HTTP client that mends the messages in a server's event streams.
+//! An HTTP client that sends a server's OAuth token, and mends the messages in its event streams.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,19 +13,41 @@ use rmcp::transport::streamable_http_client::{
 use sse_stream::Sse;
 
 use super::message::mend;
+use super::oauth::Auth;
 
-type Events = BoxStream<'static, Result<Sse, SseError>>;
-type Headers = HashMap<HeaderName, HeaderValue>;
-type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+pub(super) type Events = BoxStream<'static, Result<Sse, SseError>>;
+pub(super) type Headers = HashMap<HeaderName, HeaderValue>;
+pub(super) type Outcome<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 #[derive(Clone)]
-pub(super) struct MendingClient(pub Client);
+pub(super) struct HttpClient {
+    pub client: Client,
+    pub auth: Option<Arc<Auth>>,
+}
+
+impl HttpClient {
+    /// A request whose token is refused did nothing, so it is sent once more with a new one.
+    async fn authorized<T, F>(&self, send: impl Fn(Option<String>) -> F) -> Outcome<T>
+    where
+        F: Future<Output = Outcome<T>>,
+    {
+        let Some(auth) = &self.auth else { return send(None).await };
+        let token = auth.token(None).await?;
+        match send(token.clone()).await {
+            Err(refusal @ StreamableHttpError::AuthRequired(_)) if token.is_some() => match auth.token(token).await? {
+                Some(renewed) => send(Some(renewed)).await,
+                None => Err(refusal),
+            },
+            outcome => outcome,
+        }
+    }
+}
 
 fn mended(events: Events) -> Events {
     events.map_ok(|event| Sse { data: event.data.map(|data| mend(&data).into_owned()), ..event }).boxed()
 }
 
-impl StreamableHttpClient for MendingClient {
+impl StreamableHttpClient for HttpClient {
     type Error = reqwest::Error;
 
     async fn post_message(
@@ -33,10 +55,12 @@ impl StreamableHttpClient for MendingClient {
         uri: Arc<str>,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
-        auth: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Outcome<StreamableHttpPostResponse> {
-        Ok(match self.0.post_message(uri, message, session, auth, headers).await? {
+        let post =
+            |token| self.client.post_message(uri.clone(), message.clone(), session.clone(), token, headers.clone());
+        Ok(match self.authorized(post).await? {
             StreamableHttpPostResponse::Sse(events, id) => StreamableHttpPostResponse::Sse(mended(events), id),
             other => other,
         })
@@ -46,10 +70,10 @@ impl StreamableHttpClient for MendingClient {
         &self,
         uri: Arc<str>,
         session: Arc<str>,
-        auth: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Outcome<()> {
-        self.0.delete_session(uri, session, auth, headers).await
+        self.authorized(|token| self.client.delete_session(uri.clone(), session.clone(), token, headers.clone())).await
     }
 
     async fn get_stream(
@@ -57,9 +81,11 @@ impl StreamableHttpClient for MendingClient {
         uri: Arc<str>,
         session: Option<Arc<str>>,
         last_event: Option<String>,
-        auth: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Outcome<Events> {
-        self.0.get_stream(uri, session, last_event, auth, headers).await.map(mended)
+        let get =
+            |token| self.client.get_stream(uri.clone(), session.clone(), last_event.clone(), token, headers.clone());
+        self.authorized(get).await.map(mended)
     }
 }

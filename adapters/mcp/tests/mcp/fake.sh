@@ -23,6 +23,18 @@ while read -r line; do
     modern:*'"initialize"'*) refuse -32022 "no handshake here" ;;
     modern:*'"server/discover"'*)
         reply '{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"ttlMs":0,"cacheScope":"private"}' ;;
+    full:*'"initialize"'*)
+        reply '{"protocolVersion":"2025-11-25","capabilities":{"tools":{},"prompts":{},"resources":{}},"serverInfo":{"name":"fake","version":"1"}}' ;;
+    full:*'"tools/list"'*) reply "{\"tools\":[$(tools form)$(tool hang)]}" ;;
+    # Sends the form in FOLDER, and answers the call once the client has answered that.
+    full:*'"name":"form"'*)
+        asking=$id && printf '{"jsonrpc":"2.0","id":"f","method":"elicitation/create","params":%s}\n' "$(cat "$folder/form")" ;;
+    full:*'"action"'*) id=$asking && say thanks ;;
+    *'"prompts/list"'*) reply '{"prompts":[{"name":"plan trip","arguments":[{"name":"city","required":true},{"name":"mood"}]}]}' ;;
+    *'"prompts/get"'*) reply '{"messages":[{"role":"user","content":{"type":"text","text":"Plan it. See @notes.txt"}}]}' ;;
+    *'"resources/list"'*) reply '{"resources":[{"uri":"memo://1","name":"first","description":"A memo."}],"nextCursor":"p2"}' ;;
+    *'"resources/templates/list"'*) reply '{"resourceTemplates":[{"uriTemplate":"memo://{id}","name":"any"}]}' ;;
+    *'"resources/read"'*) reply "{\"contents\":[{\"uri\":\"memo://1\",\"text\":\"Use ${TOKEN-}\"}]}" ;;
     listing:*'"initialize"'*)
         reply '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"fake","version":"1"},"instructions":"Go gently."}' ;;
     listing:*'"tools/list"'*) reply "$(cat "$folder/list")" ;;

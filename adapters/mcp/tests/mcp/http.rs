@@ -71,3 +71,11 @@ async fn an_event_that_cannot_be_read_fails_its_request() {
     let (url, _) = answering("200 OK\r\ncontent-type: text/event-stream".into(), event);
     holds(&start_error(&server(json!({"url": url}))).await, &["its answer cannot be read"]);
 }
+
+#[tokio::test]
+async fn an_older_sse_server_gets_its_messages_at_its_own_origin_alone() {
+    let event = "event: endpoint\ndata: http://127.0.0.1:1/inbox\n\n";
+    let (url, heads) = answering("200 OK\r\ncontent-type: text/event-stream".into(), event);
+    holds(&start_error(&server(json!({"type": "sse", "url": url}))).await, &["another origin"]);
+    holds(&heads.recv().unwrap(), &["GET / "]);
+}

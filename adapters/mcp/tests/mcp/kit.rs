@@ -91,3 +91,11 @@ pub fn is_running(id: &str) -> bool {
     let state = Command::new("ps").args(["-o", "stat=", "-p", id]).output().unwrap().stdout;
     state.trim_ascii().first().is_some_and(|state| *state != b'Z')
 }
+
+/// Serves the routes on loopback, and gives their origin.
+pub async fn listen(routes: impl FnOnce(&str) -> axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes(&origin)).into_future());
+    origin
+}

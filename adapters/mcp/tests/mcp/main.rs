@@ -3,9 +3,11 @@
 
 mod asking;
 mod config;
+mod features;
 mod http;
 mod kit;
 mod lifetime;
+mod oauth;
 mod reference;
 mod server;
 mod tools;

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use rolecast_core::model::Reply;
-use rolecast_core::{Runtime, ScriptedModel};
+use rolecast_core::{Runtime, ScriptedModel, SlashCommands};
 use rolecast_mcp::McpServers;
 use serde_json::json;
 use tokio::process::{Child, Command};
@@ -15,7 +15,11 @@ fn program(name: &str) -> String {
 }
 
 async fn use_everything(servers: McpServers) -> Runtime {
-    let model = ScriptedModel::new([Reply::call("mcp__it__get-tiny-image", json!({})), Reply::say("Seen.")]);
+    let model = ScriptedModel::new([
+        Reply::call("mcp__it__get-tiny-image", json!({})),
+        Reply::say("Seen."),
+        Reply::say("Dry."),
+    ]);
     let runtime = builder(model).servers(servers).build().unwrap();
     assert_eq!(runtime.run("Look.").await.unwrap().messages[2].images[0].media_type, "image/png");
     for (tool, arguments, expected) in [
@@ -27,6 +31,18 @@ async fn use_everything(servers: McpServers) -> Runtime {
     ] {
         holds(&call(&runtime, tool, arguments).await.unwrap(), &[expected]);
     }
+    holds(&call(&runtime, "list_resources", json!({})).await.unwrap(), &["demo://resource/static/document/"]);
+    holds(
+        &call(&runtime, "read_resource", json!({"uri": "demo://resource/dynamic/text/1"})).await.unwrap(),
+        &["Resource 1"],
+    );
+    let asking = runtime.call("mcp__it__trigger-elicitation-request", json!({})).on_question(async |request| {
+        let last = request.questions[0].options.last();
+        Some(last.map_or("Ada".into(), |option| option.label.clone()))
+    });
+    holds(&asking.await.unwrap().content, &["Name: Ada"]);
+    let prompt = runtime.run(r#"/mcp__it__args-prompt "New York" NY"#).slash_commands(SlashCommands::Any);
+    holds(&prompt.await.unwrap().messages[0].content, &["New York, NY"]);
     let weather = call(&runtime, "get-structured-content", json!({"location": "Chicago"})).await.unwrap();
     assert_eq!(weather.matches("temperature").count(), 1);
     assert!(call(&runtime, "get-sum", json!({"a": "two"})).await.is_err());
@@ -43,9 +59,9 @@ async fn everything_over_stdio_through_npx() {
     assert!(env.contains(r#""KEY": "[redacted]""#) && !env.contains("CARGO"), "{env}");
 }
 
-async fn listening(port: u16) -> Child {
+async fn listening(transport: &str, port: u16) -> Child {
     let mut command = Command::new(program("mcp-server-everything"));
-    command.arg("streamableHttp").env("PORT", port.to_string()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.arg(transport).env("PORT", port.to_string()).stdout(Stdio::null()).stderr(Stdio::null());
     let child = command.kill_on_drop(true).spawn().unwrap();
     eventually("the server", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
     child
@@ -54,7 +70,7 @@ async fn listening(port: u16) -> Child {
 #[tokio::test]
 #[ignore = "needs the reference servers, and a private network because one listens on every interface: run .ci/mcp"]
 async fn everything_over_http_and_across_a_restart() {
-    let mut child = listening(3917).await;
+    let mut child = listening("streamableHttp", 3917).await;
     let runtime = use_everything(server(json!({"url": "http://127.0.0.1:3917/mcp", "timeout": 60_000}))).await;
     let slow = call(&runtime, "trigger-long-running-operation", json!({"duration": 50, "steps": 50}));
     let (lost, ()) = tokio::join!(slow, async {
@@ -63,8 +79,17 @@ async fn everything_over_http_and_across_a_restart() {
     });
     let lost = lost.unwrap_err();
     assert!(lost.contains("'it' failed") && !lost.contains("no answer came"), "{lost}");
-    let _child = listening(3917).await;
+    let _child = listening("streamableHttp", 3917).await;
     assert_eq!(call(&runtime, "echo", json!({"message": "again"})).await.unwrap(), "Echo: again");
+}
+
+#[tokio::test]
+#[ignore = "needs the reference servers, and a private network because one listens on every interface: run .ci/mcp"]
+async fn everything_over_the_older_sse_transport() {
+    for (port, kind) in [(3918, Some("sse")), (3919, None)] {
+        let _child = listening("sse", port).await;
+        use_everything(server(json!({"type": kind, "url": format!("http://127.0.0.1:{port}/sse")}))).await;
+    }
 }
 
 #[tokio::test]

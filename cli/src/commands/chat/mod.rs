@@ -12,7 +12,7 @@ use anyhow::Result;
 use clap::Args;
 use rolecast::host::{EarlierChat, OpenOptions, Settings, Setup};
 use rolecast::model::Message;
-use rolecast::{Ending, ErrorKind, Host, Run, RunResult, Session, Usage};
+use rolecast::{Ending, Host, Run, RunResult, Session, Usage};
 
 use super::drive::Output;
 use super::{CANCELLED, DONE};
@@ -159,8 +159,7 @@ impl ChatState<'_> {
     }
 
     async fn take_turn(&mut self, line: &str) -> Result<()> {
-        // The host refuses to go on with a permission that the config has taken back.
-        if self.host.prompt("").validate().is_err_and(|faults| faults.kind() == ErrorKind::Conflict) {
+        if self.host.is_outdated() {
             self.reopen(self.settings.clone()).await?;
             self.globals.approver.forget();
             terminal::note("The settings have changed, and were read again.");

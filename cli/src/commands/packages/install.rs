@@ -116,7 +116,7 @@ fn report(plan: &Plan, is_dry: bool, json: bool) {
 
 #[derive(Args)]
 pub struct Add {
-    /// A file, a folder, an HTTPS URL, GIT-URL[#REF[:FOLDER]], OWNER/REPO, or NAME[@RANGE] in a registry
+    /// A file, a folder, an HTTPS URL, GIT-URL[#REF[:FOLDER]], OWNER/REPO, mcp:SERVER/SKILL, or NAME[@RANGE] in a registry
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
     /// Of a source with many skills or plugins, take these

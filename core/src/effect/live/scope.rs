@@ -12,7 +12,7 @@ use crate::permission::{Access, Caller, Guard, Need};
 use crate::plan::CatalogEntry;
 use crate::report::EventKind;
 use crate::skill::{Scope, Skill, SkillDefinition};
-use crate::tool::{Approved, CallScope, Question, Refusal, Tool, ToolContext, ToolError, ToolState};
+use crate::tool::{Approved, CallScope, Declined, Question, Refusal, Tool, ToolContext, ToolError, ToolState};
 
 pub(super) struct LiveCall {
     pub frame: Arc<Frame>,
@@ -100,7 +100,12 @@ impl CallScope for LiveCall {
     }
 
     fn ask_user(&self, questions: Vec<Question>) -> BoxFuture<'_, Result<Option<String>, ToolError>> {
-        Box::pin(async { Ok(self.frame.ask_user(&self.call, questions).await?) })
+        Box::pin(async {
+            match self.frame.ask_user(&self.call, questions).await {
+                Err(result) if result.stopped.is_none() => Err(Declined(result.content).into()),
+                answer => Ok(answer?),
+            }
+        })
     }
 
     fn approved_reach(&self) -> Vec<String> {

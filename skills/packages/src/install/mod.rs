@@ -59,7 +59,11 @@ pub struct Installer {
     force: bool,
     skips_failures: bool,
     catalog: Box<dyn Fn() -> Vec<Skill> + Send + Sync>,
+    mcp_skills: Option<Box<FetchSkill>>,
 }
+
+type FetchedSkill = std::result::Result<BTreeMap<String, Vec<u8>>, String>;
+type FetchSkill = dyn Fn(&str, &str) -> FetchedSkill + Send + Sync;
 
 impl Installer {
     /// An installer with no registries, which takes packages from any publisher.
@@ -75,6 +79,7 @@ impl Installer {
             force: false,
             skips_failures: false,
             catalog: Box::new(Vec::new),
+            mcp_skills: None,
         })
     }
 
@@ -111,6 +116,12 @@ impl Installer {
     pub fn registry(mut self, name: impl Into<String>, registry: Registry) -> Self {
         self.registries.insert(name.into(), registry);
         self
+    }
+
+    /// Says how to read the source `mcp:SERVER/SKILL`. `fetch` takes the two names, and gives the files by their paths.
+    #[must_use]
+    pub fn mcp_skills(self, fetch: impl Fn(&str, &str) -> FetchedSkill + Send + Sync + 'static) -> Self {
+        Self { mcp_skills: Some(Box::new(fetch)), ..self }
     }
 
     /// Trusts a publisher. From the first on, every package must be signed by one of them.

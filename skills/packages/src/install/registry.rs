@@ -98,6 +98,7 @@ impl Registry {
         match &self.place {
             Place::Path(folder) => files::read_file(&Path::new(folder).join(path), limit),
             Place::Url(_) => http::get(&self.address(path), limit),
+            Place::Mcp { .. } => Err(error!("an MCP server is no registry")),
             Place::Git { url, reference } => {
                 let tree = self.commit.get_or_init(|| Ok(git::open(url, reference.as_deref())?.0));
                 let tree = tree.as_ref().map_err(Clone::clone)?;

@@ -60,11 +60,11 @@ impl<'a> Request<'a> {
 
     /// Fetches a source once, and gives its number.
     pub fn open(&mut self, place: &Place) -> Result<usize> {
-        let (workspace, place) = (&self.installer.workspace, place.seen_from(&self.installer.workspace));
+        let place = place.seen_from(&self.installer.workspace);
         if let Some(known) = self.opened.iter().position(|opened| opened.place == place) {
             return Ok(known);
         }
-        let (collection, commit) = place.open(workspace, None)?;
+        let (collection, commit) = place.open(self.installer, None)?;
         self.opened.push(Opened::new(place, commit, collection));
         Ok(self.opened.len() - 1)
     }

@@ -7,11 +7,11 @@ use rolecast_core::SkillDefinition;
 use semver::VersionReq;
 use serde::{Deserialize, Serialize};
 
-use super::{git, http};
+use super::{Installer, git, http};
 use crate::collection::Collection;
 use crate::error::{At, Result, ensure, error};
 use crate::files::MAX_ARCHIVE_BYTES;
-use crate::tree::slashed;
+use crate::tree::{Tree, slashed};
 
 const GIT_HOSTS: [&str; 4] = ["github.com", "gitlab.com", "codeberg.org", "bitbucket.org"];
 
@@ -37,11 +37,23 @@ pub enum Place {
         #[serde(rename = "ref", default, skip_serializing_if = "Option::is_none")]
         reference: Option<String>,
     },
+    /// A configured MCP server, by its name.
+    Mcp {
+        server: String,
+        skill: String,
+    },
 }
 
 impl Source {
-    /// Reads `PATH`, `NAME[@RANGE]`, `OWNER/REPO[/FOLDER]`, a URL, or a git URL with an optional `#REF[:FOLDER]`.
+    /// Reads `PATH`, `NAME[@RANGE]`, `OWNER/REPO[/FOLDER]`, `mcp:SERVER/SKILL`, a URL, or a git URL with an optional
+    /// `#REF[:FOLDER]`.
     pub fn parse(text: &str) -> Result<Self> {
+        if let Some(named) = text.strip_prefix("mcp:") {
+            let names = named.rsplit_once('/').filter(|(_, skill)| !skill.is_empty());
+            let (server, skill) = names
+                .ok_or_else(|| error!("{text}: write mcp:SERVER/SKILL. `rolecast mcp skills SERVER` lists them"))?;
+            return Ok(Self(Wanted::At(Place::Mcp { server: server.into(), skill: skill.into() }, String::new())));
+        }
         let (path, name) = (Path::new(text), text.split('@').next().unwrap_or_default());
         // A workspace's `docs` folder must not stand in for the skill `docs`.
         if path.exists() && (!SkillDefinition::is_valid_name(text) || rolecast_skills::load(path).is_ok()) {
@@ -105,9 +117,14 @@ fn repository(url: &str, pin: &str, within: &str) -> Result<(Place, String)> {
 
 impl Place {
     /// Its skills and, for git, the commit that they are from. `commit` takes the place of the ref.
-    pub fn open(&self, workspace: &Path, commit: Option<&str>) -> Result<(Collection, Option<String>)> {
+    pub fn open(&self, installer: &Installer, commit: Option<&str>) -> Result<(Collection, Option<String>)> {
         let open = || match self {
-            Self::Path(path) => Ok((Collection::at(&workspace.join(path))?, None)),
+            Self::Path(path) => Ok((Collection::at(&installer.workspace.join(path))?, None)),
+            Self::Mcp { server, skill } => {
+                let fetch = installer.mcp_skills.as_ref().ok_or_else(|| error!("this installer has no MCP servers"))?;
+                let files = fetch(server, skill).map_err(|problem| error!("{problem}"))?;
+                Ok((Collection::Many(Tree::of_files(skill, files)?), None))
+            }
             Self::Url(url) => {
                 let name = http::checked(url)?.path().trim_start_matches('/').to_owned();
                 Ok((Collection::of_file(http::get(url, MAX_ARCHIVE_BYTES)?, &name)?, None))
@@ -149,6 +166,7 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Git { url, reference: Some(reference) } => write!(f, "{url}#{reference}"),
+            Self::Mcp { server, skill } => write!(f, "mcp:{server}/{skill}"),
             Self::Path(text) | Self::Url(text) | Self::Git { url: text, .. } => f.write_str(text),
         }
     }

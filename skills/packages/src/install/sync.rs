@@ -1,7 +1,6 @@
 //! Makes the skills folder what the lock file says.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
@@ -62,7 +61,7 @@ impl Installer {
             lock::FILE
         );
 
-        let supplies = Supplies::of(&self.workspace, synced.installed.iter().map(|name| &lock.skills[name]));
+        let supplies = Supplies::of(self, synced.installed.iter().map(|name| &lock.skills[name]));
         let packages = in_parallel(&synced.installed, |name| supplies.fetch(name, &lock.skills[name]))?;
         let installs = synced.installed.iter().zip(packages.iter().map(Some));
         let steps = installs.chain(synced.removed.iter().map(|name| (name, None)));
@@ -74,19 +73,19 @@ impl Installer {
 
 /// The pinned places, each fetched once however many skills it has.
 struct Supplies<'a> {
-    workspace: &'a Path,
+    installer: &'a Installer,
     registries: BTreeMap<&'a Place, Registry>,
     sources: BTreeMap<(&'a Place, Option<&'a str>), OnceLock<Result<Collection>>>,
 }
 
 impl<'a> Supplies<'a> {
-    fn of(workspace: &'a Path, pins: impl Iterator<Item = &'a Pin>) -> Self {
+    fn of(installer: &'a Installer, pins: impl Iterator<Item = &'a Pin>) -> Self {
         let (mut registries, mut sources) = (BTreeMap::new(), BTreeMap::new());
         for pin in pins {
             match &pin.from {
                 Origin::Registry { registry: place } => {
                     let anchored = if let Place::Path(path) = place {
-                        Place::Path(slashed(&workspace.join(path)))
+                        Place::Path(slashed(&installer.workspace.join(path)))
                     } else {
                         place.clone()
                     };
@@ -97,14 +96,14 @@ impl<'a> Supplies<'a> {
                 }
             }
         }
-        Self { workspace, registries, sources }
+        Self { installer, registries, sources }
     }
 
     fn fetch(&self, name: &str, pin: &'a Pin) -> Result<Package> {
         let package = match &pin.from {
             Origin::Registry { registry } => self.registries[registry].package(name, &pin.version)?,
             Origin::Source { source, commit, part } => {
-                let open = || Ok(source.open(self.workspace, commit.as_deref())?.0);
+                let open = || Ok(source.open(self.installer, commit.as_deref())?.0);
                 self.sources[&(source, commit.as_deref())]
                     .get_or_init(open)
                     .as_ref()

@@ -1,4 +1,4 @@
-// The official TypeScript client against the skills of examples/serve.rs: node client.mjs PROGRAM
+// The official TypeScript client against the skills of adapters/mcp/examples/serve.rs: node mcp-client.mjs PROGRAM
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { after, test } from "node:test";

@@ -1,0 +1,163 @@
+//! OAuth for one server: the token that each request carries. rmcp speaks the protocol.
+
+mod login;
+mod machine;
+mod settings;
+mod store;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use oauth2::TokenResponse;
+use reqwest::Url;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials,
+};
+use tokio::sync::Mutex;
+
+use super::secrets::Secrets;
+pub use login::Login;
+pub(super) use settings::Settings;
+use store::{Saved, Store};
+
+/// A token is renewed this long before it expires, or after half of its life.
+const MARGIN: Duration = Duration::from_secs(30);
+
+pub(super) struct Auth {
+    url: Url,
+    settings: Settings,
+    /// Set for a server that may have the user's logins.
+    store: Option<Store>,
+    /// The token of a grant that needs no person. It is kept in memory alone.
+    machine_token: Mutex<Option<Token>>,
+    secrets: Secrets,
+}
+
+#[derive(Clone)]
+struct Token {
+    text: String,
+    renew_at: Option<SystemTime>,
+}
+
+impl Token {
+    fn new(text: &str, received: SystemTime, life: Option<Duration>) -> Self {
+        let renew_at = life.and_then(|life| received.checked_add(life - MARGIN.min(life / 2)));
+        Self { text: text.into(), renew_at }
+    }
+
+    fn stored(credentials: &StoredCredentials) -> Option<Self> {
+        let response = credentials.token_response.as_ref()?;
+        let received = UNIX_EPOCH.checked_add(Duration::from_secs(credentials.token_received_at.unwrap_or(0)))?;
+        Some(Self::new(response.access_token().secret(), received, response.expires_in()))
+    }
+
+    fn is_good(&self, rejected: Option<&str>) -> bool {
+        rejected != Some(&self.text) && self.renew_at.is_none_or(|time| SystemTime::now() < time)
+    }
+}
+
+impl Auth {
+    pub fn new(url: &Url, settings: Settings, folder: Option<&Path>, secrets: Secrets) -> Arc<Self> {
+        let store = folder.map(|folder| Store::new(folder, url));
+        Arc::new(Self { url: url.clone(), settings, store, machine_token: Mutex::default(), secrets })
+    }
+
+    /// Whether `mcp login` is the way to get a token.
+    pub fn takes_login(&self) -> bool {
+        self.store.is_some() && self.settings.grant.is_none()
+    }
+
+    /// The token to send, which is not the `rejected` one. The file is read each time, so a login counts at once.
+    pub async fn token(self: &Arc<Self>, rejected: Option<String>) -> Result<Option<String>, AuthError> {
+        let auth = self.clone();
+        // A refresh token may work only once, so a cancelled call must not lose the new one.
+        let token = tokio::spawn(async move {
+            match (&auth.settings.grant, &auth.store) {
+                (Some(grant), _) => auth.machine_token(grant, rejected.as_deref()).await.map(Some),
+                (None, Some(store)) => auth.stored_token(store, rejected.as_deref()).await,
+                (None, None) => Ok(None),
+            }
+        });
+        let token = token.await.map_err(|error| AuthError::InternalError(error.to_string()))??;
+        Ok(token.map(|token| token.text).inspect(|text| self.secrets.add(text)))
+    }
+
+    async fn stored_token(&self, store: &Store, rejected: Option<&str>) -> Result<Option<Token>, AuthError> {
+        let token_in = |saved: &Saved| saved.credentials.as_ref().and_then(Token::stored);
+        let token = token_in(&store.read().await?);
+        if token.as_ref().is_none_or(|token| token.is_good(rejected)) {
+            return Ok(token);
+        }
+        let _lock = store.lock().await?;
+        let mut saved = store.read().await?;
+        // Another call or process may have renewed it meanwhile.
+        if token_in(&saved).is_some_and(|token| !token.is_good(rejected)) {
+            saved.credentials = self.refreshed(&saved).await?;
+            store.write(&saved).await?;
+        }
+        Ok(token_in(&saved))
+    }
+
+    /// None if the user must log in again.
+    async fn refreshed(&self, saved: &Saved) -> Result<Option<StoredCredentials>, AuthError> {
+        let Some(credentials) = saved.credentials.clone() else { return Ok(None) };
+        let Some(refresh_token) = credentials.token_response.as_ref().and_then(TokenResponse::refresh_token) else {
+            return Ok(None);
+        };
+        self.secrets.add(refresh_token.secret());
+        let mut client = OAuthClientConfig::new(&credentials.client_id, self.url.as_str());
+        client.client_secret = saved.client_secret.clone().or_else(|| self.settings.client_secret.clone());
+        client.client_secret.iter().for_each(|secret| self.secrets.add(secret));
+        let (mut manager, memory) = self.manager().await?;
+        memory.save(credentials).await?;
+        // This drops a token that is from another authorization server than today's.
+        if !manager.initialize_from_store().await? {
+            return Ok(None);
+        }
+        manager.configure_client(client)?;
+        match manager.refresh_token().await {
+            Ok(_) => memory.load().await,
+            Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A manager that knows nothing yet, and where it puts what it gets.
+    async fn manager(&self) -> Result<(AuthorizationManager, InMemoryCredentialStore), AuthError> {
+        if !is_protected(&self.url) {
+            return Err(AuthError::OAuthError("a token is not sent over plain HTTP: use an https:// URL".into()));
+        }
+        let mut manager = if self.settings.allow_private_addresses {
+            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?
+        } else {
+            AuthorizationManager::new(self.url.clone()).await?
+        };
+        if let Some(issuer) = &self.settings.issuer {
+            manager.set_expected_issuer(issuer)?;
+        }
+        let memory = InMemoryCredentialStore::new();
+        manager.set_credential_store(memory.clone());
+        Ok((manager, memory))
+    }
+
+    /// Keeps what the server asked for, such as another scope, for the next login.
+    pub async fn note_challenge(&self, challenge: String) -> Result<(), AuthError> {
+        let Some(store) = &self.store else { return Ok(()) };
+        let _lock = store.lock().await?;
+        store.write(&Saved { challenge: Some(challenge), ..store.read().await? }).await
+    }
+
+    /// Whether there was a login.
+    pub async fn log_out(&self) -> Result<bool, AuthError> {
+        let Some(store) = &self.store else { return Ok(false) };
+        let _lock = store.lock().await?;
+        // A file that cannot be read is removed too.
+        let had_login = store.read().await.map_or(true, |saved| saved.credentials.is_some());
+        store.remove().await.map(|()| had_login)
+    }
+}
+
+fn is_protected(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && rolecast_core::is_loopback(url.host_str()))
+}
