@@ -109,12 +109,12 @@ fn an_approval_lasts_as_long_as_its_option_says() {
         assert_eq!((editor.asked.len(), &*case.read("out.txt")), (asked, written), "{option}");
     }
     for (option, asked) in [("always", 1), ("no", 0)] {
+        std::fs::remove_file(case.workspace.join("out.txt")).unwrap();
         let mut other = Editor::open(&case, "", json!({}));
         other.choose(option);
         other.prompt("Go.");
-        assert_eq!(other.asked.len(), asked);
+        assert_eq!((other.asked.len(), &*case.read("out.txt")), (asked, "x"));
     }
-    assert_eq!(case.read("out.txt"), "xxxxx");
 }
 
 #[test]

@@ -82,12 +82,12 @@ fn a_servers_skill_is_installed_as_a_package_is() {
     assert_eq!(case.read("rolecast.lock"), "");
 
     run("add --yes mcp:far/tidy").exits(0);
-    assert_eq!(case.read(".rolecast/skills/tidy/refs/a b.md"), "first");
+    assert_eq!(case.read(".agents/skills/tidy/refs/a b.md"), "first");
     far.file(".agents/skills/tidy/refs/a b.md", "second");
-    std::fs::remove_dir_all(case.workspace.join(".rolecast/skills/tidy")).unwrap();
+    std::fs::remove_dir_all(case.workspace.join(".agents/skills/tidy")).unwrap();
     run("sync").exits(2).says("is not what rolecast.lock pins");
     run("update --yes --force").exits(0);
-    assert_eq!(case.read(".rolecast/skills/tidy/refs/a b.md"), "second");
+    assert_eq!(case.read(".agents/skills/tidy/refs/a b.md"), "second");
 }
 
 #[test]

@@ -1,4 +1,5 @@
 // Does with the `rolecast` command what a user would, for one client scenario: node conformance-client.mjs URL
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
@@ -22,7 +23,7 @@ function grant() {
 function callsFor(tools) {
   if (context.toolCalls) return context.toolCalls.map((call) => [`mcp__it__${call.name}`, call.arguments]);
   const offered = tools.filter((tool) => tool.name.startsWith("mcp__"));
-  const samples = { number: 1, integer: 1, boolean: true, string: "a", object: offered[0]?.parameters };
+  const samples = { number: 1, integer: 1, boolean: true, string: "a" };
   const sample = ({ required = [], properties }) =>
     Object.fromEntries(required.map((name) => [name, samples[properties[name].type]]));
   return offered.map((tool) => [tool.name, sample(tool.parameters)]);
@@ -38,6 +39,7 @@ const oauth = {
   issuer: context.issuer,
   clientMetadataUrl: "https://conformance-test.local/client-metadata.json",
   grant: grant(),
+  dpop: scenario.includes("dpop"),
 };
 space.file("mcp.json", JSON.stringify({ it: { url: process.argv[2], oauth } }));
 space.file("browser", '#!/bin/sh\nexec curl --silent --location "$1"\n');
@@ -79,6 +81,11 @@ if (scenario === "sep-2640-client-no-prefetch") {
   await succeeds("mcp", "skills", "it");
 } else if (scenario.startsWith("sep-2640-")) {
   await succeeds("add", "--yes", "mcp:it/pdf-processing");
+} else if (scenario === "json-schema-2020-12-preservation") {
+  // A provider's adapter rewrites what its API refuses, so this takes the schema from the library's example.
+  const example = (...args) =>
+    String(execFileSync(join(process.env.ROLECAST, "../examples/call"), [join(space.folder, "mcp.json"), ...args]));
+  example("mcp__it__json_schema_echo", `{"schema": ${/ (.*)/.exec(example())[1]}}`);
 } else {
   // A user logs in when told to, but not for ever.
   let logins = 0;

@@ -12,6 +12,8 @@ const questions = {
   test_simple_prompt: 0,
   test_error_handling: 0,
   test_tool_with_progress: 0,
+  test_logging_tool: 0,
+  test_reconnection: 0,
   test_streaming_elicitation: 1,
   test_input_required_result_elicitation: 1,
   test_input_required_result_request_state: 1,

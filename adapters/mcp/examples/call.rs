@@ -14,7 +14,7 @@ async fn main() -> Result<(), ToolError> {
         println!("{}", runtime.call(tool, json.parse()?).await.map_err(|error| error.to_string())?.content);
     } else {
         for name in servers.names() {
-            servers.shared(&name).await?.iter().for_each(|tool| println!("{}", tool.name()));
+            servers.shared(&name).await?.iter().for_each(|tool| println!("{} {}", tool.name(), tool.spec().parameters));
         }
     }
     Ok(())

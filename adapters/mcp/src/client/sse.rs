@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
-use reqwest::Client;
 use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::{Client, Method};
 use rmcp::model::ClientJsonRpcMessage;
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
@@ -13,7 +13,7 @@ use rmcp::transport::streamable_http_client::{
 use sse_stream::Sse;
 
 use super::message::mend;
-use super::oauth::Auth;
+use super::oauth::{Auth, Head};
 
 pub(super) type Events = BoxStream<'static, Result<Sse, SseError>>;
 pub(super) type Headers = HashMap<HeaderName, HeaderValue>;
@@ -26,19 +26,13 @@ pub(super) struct HttpClient {
 }
 
 impl HttpClient {
-    /// A request whose token is refused did nothing, so it is sent once more with a new one.
-    async fn authorized<T, F>(&self, send: impl Fn(Option<String>) -> F) -> Outcome<T>
+    async fn send<T, F>(&self, method: Method, uri: &str, headers: Headers, send: impl Fn(Headers) -> F) -> Outcome<T>
     where
         F: Future<Output = Outcome<T>>,
     {
-        let Some(auth) = &self.auth else { return send(None).await };
-        let token = auth.token(None).await?;
-        match send(token.clone()).await {
-            Err(refusal @ StreamableHttpError::AuthRequired(_)) if token.is_some() => match auth.token(token).await? {
-                Some(renewed) => send(Some(renewed)).await,
-                None => Err(refusal),
-            },
-            outcome => outcome,
+        match &self.auth {
+            Some(auth) => auth.send(Head { client: &self.client, method, uri, headers }, send).await,
+            None => send(headers).await,
         }
     }
 }
@@ -58,9 +52,8 @@ impl StreamableHttpClient for HttpClient {
         _: Option<String>,
         headers: Headers,
     ) -> Outcome<StreamableHttpPostResponse> {
-        let post =
-            |token| self.client.post_message(uri.clone(), message.clone(), session.clone(), token, headers.clone());
-        Ok(match self.authorized(post).await? {
+        let post = |headers| self.client.post_message(uri.clone(), message.clone(), session.clone(), None, headers);
+        Ok(match self.send(Method::POST, &uri, headers, post).await? {
             StreamableHttpPostResponse::Sse(events, id) => StreamableHttpPostResponse::Sse(mended(events), id),
             other => other,
         })
@@ -73,7 +66,8 @@ impl StreamableHttpClient for HttpClient {
         _: Option<String>,
         headers: Headers,
     ) -> Outcome<()> {
-        self.authorized(|token| self.client.delete_session(uri.clone(), session.clone(), token, headers.clone())).await
+        let delete = |headers| self.client.delete_session(uri.clone(), session.clone(), None, headers);
+        self.send(Method::DELETE, &uri, headers, delete).await
     }
 
     async fn get_stream(
@@ -84,8 +78,7 @@ impl StreamableHttpClient for HttpClient {
         _: Option<String>,
         headers: Headers,
     ) -> Outcome<Events> {
-        let get =
-            |token| self.client.get_stream(uri.clone(), session.clone(), last_event.clone(), token, headers.clone());
-        self.authorized(get).await.map(mended)
+        let get = |headers| self.client.get_stream(uri.clone(), session.clone(), last_event.clone(), None, headers);
+        self.send(Method::GET, &uri, headers, get).await.map(mended)
     }
 }

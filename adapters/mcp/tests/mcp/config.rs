@@ -61,7 +61,6 @@ async fn what_cannot_be_filled_fails_only_that_servers_start() {
         (json!({"command": "x", "args": ["a", "${caller}"]}), "it.args[1]: only a hook's servers"),
         (json!({"command": "${input:key}"}), "does not prompt for ${input:key}"),
         (json!({"url": "localhost:1"}), "it.url: expected a URL"),
-        (json!({"url": "x", "type": "sse"}), "it.type: the older SSE transport"),
         (json!({"command": "no such program"}), "cannot run 'no such program'"),
     ] {
         holds(&start_error(&server(config)).await, &[fault]);

@@ -15,6 +15,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::dpop::Key;
 use super::store::Saved;
 use super::{Auth, is_protected};
 
@@ -25,7 +26,8 @@ pub struct Login {
     auth: Arc<Auth>,
     session: AuthorizationSession,
     memory: InMemoryCredentialStore,
-    registered_secret: Option<String>,
+    /// All that is to be stored, but for the tokens.
+    to_save: Saved,
     callbacks: Mutex<mpsc::Receiver<String>>,
     _listener: AbortOnDropHandle<std::io::Result<()>>,
 }
@@ -36,7 +38,11 @@ impl Auth {
             return Err("it gets its tokens by the 'grant' in its config, so it needs no login".into());
         };
         let saved = store.read().await?;
-        let (mut manager, memory) = self.manager().await?;
+        let takes_no_bearer =
+            saved.challenge.as_ref().is_some_and(|it| it.starts_with("DPoP") && !it.contains("Bearer"));
+        let dpop_key = self.settings.dpop.unwrap_or(takes_no_bearer).then(Key::generate).transpose()?;
+        let mut to_save = Saved { dpop_key, ..Saved::default() };
+        let (mut manager, memory) = self.manager(to_save.key()?).await?;
         let metadata = manager.resolve_metadata_from_challenge(saved.challenge.as_deref()).await?.metadata;
         manager.set_metadata(metadata.clone());
 
@@ -48,14 +54,14 @@ impl Auth {
         let redirect = format!("http://{host}:{}/callback", listener.local_addr()?.port());
 
         let mut request = AuthorizationRequest::new(redirect).with_scopes(self.scopes(&manager, &saved).await);
-        let registered_secret = self.identify(&mut request, &mut manager, &metadata).await?;
+        to_save.client_secret = self.identify(&mut request, &mut manager, &metadata).await?;
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
         let page = Url::parse(&session.auth_url)?;
         if !is_protected(&page) {
             return Err("its login page is not at an https:// URL".into());
         }
         let (callbacks, _listener) = listen(listener, parameter(&page, "state"));
-        Ok(Login { auth: self, session, memory, registered_secret, callbacks: callbacks.into(), _listener })
+        Ok(Login { auth: self, session, memory, to_save, callbacks: callbacks.into(), _listener })
     }
 
     /// Those of the config, or else what the server asks for. A demand for more keeps those that were granted.
@@ -138,8 +144,7 @@ impl Login {
         }
         let blanked = |error: AuthError| self.auth.secrets.blank(error.to_string());
         self.session.handle_callback_url(url.as_str()).await.map_err(blanked)?;
-        let saved =
-            Saved { credentials: self.memory.load().await?, client_secret: self.registered_secret, challenge: None };
+        let saved = Saved { credentials: self.memory.load().await?, ..self.to_save };
         let store = self.auth.store.as_ref().ok_or("there is no folder for logins")?;
         let _lock = store.lock().await?;
         Ok(store.write(&saved).await?)

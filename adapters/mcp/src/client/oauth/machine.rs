@@ -1,22 +1,20 @@
 //! Tokens for a program that has credentials of its own.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
+use oauth2::http::Request;
 use oauth2::{ClientSecret, TokenResponse};
-use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
 use rmcp::transport::auth::enterprise::{EmaAuthorizationServer, EmaClientAuthentication, EmaExchangeRequest};
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationMetadata, ClientCredentialsConfig, JwtSigningAlgorithm,
-    OAuthTokenResponse, default_oauth_http_client,
+    OAuthTokenResponse,
 };
-use rolecast_core::{clip, is_loopback};
+use rolecast_core::clip;
 use tokio::runtime::Handle;
 
 use super::settings::{Algorithm, Grant};
-use super::{Auth, Token, is_protected};
-
-const TIMEOUT: Duration = Duration::from_secs(30);
+use super::{Auth, Token};
 
 fn failed(error: impl ToString) -> AuthError {
     AuthError::TokenExchangeFailed(error.to_string())
@@ -32,7 +30,7 @@ impl Auth {
         if let Some(token) = held.clone().filter(|token| token.is_good(rejected)) {
             return Ok(token);
         }
-        let (mut manager, _) = self.manager().await?;
+        let (mut manager, _) = self.manager(None).await?;
         let metadata = manager.resolve_metadata().await?.metadata;
         manager.set_metadata(metadata.clone());
         let token = match grant {
@@ -97,17 +95,13 @@ impl Auth {
                 .with_client_authentication(EmaClientAuthentication::ClientSecretBasic(ClientSecret::new(secret)));
         }
         let request = EmaExchangeRequest::new_with_id_token(provider, server, self.url.as_str(), id_token);
-        let http = default_oauth_http_client()?;
+        let http = self.provider_client(None);
         let token = request.with_scopes(self.settings.scopes.clone()).exchange(&http, &http).await.map_err(failed)?;
         Ok(Token::new(token.access_token.secret(), SystemTime::now(), token.expires_in))
     }
 
     /// RFC 7523, which rmcp has only as a step of the enterprise grant.
     async fn by_assertion(&self, metadata: &AuthorizationMetadata, assertion: &str) -> Result<Token, AuthError> {
-        let endpoint = Url::parse(&metadata.token_endpoint).map_err(failed)?;
-        if !is_protected(&endpoint) || (is_loopback(endpoint.host_str()) && !is_loopback(self.url.host_str())) {
-            return Err(failed("the token endpoint is not at a public https:// URL"));
-        }
         let (client_id, scope) = (self.client_id(), self.settings.scopes.join(" "));
         let fields = [
             ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
@@ -118,12 +112,12 @@ impl Auth {
         ];
         let given = fields.into_iter().filter(|(_, value)| !value.is_empty());
         let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-        let client = crate::client::http::client_for(&endpoint).map_err(failed)?;
-        let request = client.post(endpoint).header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form);
-        let response = request.timeout(TIMEOUT).send().await.map_err(failed)?;
-        let (status, body) = (response.status(), response.text().await.map_err(failed)?);
-        if !status.is_success() {
-            return Err(failed(format!("{status}: {}", clip(&self.secrets.blank(body), 500))));
+        let request = Request::post(&metadata.token_endpoint).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        let request = request.body(form.into_bytes()).map_err(failed)?;
+        let response = self.provider_client(None).send(request).await.map_err(failed)?;
+        let body = String::from_utf8_lossy(response.body()).into_owned();
+        if !response.status().is_success() {
+            return Err(failed(format!("{}: {}", response.status(), clip(&self.secrets.blank(body), 500))));
         }
         Ok(token_of(&serde_json::from_str(&body).map_err(|_| failed("the answer holds no token"))?))
     }

@@ -1,7 +1,10 @@
 //! OAuth for one server: the token that each request carries. rmcp speaks the protocol.
 
+mod client;
+mod dpop;
 mod login;
 mod machine;
+mod request;
 mod settings;
 mod store;
 
@@ -17,7 +20,9 @@ use rmcp::transport::auth::{
 use tokio::sync::Mutex;
 
 use super::secrets::Secrets;
+use dpop::Key;
 pub use login::Login;
+pub(super) use request::Head;
 pub(super) use settings::Settings;
 use store::{Saved, Store};
 
@@ -31,6 +36,8 @@ pub(super) struct Auth {
     store: Option<Store>,
     /// The token of a grant that needs no person. It is kept in memory alone.
     machine_token: Mutex<Option<Token>>,
+    /// What the server wants in the next DPoP proof.
+    nonce: std::sync::Mutex<Option<String>>,
     secrets: Secrets,
 }
 
@@ -38,18 +45,23 @@ pub(super) struct Auth {
 struct Token {
     text: String,
     renew_at: Option<SystemTime>,
+    /// Set if the token is bound to it.
+    key: Option<Key>,
 }
 
 impl Token {
     fn new(text: &str, received: SystemTime, life: Option<Duration>) -> Self {
         let renew_at = life.and_then(|life| received.checked_add(life - MARGIN.min(life / 2)));
-        Self { text: text.into(), renew_at }
+        Self { text: text.into(), renew_at, key: None }
     }
 
-    fn stored(credentials: &StoredCredentials) -> Option<Self> {
+    fn stored(saved: &Saved) -> Option<Self> {
+        let credentials = saved.credentials.as_ref()?;
         let response = credentials.token_response.as_ref()?;
         let received = UNIX_EPOCH.checked_add(Duration::from_secs(credentials.token_received_at.unwrap_or(0)))?;
-        Some(Self::new(response.access_token().secret(), received, response.expires_in()))
+        let is_bound = response.token_type().as_ref().eq_ignore_ascii_case("dpop");
+        let key = saved.key().ok()?.filter(|_| is_bound);
+        Some(Self { key, ..Self::new(response.access_token().secret(), received, response.expires_in()) })
     }
 
     fn is_good(&self, rejected: Option<&str>) -> bool {
@@ -60,7 +72,14 @@ impl Token {
 impl Auth {
     pub fn new(url: &Url, settings: Settings, folder: Option<&Path>, secrets: Secrets) -> Arc<Self> {
         let store = folder.map(|folder| Store::new(folder, url));
-        Arc::new(Self { url: url.clone(), settings, store, machine_token: Mutex::default(), secrets })
+        Arc::new(Self {
+            url: url.clone(),
+            settings,
+            store,
+            machine_token: Mutex::default(),
+            nonce: Default::default(),
+            secrets,
+        })
     }
 
     /// Whether `mcp login` is the way to get a token.
@@ -69,7 +88,7 @@ impl Auth {
     }
 
     /// The token to send, which is not the `rejected` one. The file is read each time, so a login counts at once.
-    pub async fn token(self: &Arc<Self>, rejected: Option<String>) -> Result<Option<String>, AuthError> {
+    async fn token(self: &Arc<Self>, rejected: Option<String>) -> Result<Option<Token>, AuthError> {
         let auth = self.clone();
         // A refresh token may work only once, so a cancelled call must not lose the new one.
         let token = tokio::spawn(async move {
@@ -80,23 +99,22 @@ impl Auth {
             }
         });
         let token = token.await.map_err(|error| AuthError::InternalError(error.to_string()))??;
-        Ok(token.map(|token| token.text).inspect(|text| self.secrets.add(text)))
+        Ok(token.inspect(|token| self.secrets.add(&token.text)))
     }
 
     async fn stored_token(&self, store: &Store, rejected: Option<&str>) -> Result<Option<Token>, AuthError> {
-        let token_in = |saved: &Saved| saved.credentials.as_ref().and_then(Token::stored);
-        let token = token_in(&store.read().await?);
+        let token = Token::stored(&store.read().await?);
         if token.as_ref().is_none_or(|token| token.is_good(rejected)) {
             return Ok(token);
         }
         let _lock = store.lock().await?;
         let mut saved = store.read().await?;
         // Another call or process may have renewed it meanwhile.
-        if token_in(&saved).is_some_and(|token| !token.is_good(rejected)) {
+        if Token::stored(&saved).is_some_and(|token| !token.is_good(rejected)) {
             saved.credentials = self.refreshed(&saved).await?;
             store.write(&saved).await?;
         }
-        Ok(token_in(&saved))
+        Ok(Token::stored(&saved))
     }
 
     /// None if the user must log in again.
@@ -109,7 +127,7 @@ impl Auth {
         let mut client = OAuthClientConfig::new(&credentials.client_id, self.url.as_str());
         client.client_secret = saved.client_secret.clone().or_else(|| self.settings.client_secret.clone());
         client.client_secret.iter().for_each(|secret| self.secrets.add(secret));
-        let (mut manager, memory) = self.manager().await?;
+        let (mut manager, memory) = self.manager(saved.key()?).await?;
         memory.save(credentials).await?;
         // This drops a token that is from another authorization server than today's.
         if !manager.initialize_from_store().await? {
@@ -123,12 +141,15 @@ impl Auth {
         }
     }
 
-    /// A manager that knows nothing yet, and where it puts what it gets.
-    async fn manager(&self) -> Result<(AuthorizationManager, InMemoryCredentialStore), AuthError> {
+    /// A manager that knows nothing yet, and where it puts what it gets. With a key, it asks for tokens bound to that.
+    async fn manager(&self, key: Option<Key>) -> Result<(AuthorizationManager, InMemoryCredentialStore), AuthError> {
         if !is_protected(&self.url) {
             return Err(AuthError::OAuthError("a token is not sent over plain HTTP: use an https:// URL".into()));
         }
-        let mut manager = if self.settings.allow_private_addresses {
+        let mut manager = if key.is_some() {
+            AuthorizationManager::new_with_oauth_http_client(self.url.clone(), Arc::new(self.provider_client(key)))
+                .await?
+        } else if self.settings.allow_private_addresses {
             AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?
         } else {
             AuthorizationManager::new(self.url.clone()).await?

@@ -22,6 +22,7 @@ struct Written {
     callback_port: Option<u16>,
     issuer: Option<String>,
     allow_private_addresses: bool,
+    dpop: Option<bool>,
     grant: Option<Grant>,
 }
 
@@ -56,6 +57,7 @@ pub struct Settings {
     pub callback_port: Option<u16>,
     pub issuer: Option<String>,
     pub allow_private_addresses: bool,
+    pub dpop: Option<bool>,
     pub grant: Option<Grant>,
 }
 
@@ -75,6 +77,7 @@ impl Settings {
                 Some("give 'clientSecret' or 'grant.privateKey', and not both")
             }
             (grant, None) if grant.is_some() || has_secret => Some("give the 'clientId' too"),
+            (Some(_), _) if written.dpop == Some(true) => Some("'dpop' is for a login, and not for a 'grant'"),
             _ => None,
         };
         if let Some(problem) = problem {
@@ -94,6 +97,7 @@ impl Settings {
             callback_port: written.callback_port,
             issuer: written.issuer,
             allow_private_addresses: written.allow_private_addresses,
+            dpop: written.dpop,
             grant: written.grant,
         }))
     }

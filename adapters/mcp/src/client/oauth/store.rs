@@ -9,6 +9,8 @@ use rmcp::model::sha256_digest;
 use rmcp::transport::auth::{AuthError, StoredCredentials};
 use serde::{Deserialize, Serialize};
 
+use super::dpop::Key;
+
 const FORMAT: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -17,8 +19,16 @@ pub(super) struct Saved {
     pub credentials: Option<StoredCredentials>,
     /// What the authorization server gave us when we registered.
     pub client_secret: Option<String>,
+    /// The key that the tokens are bound to.
+    pub dpop_key: Option<String>,
     /// The `WWW-Authenticate` header of the latest refusal since the login.
     pub challenge: Option<String>,
+}
+
+impl Saved {
+    pub fn key(&self) -> Result<Option<Key>, AuthError> {
+        self.dpop_key.as_deref().map(Key::read).transpose()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
