@@ -41,7 +41,8 @@ const oauth = {
   grant: grant(),
   dpop: scenario.includes("dpop"),
 };
-space.file("mcp.json", JSON.stringify({ it: { url: process.argv[2], oauth } }));
+// The suite starts all scenarios at once, so each is slow.
+space.file("mcp.json", JSON.stringify({ it: { url: process.argv[2], oauth, startTimeout: 170_000 } }));
 space.file("browser", '#!/bin/sh\nexec curl --silent --location "$1"\n');
 chmodSync(join(space.folder, "browser"), 0o755);
 

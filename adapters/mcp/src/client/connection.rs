@@ -29,7 +29,6 @@ use super::secrets::Secrets;
 
 /// A list of tools is kept at least this long, so that a run with many frames does not ask for it in each.
 const SHORTEST_LIST_LIFE: Duration = Duration::from_secs(10);
-const PROBE_TIME: Duration = Duration::from_secs(10);
 const MAX_PAGES: usize = 1000;
 /// How servers of the protocol without a handshake refuse one.
 const NO_HANDSHAKE: [ErrorCode; 6] = [
@@ -106,7 +105,7 @@ impl Connection {
         let greeted = timeout_at(deadline, async {
             match &target.address {
                 Address::Program(program) => greet_program(program, &mut process).await,
-                Address::Endpoint(endpoint) => greet_endpoint(endpoint).await,
+                Address::Endpoint(endpoint) => greet_endpoint(endpoint, target.start_timeout / 2).await,
             }
         });
         match greeted.await.unwrap_or(Err(Failure::Late("startTimeout", target.start_timeout))) {
@@ -234,11 +233,11 @@ async fn greet_program(program: &Program, process: &mut Option<Process>) -> Resu
 }
 
 /// Tries the protocols from the newest. Older servers refuse a probe in many ways, so any failure leads to the next.
-async fn greet_endpoint(endpoint: &Endpoint) -> Result<Service, Failure> {
+async fn greet_endpoint(endpoint: &Endpoint, probe_time: Duration) -> Result<Service, Failure> {
     let client = endpoint.client().map_err(Failure::Refused)?;
     if !endpoint.is_old_sse() {
         let greet = |mode| Listener::default().serve_with_lifecycle(endpoint.transport(client.clone()), mode);
-        match timeout(PROBE_TIME, greet(discover())).await {
+        match timeout(probe_time, greet(discover())).await {
             Ok(Ok(service)) => return Ok(service),
             Ok(Err(error)) if error.is_authorization_required() || is_about_tokens(&error) => return Err(error.into()),
             _ => {}
