@@ -64,8 +64,9 @@ impl Arguments {
 
 fn sections(command: &str) -> &'static [&'static str] {
     match command {
-        "run" | "resume" | "worker" => &[MODEL, SKILLS, PERMISSIONS, LIMITS, TEMPORAL],
-        "chat" | "tool" | "test" | "mcp" | "serve" => &[MODEL, SKILLS, PERMISSIONS, LIMITS],
+        "run" | "resume" | "worker" | "serve" => &[MODEL, SKILLS, PERMISSIONS, LIMITS, TEMPORAL],
+        "chat" | "tool" | "test" | "mcp" => &[MODEL, SKILLS, PERMISSIONS, LIMITS],
+        "runs" | "replay" | "view" => &[TEMPORAL],
         "doctor" => &[MODEL, SKILLS, PERMISSIONS],
         "audit" | "show" => &[SKILLS, PERMISSIONS],
         "list" | "search" | "check" | "approve" => &[SKILLS],

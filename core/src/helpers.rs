@@ -80,3 +80,10 @@ fn find_huge_floats(value: &Value, found: &mut Vec<f64>) {
         _ => {}
     }
 }
+
+/// Reads JSON that we wrote. A model may nest arguments as deep as JSON allows, and we wrap them in a few levels more.
+pub fn from_deep_json<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader)
+}

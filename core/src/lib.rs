@@ -43,10 +43,12 @@ pub use permission::{Caller, Decision, Policy, Rule, split_rules};
 pub use plan::prompt::mentions;
 pub use plan::{Delegate, SkillRef, audit};
 pub use report::{
-    Address, Answer, Approval, ApprovalRequest, CallRecord, CallStatus, Ending, Event, EventKind, Events, Limit,
-    Limits, Pending, QuestionRequest, RunError, RunResult, Todo, TodoStatus,
+    Address, Answer, Approval, ApprovalRequest, CallRecord, CallStatus, Ending, Event, EventKind, EventLog, Events,
+    Limit, Limits, NumberedEvent, Pending, QuestionRequest, RunError, RunResult, Todo, TodoStatus,
 };
-pub use run::{Run, RunHandle, Runtime, RuntimeBuilder, SentMessage, Session, SlashCommands, Steering, slash_command};
+pub use run::{
+    Run, RunHandle, RunLink, Runtime, RuntimeBuilder, SentMessage, Session, SlashCommands, Steering, slash_command,
+};
 pub use skill::{Example, Isolation, Kind, Scope, Skill, SkillDefinition, Swarm, ToolExample};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Action, Findings, Output, Question, QuestionOption, Survey, Tool, ToolContext, ToolError};

@@ -34,6 +34,7 @@ pub struct Host {
     pub(crate) journal: Option<Arc<dyn Journal>>,
     pub(crate) options: OpenOptions,
     pub(crate) open_models: Arc<OpenModels>,
+    pub(crate) temporal: crate::temporal::Connection,
     caller: Caller,
 }
 
@@ -107,7 +108,15 @@ impl Setup {
         builder = builder.narrow_each_run(move |caller| later_rules.policies(caller));
         let runtime = self.build_checked(builder)?;
         let caller = self.caller()?;
-        Ok(Host { setup: Arc::new(self), runtime, journal, options, open_models: Arc::default(), caller })
+        Ok(Host {
+            setup: Arc::new(self),
+            runtime,
+            journal,
+            options,
+            open_models: Arc::default(),
+            temporal: Default::default(),
+            caller,
+        })
     }
 
     /// Makes a run wait for approval if the settings say so.

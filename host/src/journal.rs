@@ -14,6 +14,9 @@ use crate::error::{Result, blocking, invalid_at};
 use crate::folders::short_digest;
 use crate::settings::OnAsk;
 
+#[cfg(not(feature = "postgres"))]
+pub(crate) const NO_POSTGRES: &str = "this build has no PostgreSQL: add the feature `postgres`";
+
 /// Whether the `journal` setting names a server and not a file.
 pub(crate) fn is_url(location: &str) -> bool {
     location.contains("://")
@@ -26,7 +29,7 @@ fn open(location: &str) -> Result<Arc<dyn Journal>> {
         #[cfg(feature = "postgres")]
         Some(("postgres" | "postgresql", _)) => Ok(Arc::new(rolecast_postgres::PostgresJournal::new(location)?)),
         #[cfg(not(feature = "postgres"))]
-        Some(("postgres" | "postgresql", _)) => Err("this build has no PostgreSQL: add the feature `postgres`".into()),
+        Some(("postgres" | "postgresql", _)) => Err(NO_POSTGRES.into()),
         Some((scheme, _)) => Err(format!("--journal {scheme}://…: give a path, or a postgres:// URL").into()),
     }
 }

@@ -13,6 +13,7 @@ mod checkout;
 mod consent;
 mod conversations;
 mod doctor;
+mod elsewhere;
 mod error;
 mod evals;
 mod extensions;
@@ -32,7 +33,7 @@ mod resume;
 mod runtime;
 pub mod settings;
 mod setup;
-#[cfg(feature = "temporal")]
+#[cfg_attr(not(feature = "temporal"), path = "no_temporal.rs")]
 mod temporal;
 mod tools;
 mod typos;

@@ -70,6 +70,7 @@ impl Host {
                 "a run on workers can only be narrowed: resume it without --direct, --allow and --allow-for".into()
             );
         }
+        self.check_owner_on_workers(run_id, &caller).await?;
         let mut run = self.runtime.resume(run_id).caller(caller);
         if let Some(policy) = self.setup.added_policy(&Settings::default())? {
             run = run.policy(policy);
@@ -78,9 +79,8 @@ impl Host {
             let rules = settings.role_rules().ok_or_else(|| format!("no role is named '{name}'"))?;
             run = run.policy(rules.policy()?);
         }
-        #[cfg(feature = "temporal")]
         if given.sets_a_limit() {
-            run = run.limits(given.limits(self.setup.limits_on_workers(run_id).await?));
+            run = run.limits(given.limits(self.limits_on_workers(run_id).await?));
         }
         Ok(run)
     }

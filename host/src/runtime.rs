@@ -15,6 +15,9 @@ use crate::settings::parse_rules;
 /// Shorter keys are placeholders for servers that need none, and blanking them would garble results.
 pub(crate) const SHORTEST_KEY: usize = 12;
 
+/// The variable that Temporal's own tools read.
+pub(crate) const TEMPORAL_KEY: &str = "TEMPORAL_API_KEY";
+
 impl Setup {
     /// A runtime for looking at skills. It has no journal, and opens no model until one is asked.
     pub fn preview_runtime(&self) -> Result<Runtime> {
@@ -70,7 +73,7 @@ impl Setup {
         }
         builder = self.add_allowed_for(builder, &skills)?;
         builder = builder.tools(tools).skills(skills).limits(self.settings.limits(Limits::default()));
-        for key in keys {
+        for key in keys.into_iter().chain(std::env::var(TEMPORAL_KEY)) {
             builder = builder.conceal(key);
         }
         for (alias, tool) in &self.settings.tool_aliases {

@@ -63,7 +63,8 @@ impl Setup {
         workspace = workspace.keep_secret(self.home.join("rolecast.toml"));
         // Approvals may be answered by one of the callers, so asking first would not protect the others.
         let records = RECORDS.map(|name| self.home.join(name)).into_iter().chain(settings.temporal_folder.clone());
-        for path in records.chain(self.journal_files()).chain(self.caller_stores()) {
+        for path in records.chain(self.journal_files()).chain(self.caller_stores()).chain(settings.temporal_key.clone())
+        {
             workspace = workspace.close(path);
         }
         if settings.no_journal != Some(true) {

@@ -8,7 +8,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod calls;
 mod log;
+#[cfg(feature = "remote")]
+mod payloads;
 mod problem;
 mod queries;
 mod store;
@@ -17,7 +20,7 @@ mod tables;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rolecast_core::journal::{Journal, JournalError, JournalFuture, Record, RunLog, RunQuery, RunSummary};
+use rolecast_core::journal::{Journal, JournalError, JournalFuture, Record, Replies, RunLog, RunQuery, RunSummary};
 
 use log::Log;
 use store::Store;
@@ -64,5 +67,13 @@ impl Journal for PostgresJournal {
 
     fn forget<'a>(&'a self, caller: &'a str) -> JournalFuture<'a, usize> {
         self.0.explained(queries::forget(&self.0, caller))
+    }
+
+    fn carries_requests(&self) -> bool {
+        true
+    }
+
+    fn ask_holder<'a>(&'a self, run_id: &'a str, request: String) -> JournalFuture<'a, Replies> {
+        self.0.explained(calls::ask_holder(&self.0, run_id, request))
     }
 }

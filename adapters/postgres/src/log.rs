@@ -5,12 +5,12 @@ use std::sync::Arc;
 use deadpool_postgres::tokio_postgres::Row;
 use deadpool_postgres::tokio_postgres::types::ToSql;
 use deadpool_postgres::{GenericClient, Transaction};
-use rolecast_core::ErrorKind;
-use rolecast_core::journal::{JournalError, JournalFuture, Record, RunLog, RunStart};
+use rolecast_core::journal::{JournalError, JournalFuture, Record, Responder, RunLog, RunStart};
+use rolecast_core::{ErrorKind, lock};
 use tokio::sync::Mutex;
 
 use crate::problem::Problem;
-use crate::store::Store;
+use crate::store::{Store, keep_trying};
 use crate::tables::LOCK_CLASS;
 
 /// One statement, so that a holder which has lost its run to another can add nothing to it.
@@ -27,11 +27,12 @@ pub(crate) struct Log {
     holder: i64,
     /// The run's key while it is held. A new run gets one with its first record. The lock keeps appends in order.
     key: Mutex<Option<i64>>,
+    responder: Option<Responder>,
 }
 
 impl Log {
     pub async fn new(store: Arc<Store>, run_id: &str) -> Result<Self, Problem> {
-        Ok(Self { holder: store.holder().await?, store, run_id: run_id.into(), key: Mutex::default() })
+        Ok(Self { holder: store.holder().await?, store, run_id: run_id.into(), key: Mutex::default(), responder: None })
     }
 
     pub async fn take_over(store: Arc<Store>, run_id: &str) -> Result<Self, Problem> {
@@ -64,7 +65,10 @@ impl Log {
         let mut connection = self.store.connection().await?;
         if let Some(held) = *key {
             self.append_to(&connection, held, record).await?;
-            *key = record.end().is_none().then_some(held);
+            if record.end().is_some() {
+                self.stop_responding(held);
+                *key = None;
+            }
             return Ok(());
         }
         let transaction = connection.transaction().await?;
@@ -72,7 +76,20 @@ impl Log {
         self.append_to(&transaction, new, record).await?;
         // Set first, so that a run which is dropped during the commit is freed too.
         *key = Some(new);
+        self.start_responding(new);
         Ok(transaction.commit().await?)
+    }
+
+    fn start_responding(&self, key: i64) {
+        lock(&self.store.calls.responders).extend(self.responder.clone().map(|responder| (key, responder)));
+    }
+
+    /// A resume in this process may have the run already.
+    fn stop_responding(&self, key: i64) {
+        let mut responders = lock(&self.store.calls.responders);
+        if responders.get(&key).zip(self.responder.as_ref()).is_some_and(|(held, own)| Arc::ptr_eq(held, own)) {
+            responders.remove(&key);
+        }
     }
 
     async fn append_to(&self, connection: &impl GenericClient, key: i64, record: &Record) -> Result<(), Problem> {
@@ -143,12 +160,22 @@ impl RunLog for Log {
     fn append<'a>(&'a self, record: &'a Record) -> JournalFuture<'a, ()> {
         self.store.explained(self.write(record))
     }
+
+    fn respond_with(&mut self, responder: Responder) {
+        self.responder = Some(responder);
+        if let Some(key) = *self.key.get_mut() {
+            self.start_responding(key);
+        }
+    }
 }
 
 impl Drop for Log {
     /// Frees a run that was dropped before its end. Nobody else here can have it meanwhile, as it is still held.
     fn drop(&mut self) {
-        let (Some(key), Ok(runtime)) = (*self.key.get_mut(), tokio::runtime::Handle::try_current()) else { return };
-        runtime.spawn(self.store.clone().free(key, self.holder));
+        let Some(key) = *self.key.get_mut() else { return };
+        self.stop_responding(key);
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let (store, holder) = (self.store.clone(), self.holder);
+        runtime.spawn(async move { keep_trying(|| store.free(key, holder)).await });
     }
 }

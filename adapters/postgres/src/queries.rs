@@ -6,6 +6,7 @@ use deadpool_postgres::tokio_postgres::Row;
 use deadpool_postgres::tokio_postgres::types::ToSql;
 use rolecast_core::journal::{JournalError, Record, RunQuery, RunSummary, only_match};
 
+use crate::calls::SWEEP;
 use crate::log::row;
 use crate::problem::Problem;
 use crate::store::Store;
@@ -34,10 +35,10 @@ fn record(row: &Row, run_id: &str) -> Result<Record, Problem> {
 pub(crate) async fn list(store: &Store, query: RunQuery) -> Result<Vec<RunSummary>, Problem> {
     let mut select = String::from("SELECT *, rolecast_is_held(holder) AS is_held FROM rolecast_runs WHERE true");
     let mut values: Vec<&(dyn ToSql + Sync)> = Vec::new();
-    let caller = query.caller.as_ref().and_then(Option::as_ref);
-    for (column, value) in
-        [("conversation", query.conversation.as_ref()), ("label", query.label.as_ref()), ("caller", caller)]
-    {
+    let caller = &query.caller.clone().flatten();
+    let filters =
+        [("id", &query.id), ("conversation", &query.conversation), ("label", &query.label), ("caller", caller)];
+    for (column, value) in filters {
         if let Some(value) = value {
             values.push(value);
             select += &format!(" AND {column} = ${}", values.len());
@@ -84,7 +85,9 @@ pub(crate) async fn prune(store: &Store, age: Duration) -> Result<usize, Problem
             UNION SELECT runs.id, runs.after FROM rolecast_runs AS runs JOIN kept ON runs.id = kept.after)
         DELETE FROM rolecast_runs AS runs WHERE NOT EXISTS (SELECT FROM kept WHERE kept.id = runs.id)
             AND touched <= $1 AND NOT rolecast_is_held(holder)";
-    Ok(store.connection().await?.execute(delete, &[&cutoff]).await? as usize)
+    let connection = store.connection().await?;
+    connection.batch_execute(SWEEP).await?;
+    Ok(connection.execute(delete, &[&cutoff]).await? as usize)
 }
 
 pub(crate) async fn forget(store: &Store, caller: &str) -> Result<usize, Problem> {
@@ -97,6 +100,7 @@ pub(crate) async fn forget(store: &Store, caller: &str) -> Result<usize, Problem
             return Err(JournalError::busy_run(run.try_get(0)?).into());
         }
     }
+    transaction.batch_execute(SWEEP).await?;
     transaction.commit().await?;
     Ok(removed.len())
 }

@@ -1,17 +1,20 @@
 //! The connections, and this process's claim to be alive.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::tokio_postgres::config::Host;
 use deadpool_postgres::tokio_postgres::{Client, Config};
 use deadpool_postgres::{Manager, Object, Pool, Runtime};
+use futures::channel::mpsc;
 use rolecast_core::journal::{JournalError, JournalFuture};
 use rolecast_core::{ErrorKind, root_cause};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use crate::calls::{self, Calls};
 use crate::problem::Problem;
 use crate::tables;
 
@@ -19,7 +22,7 @@ const POOL_SIZE: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const POOL_TIMEOUT: Duration = Duration::from_secs(30);
 /// An outage that outlasts these has also ended the connection of the holder, which frees all of its runs.
-const FREE_ATTEMPTS: u32 = 60;
+const ATTEMPTS: u32 = 60;
 /// The server then notices within 25 seconds that a holder's machine is gone, and never ends an idle holder itself.
 const HOLDER_SETTINGS: &str = "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5;
     SET tcp_keepalives_count = 3; SET idle_session_timeout = 0";
@@ -31,6 +34,7 @@ pub(crate) struct Store {
     pool: Pool,
     migrated: OnceCell<()>,
     holder: Mutex<Option<Holder>>,
+    pub calls: Calls,
 }
 
 /// A connection that holds an advisory lock. The server frees the lock when the process dies, and so frees its runs.
@@ -64,7 +68,15 @@ impl Store {
             _ => "",
         };
         let place = format!("postgres://{host}/{}", config.get_dbname().unwrap_or_default());
-        Ok(Self { place, config, tls, pool, migrated: OnceCell::new(), holder: Mutex::default() })
+        Ok(Self {
+            place,
+            config,
+            tls,
+            pool,
+            migrated: OnceCell::new(),
+            holder: Mutex::default(),
+            calls: Calls::default(),
+        })
     }
 
     pub fn explained<'a, T>(
@@ -82,31 +94,40 @@ impl Store {
 
     /// The lock under which this process holds runs. After a lost connection it is a new one, since others may have
     /// taken over the runs of the old.
-    pub async fn holder(&self) -> Result<i64, Problem> {
+    pub async fn holder(self: &Arc<Self>) -> Result<i64, Problem> {
         let mut holder = self.holder.lock().await;
         if let Some(holder) = holder.as_ref().filter(|holder| !holder.connection.is_closed()) {
             return Ok(holder.lock);
         }
-        let (connection, traffic) = self.config.connect(self.tls.clone()).await?;
-        tokio::spawn(traffic);
+        let (connection, mut traffic) = self.config.connect(self.tls.clone()).await?;
+        let (notify, notifications) = mpsc::unbounded();
+        tokio::spawn(async move {
+            while let Some(Ok(_)) = poll_fn(|context| traffic.poll_message(context)).await {
+                let _ = notify.unbounded_send(());
+            }
+        });
         let lock = fastrand::i64(..);
-        connection.batch_execute(HOLDER_SETTINGS).await?;
+        tokio::spawn(calls::read_mail(Arc::downgrade(self), lock, notifications));
+        connection.batch_execute(&format!("{HOLDER_SETTINGS}; LISTEN {}", calls::channel(lock))).await?;
         connection.execute("SELECT pg_advisory_lock($1)", &[&lock]).await?;
         *holder = Some(Holder { lock, connection });
         Ok(lock)
     }
 
-    /// Lets go of a run. While the server cannot be reached, this goes on trying, or the run would stay busy.
-    pub async fn free(self: Arc<Self>, key: i64, holder: i64) {
+    /// Lets go of a run.
+    pub async fn free(&self, key: i64, holder: i64) -> Result<u64, Problem> {
         let update = "UPDATE rolecast_runs SET holder = NULL WHERE key = $1 AND holder = $2";
-        for _ in 0..FREE_ATTEMPTS {
-            if let Ok(connection) = self.connection().await
-                && connection.execute(update, &[&key, &holder]).await.is_ok()
-            {
-                return;
-            }
-            tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok(self.connection().await?.execute(update, &[&key, &holder]).await?)
+    }
+}
+
+/// For a write that others wait for, and whose failure nobody could be told of.
+pub(crate) async fn keep_trying<T, F: Future<Output = Result<T, Problem>>>(write: impl Fn() -> F) {
+    for _ in 0..ATTEMPTS {
+        if write().await.is_ok() {
+            return;
         }
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 

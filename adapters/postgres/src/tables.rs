@@ -10,7 +10,7 @@ use crate::problem::Problem;
 pub(crate) const LOCK_CLASS: i32 = 0x526F_6C65;
 
 /// Each entry makes the next version of the tables. Records are text, since `jsonb` cannot hold every string.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = ["
     CREATE TABLE rolecast_runs (
         key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, id text COLLATE \"C\" NOT NULL UNIQUE,
         began bigint NOT NULL, touched bigint NOT NULL, prompt text NOT NULL, skills text[] NOT NULL,
@@ -25,7 +25,11 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE INDEX ON rolecast_runs (conversation) WHERE holder IS NOT NULL;
     -- A holder that lives has its lock, so nobody else can take it.
     CREATE FUNCTION rolecast_is_held(holder bigint) RETURNS boolean LANGUAGE sql
-        RETURN holder IS NOT NULL AND NOT pg_try_advisory_xact_lock_shared(holder);"];
+        RETURN holder IS NOT NULL AND NOT pg_try_advisory_xact_lock_shared(holder);",
+    "CREATE UNLOGGED TABLE rolecast_mail (
+        key bigint GENERATED ALWAYS AS IDENTITY, recipient bigint NOT NULL, sender bigint NOT NULL,
+        call bigint NOT NULL, run bigint, body text, PRIMARY KEY (recipient, key));
+    CREATE TABLE rolecast_payloads (key text COLLATE \"C\" PRIMARY KEY, touched timestamptz NOT NULL, data bytea NOT NULL);"];
 
 pub(crate) async fn migrate(connection: &mut Object) -> Result<(), Problem> {
     let transaction = connection.transaction().await?;

@@ -10,13 +10,11 @@ use crate::problem::Problem;
 pub(crate) fn list(connection: &Connection, holders: &Holders, query: &RunQuery) -> Result<Vec<RunSummary>, Problem> {
     let mut select = String::from("SELECT * FROM runs WHERE true");
     let mut values: Vec<&dyn ToSql> = Vec::new();
-    if let Some(conversation) = &query.conversation {
-        select += " AND conversation = ?";
-        values.push(conversation);
-    }
-    if let Some(label) = &query.label {
-        select += " AND label = ?";
-        values.push(label);
+    for (column, value) in [("id", &query.id), ("conversation", &query.conversation), ("label", &query.label)] {
+        if let Some(value) = value {
+            select += &format!(" AND {column} = ?");
+            values.push(value);
+        }
     }
     match &query.caller {
         Some(Some(caller)) => {

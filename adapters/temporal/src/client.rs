@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
-use rolecast_core::remote::{Order, Request, Resumption, Submission};
+use rolecast_core::journal::Record;
+use rolecast_core::remote::{Audience, Driver, Order, Report, Request, Resumption, Submission};
 use rolecast_core::{ErrorKind, Faults, Limits, Run, RunResult, Steering};
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::grpc::WorkflowService;
@@ -13,17 +14,20 @@ use temporalio_client::{
     Client, WorkflowExecutionDescription, WorkflowExecutionStatus, WorkflowHandle, WorkflowIdReusePolicy,
     WorkflowStartOptions,
 };
+use temporalio_common::MemoValues;
 use temporalio_common::protos::temporal::api::enums::v1::{TaskQueueType, WorkflowTaskFailedCause as Cause};
 use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::workflow::RunWorkflow;
+use crate::workflow::{RunWorkflow, SUMMARY_MEMO};
 use crate::{Error, Temporal};
 
 /// How often a client looks whether its run waits or is stuck. The end of a run reaches it at once.
 const LOOK: Duration = Duration::from_secs(1);
+/// How often it asks for events, if the run has observers.
+const ASK_FOR_EVENTS: Duration = Duration::from_millis(250);
 /// How long a new run may lie untouched before the client asks whether any worker polls.
 const PICK_UP: Duration = Duration::from_secs(3);
 /// How long a client waits for a worker to tell how a run stands, or to cancel it.
@@ -35,9 +39,11 @@ impl Temporal {
     /// Like [`Run::finish`], on the workers. It takes a new run, or one from `Runtime::resume`.
     /// While a run waits, a resume can give it an answer, more rules and other limits.
     ///
+    /// Its observers get the events of each step when that has ended, so a reply's text comes in one piece.
+    ///
     /// The token of [`Run::cancel_on`] cancels the run. Dropping this future does not: the run goes on without a client.
     pub async fn finish(&self, run: Run) -> Result<RunResult, Error> {
-        let Submission { run_id, request, cancel, steering, .. } = run.submit()?;
+        let Submission { run_id, request, cancel, steering, mut audience, .. } = run.submit()?;
         let run = Attached::new(self, run_id);
         let new = matches!(request, Request::Start(_));
         match request {
@@ -45,13 +51,15 @@ impl Temporal {
             Request::Attach => drop(run.look().await?),
             Request::Resume(resumption) => run.resume(resumption).await?,
         }
-        tokio::select! {
+        let report = tokio::select! {
             biased;
             () = cancel.cancelled() => run.cancel().await,
             never = run.forward(steering) => match never {},
             paused = run.watch(new) => paused,
-            ended = run.result() => ended,
-        }
+            ended = run.report() => ended,
+            never = run.show_events(&mut audience) => match never {},
+        };
+        Ok(audience.conclude(&report?)?)
     }
 
     /// Steers a run at work, as [`RunHandle::send`](rolecast_core::RunHandle::send) does, from any client.
@@ -68,20 +76,23 @@ impl Temporal {
     }
 }
 
-struct Attached<'a> {
+pub(crate) struct Attached<'a> {
     temporal: &'a Temporal,
     id: String,
     handle: WorkflowHandle<Client, RunWorkflow>,
 }
 
 impl<'a> Attached<'a> {
-    fn new(temporal: &'a Temporal, id: String) -> Self {
+    pub fn new(temporal: &'a Temporal, id: String) -> Self {
         Self { temporal, handle: temporal.client.get_workflow_handle(&id), id }
     }
 
     async fn start(&self, order: Order) -> Result<(), Error> {
         let (Temporal { client, options, .. }, id) = (self.temporal, &self.id);
+        let mut memo = MemoValues::new();
+        memo.insert(SUMMARY_MEMO, Driver::new(order.clone()).summary());
         let options = WorkflowStartOptions::new(&options.task_queue, id)
+            .memo(memo)
             .id_reuse_policy(WorkflowIdReusePolicy::AllowDuplicateFailedOnly)
             .task_timeout(WORKFLOW_TASK_TIMEOUT)
             .build();
@@ -123,33 +134,55 @@ impl<'a> Attached<'a> {
     async fn forward(&self, mut steering: Steering) -> Infallible {
         while let Some(message) = steering.next().await {
             let sent = self.send(message.text.clone()).await;
-            message.confirm(sent.map_err(|error| Faults::new(error.kind(), error.to_string())));
+            message.confirm(sent.map_err(Into::into));
         }
         std::future::pending().await
     }
 
+    /// A failure is left for [`Self::watch`] to report, since another worker may soon have the run.
+    async fn show_events(&self, audience: &mut Audience) -> Infallible {
+        if audience.is_empty() {
+            return std::future::pending().await;
+        }
+        loop {
+            sleep(ASK_FOR_EVENTS).await;
+            while let Ok(batch) = self.handle.query(RunWorkflow::events, audience.seen(), Default::default()).await
+                && audience.show(&batch) == Ok(true)
+            {}
+        }
+    }
+
+    /// While a run is open, only a worker has its records.
+    pub async fn records(&self) -> Result<Vec<Record>, Error> {
+        if self.describe().await?.status() == WorkflowExecutionStatus::Completed {
+            return Ok(self.report().await?.records()?);
+        }
+        let records = self.by_a_worker(self.handle.query(RunWorkflow::records, (), Default::default())).await?;
+        Ok(records.read().map_err(Faults::from)?)
+    }
+
     /// Checks that the run exists and can move. If it waits, this gives its result so far.
-    async fn look(&self) -> Result<Option<RunResult>, Error> {
+    async fn look(&self) -> Result<Option<Report>, Error> {
         let is_running = self.describe().await?.status() == WorkflowExecutionStatus::Running;
         if is_running { self.waiting().await } else { Ok(None) }
     }
 
-    async fn cancel(&self) -> Result<RunResult, Error> {
+    async fn cancel(&self) -> Result<Report, Error> {
         match self.handle.cancel(Default::default()).await {
             Ok(()) | Err(WorkflowInteractionError::NotFound(_)) => {}
             Err(error) => return Err(self.lost(error)),
         }
-        timeout(PATIENCE, self.result()).await.unwrap_or_else(|_| {
+        timeout(PATIENCE, self.report()).await.unwrap_or_else(|_| {
             Err(Error::Unavailable(format!("run {} is cancelled, and ends once a worker takes it up", self.id)))
         })
     }
 
-    async fn result(&self) -> Result<RunResult, Error> {
-        Ok(self.handle.get_result(Default::default()).await.map_err(|error| self.lost(error))?.result()?)
+    async fn report(&self) -> Result<Report, Error> {
+        self.handle.get_result(Default::default()).await.map_err(|error| self.lost(error))
     }
 
     /// Gives the result of a run that waits for approval, or the error of one that cannot move.
-    async fn watch(&self, new: bool) -> Result<RunResult, Error> {
+    async fn watch(&self, new: bool) -> Result<Report, Error> {
         let began = Instant::now();
         loop {
             sleep(LOOK).await;
@@ -174,16 +207,15 @@ impl<'a> Attached<'a> {
         }
     }
 
-    async fn waiting(&self) -> Result<Option<RunResult>, Error> {
-        let report = self.by_a_worker(self.handle.query(RunWorkflow::waiting, (), Default::default())).await?;
-        Ok(report.map(|report| report.result()).transpose()?)
+    async fn waiting(&self) -> Result<Option<Report>, Error> {
+        self.by_a_worker(self.handle.query(RunWorkflow::waiting, (), Default::default())).await
     }
 
     async fn by_a_worker<T>(&self, reply: impl Future<Output = Result<T, impl Display>>) -> Result<T, Error> {
         timeout(PATIENCE, reply).await.map_err(|_| self.no_worker())?.map_err(|error| self.lost(error))
     }
 
-    async fn describe(&self) -> Result<WorkflowExecutionDescription, Error> {
+    pub async fn describe(&self) -> Result<WorkflowExecutionDescription, Error> {
         self.handle.describe(Default::default()).await.map_err(|error| match error {
             WorkflowInteractionError::NotFound(_) => {
                 let (id, namespace) = (&self.id, &self.temporal.options.namespace);

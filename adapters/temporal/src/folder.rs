@@ -5,16 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::BoxFuture;
 use rolecast_core::remote::{RemoteError, Store};
 use sha2::{Digest, Sha256};
-use temporalio_common::data_converters::{PayloadCodec, PayloadConversionError, SerializationContextData};
-use temporalio_common::protos::temporal::api::common::v1::Payload;
-
-/// With nothing larger in it, a history reaches Temporal's limit on events before its limit on bytes.
-const MOST_INLINE_BYTES: usize = 2048;
-/// Marks a payload whose data is the key of a file.
-const IN_FOLDER: &str = "rolecast-folder-1";
 
 #[derive(Clone)]
 pub(crate) struct Folder(Arc<Path>);
@@ -72,21 +65,6 @@ impl Folder {
         let done = tokio::task::spawn_blocking(move || work(&folder)).await;
         done.unwrap_or_else(|error| Err(error.into())).map_err(|error| self.failure(verb, &error))
     }
-
-    async fn stow(self, mut payload: Payload) -> Result<Payload, Box<dyn std::error::Error + Send + Sync>> {
-        if payload.data.len() > MOST_INLINE_BYTES && str::from_utf8(&payload.data).is_ok() {
-            payload.data = self.put(String::from_utf8(payload.data)?).await?.into();
-            payload.metadata.insert(IN_FOLDER.into(), Vec::new());
-        }
-        Ok(payload)
-    }
-
-    async fn fetch(self, mut payload: Payload) -> Result<Payload, Box<dyn std::error::Error + Send + Sync>> {
-        if payload.metadata.remove(IN_FOLDER).is_some() {
-            payload.data = self.get(str::from_utf8(&payload.data)?).await?.into();
-        }
-        Ok(payload)
-    }
 }
 
 fn key_of(text: &str) -> String {
@@ -108,19 +86,5 @@ impl Store for Folder {
     fn get<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<String, RemoteError>> {
         let key = key.to_owned();
         Box::pin(self.blocking("read", move |folder| folder.read(&key)))
-    }
-}
-
-type Converted = BoxFuture<'static, Result<Vec<Payload>, PayloadConversionError>>;
-
-impl PayloadCodec for Folder {
-    fn encode(&self, _: &SerializationContextData, payloads: Vec<Payload>) -> Converted {
-        let all = try_join_all(payloads.into_iter().map(|payload| self.clone().stow(payload)));
-        Box::pin(async { all.await.map_err(PayloadConversionError::EncodingError) })
-    }
-
-    fn decode(&self, _: &SerializationContextData, payloads: Vec<Payload>) -> Converted {
-        let all = try_join_all(payloads.into_iter().map(|payload| self.clone().fetch(payload)));
-        Box::pin(async { all.await.map_err(PayloadConversionError::EncodingError) })
     }
 }

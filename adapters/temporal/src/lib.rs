@@ -14,29 +14,25 @@
 //! ```
 
 mod client;
+mod codec;
+mod connect;
 mod folder;
+mod journal;
 mod worker;
 mod workflow;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
 
+use rolecast_core::remote::Store;
 use rolecast_core::{ErrorKind, Faults};
-use temporalio_client::grpc::WorkflowService;
-use temporalio_client::tonic::IntoRequest;
-use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions, TlsOptions, Url};
-use temporalio_common::data_converters::{DataConverter, DefaultFailureConverter, PayloadConverter};
-use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
-
-use folder::Folder;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+use temporalio_client::Client;
 
 /// Where clients and workers meet. All of them need the same values.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
-    /// The server, as `HOST:PORT`, or as `https://HOST:PORT` for TLS.
+    /// The server, as `HOST:PORT`, or as `https://HOST:PORT` for TLS. A key or a certificate implies TLS.
     pub address: String,
     /// The folder that holds conversations and whatever else is too large for a workflow's history.
     pub folder: PathBuf,
@@ -44,13 +40,29 @@ pub struct Options {
     pub namespace: String,
     /// Default: `rolecast`.
     pub task_queue: String,
+    /// Takes the place of the folder. A `PostgresJournal` is one.
+    pub store: Option<Arc<dyn Store>>,
+    /// Sent as a bearer token.
+    pub api_key: Option<String>,
+    /// The PEM files of a client certificate and of its private key.
+    pub client_certificate: Option<(PathBuf, PathBuf)>,
+    /// The PEM file of the authority that signed the server's certificate, if the system does not trust it.
+    pub server_ca: Option<PathBuf>,
 }
 
 impl Options {
     /// Options with the default namespace and task queue.
     pub fn new(address: impl Into<String>, folder: impl Into<PathBuf>) -> Self {
-        let (namespace, task_queue) = ("default".into(), "rolecast".into());
-        Self { address: address.into(), folder: folder.into(), namespace, task_queue }
+        Self {
+            address: address.into(),
+            folder: folder.into(),
+            namespace: "default".into(),
+            task_queue: "rolecast".into(),
+            store: None,
+            api_key: None,
+            client_certificate: None,
+            server_ca: None,
+        }
     }
 }
 
@@ -76,43 +88,21 @@ impl Error {
     }
 }
 
+impl From<Error> for Faults {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(faults) => faults,
+            Error::Unavailable(message) => Self::new(ErrorKind::Unavailable, message),
+        }
+    }
+}
+
 /// A connection to a Temporal server. Clones are cheap.
+///
+/// It is also a [`Journal`](rolecast_core::journal::Journal) that can only be read, to list, replay and view its runs.
 #[derive(Clone)]
 pub struct Temporal {
     client: Client,
     options: Options,
-    folder: Folder,
-}
-
-impl Temporal {
-    /// Connects, and checks the namespace and the shared folder.
-    pub async fn connect(options: Options) -> Result<Self, Error> {
-        let Options { address, namespace, .. } = &options;
-        let url = Url::parse(&if address.contains("://") { address.clone() } else { format!("http://{address}") });
-        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            Faults::from(format!("'{address}' is not the address of a Temporal server: write HOST:PORT"))
-        })?;
-        let unreachable = |cause: &dyn std::fmt::Display| {
-            let remedy = "Check the address, or start one with `temporal server start-dev`.";
-            Error::Unavailable(format!("no Temporal server answers at {address} ({cause}). {remedy}"))
-        };
-        let tls = (url.scheme() == "https").then(TlsOptions::default);
-        let connecting = Connection::connect(ConnectionOptions::new(url).maybe_tls_options(tls).build());
-        let connection = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
-        let connection = connection.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(&error))?;
-
-        let folder = Folder::open(&options.folder).map_err(|error| Error::Unavailable(error.0))?;
-        let converter =
-            DataConverter::new(PayloadConverter::default(), DefaultFailureConverter::default(), folder.clone());
-        let client = Client::new(connection, ClientOptions::new(namespace).data_converter(converter).build());
-        let mut client = client.map_err(|error| unreachable(&error))?;
-        let request = DescribeNamespaceRequest { namespace: namespace.clone(), ..Default::default() };
-        client.describe_namespace(request.into_request()).await.map_err(|status| {
-            let cause = status.message();
-            Error::Unavailable(format!(
-                "cannot use the namespace '{namespace}' at {address}: {cause} Create it, or name another."
-            ))
-        })?;
-        Ok(Self { client, options, folder })
-    }
+    store: Arc<dyn Store>,
 }

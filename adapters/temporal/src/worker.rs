@@ -52,7 +52,7 @@ impl Temporal {
             let causes: Vec<_> = std::iter::successors(Some(error), |e| e.source()).map(|e| e.to_string()).collect();
             Error::Unavailable(format!("the worker failed: {}", causes.join(": ")))
         };
-        let effects = Arc::new(remote::Worker::new(runtime, Arc::new(self.folder.clone())));
+        let effects = Arc::new(remote::Worker::new(runtime, self.store.clone()));
         let options = WorkerOptions::new(&self.options.task_queue)
             .register_activities(Effects(effects.clone()))
             .register_workflow::<RunWorkflow>()

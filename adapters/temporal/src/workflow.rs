@@ -6,9 +6,11 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
-use rolecast_core::remote::{Driver, Job, JobResult, Order, Progress, Report, Resumption, Wait};
+use rolecast_core::remote::{
+    Driver, EventBatch, History, Job, JobResult, Order, Progress, Records, Report, Resumption, Wait,
+};
 use rolecast_core::{Ending, ErrorKind, Limit, Limits};
-use temporalio_common::RetryPolicy;
+use temporalio_common::{MemoValue, RetryPolicy};
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{ActivityOptions, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};
 
@@ -23,6 +25,9 @@ const MOST_EVENTS: u32 = 48_000;
 /// Temporal needs a bound on every activity and timer. Tools and models have their own.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
+/// The memo that holds the run's line in a list.
+pub(crate) const SUMMARY_MEMO: &str = "rolecast-summary";
+
 type Context = WorkflowContext<RunWorkflow>;
 type Activity<'a> = Pin<Box<dyn Future<Output = (u64, Result<JobResult, String>)> + 'a>>;
 
@@ -33,6 +38,7 @@ pub(crate) struct RunWorkflow {
     resumption: Option<Resumption>,
     /// The messages that the driver has yet to get.
     messages: Vec<String>,
+    history: History,
 }
 
 /// Why a run did not take a resumption or a message.
@@ -43,9 +49,12 @@ impl RunWorkflow {
     #[run(name = "rolecast-run")]
     pub async fn run(ctx: &mut WorkflowContext<Self>, order: Order) -> WorkflowResult<Report> {
         let mut driver = Driver::new(order);
+        ctx.state_mut(|state| state.history = driver.history());
         let mut spent = Duration::ZERO;
         loop {
-            match work(ctx, &mut driver, &mut spent).await {
+            let pause = work(ctx, &mut driver, &mut spent).await;
+            post_summary(ctx, &driver);
+            match pause {
                 Pause::Ended(report) => return Ok(report),
                 Pause::Waiting(wait) => ctx.state_mut(|state| state.wait = Some(wait)),
             }
@@ -55,12 +64,23 @@ impl RunWorkflow {
                 Some(resumption) => driver.resume(resumption),
                 None => driver.stop(Ending::Cancelled),
             }
+            post_summary(ctx, &driver);
         }
     }
 
     #[query]
     pub fn waiting(&self, _: &WorkflowContextView) -> Option<Report> {
         self.wait.as_ref().map(|wait| wait.report.clone())
+    }
+
+    #[query]
+    pub fn events(&self, _: &WorkflowContextView, seen: usize) -> EventBatch {
+        self.history.events(seen)
+    }
+
+    #[query]
+    pub fn records(&self, _: &WorkflowContextView) -> Records {
+        self.history.records()
     }
 
     #[query]
@@ -91,6 +111,11 @@ impl RunWorkflow {
     }
 }
 
+fn post_summary(ctx: &Context, driver: &Driver) {
+    // A summary is plain data, so converting it cannot fail.
+    let _ = ctx.upsert_memo([(SUMMARY_MEMO, Some(MemoValue::new(driver.summary())))]);
+}
+
 enum Pause {
     Waiting(Wait),
     Ended(Report),
@@ -112,6 +137,9 @@ async fn work(ctx: &Context, driver: &mut Driver, spent: &mut Duration) -> Pause
     loop {
         let elapsed = ctx.workflow_time().zip(began).and_then(|(now, began)| now.duration_since(began).ok());
         *spent = before + elapsed.unwrap_or_default();
+        if let Some(now) = ctx.workflow_time() {
+            driver.set_time(now);
+        }
         if ctx.history_length() > MOST_EVENTS {
             let error = "the run has filled its Temporal history: split the task".into();
             driver.stop(Ending::Failed { error, kind: ErrorKind::Other });

@@ -1,11 +1,14 @@
 //! Runs a prepared run at the terminal: its progress, its outcome and the exit code.
 
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use futures::StreamExt;
-use rolecast::{CallRecord, CallStatus, CancellationToken, Ending, Event, EventKind, Limit, Pending, Run, RunResult};
+use futures::{Stream, StreamExt};
+use rolecast::{
+    CallRecord, CallStatus, CancellationToken, Ending, Event, EventKind, Faults, Limit, Pending, Run, RunResult,
+};
 
 use super::{CANCELLED, DONE, FAILED, LIMIT, WAITING};
 use crate::signals::Signals;
@@ -42,9 +45,22 @@ impl Output {
 
     /// Like [`Output::drive`], and `cancel` stops the run too.
     pub async fn drive_until(self, run: Run, json: bool, cancel: CancellationToken) -> Result<RunResult> {
-        let mut signals = Signals::new()?;
+        let signals = Signals::new()?;
         terminal::set_deadline(run.time_limit().and_then(|limit| Instant::now().checked_add(limit)));
-        let mut events = run.cancel_on(cancel.clone()).stream().await?;
+        let events = run.cancel_on(cancel.clone()).stream().await?;
+        self.show_all(events.map(Ok), signals, json, cancel, "").await
+    }
+
+    /// Shows a run's events and prints its outcome. `resume` needs `resume_flags` to find the run.
+    pub async fn show_all(
+        self,
+        events: impl Stream<Item = Result<Event, Faults>>,
+        mut signals: Signals,
+        json: bool,
+        cancel: CancellationToken,
+        resume_flags: &str,
+    ) -> Result<RunResult> {
+        let mut events = pin!(events);
         let mut live = Live::new(!json && !self.events, self.quiet);
         if self.is_chat {
             live.show_in_full();
@@ -56,7 +72,7 @@ impl Output {
         let result = loop {
             tokio::select! {
                 event = events.next() => {
-                    let event = event.context("the run ended without a result")?;
+                    let event = event.context("the run ended without a result")??;
                     self.show(&mut live, &event)?;
                     match event.kind {
                         EventKind::Text { .. } if event.frame.is_root() => was_streamed = live.streams,
@@ -78,16 +94,8 @@ impl Output {
         self.print(&result, json, was_streamed);
         // A reader that keeps up gets the answer before the remarks on it.
         let _ = tokio::time::timeout(Duration::from_millis(50), terminal::flush()).await;
-        self.explain_ending(&result, "");
+        self.explain_ending(&result, resume_flags);
         Ok(result)
-    }
-
-    /// Prints the outcome of a run that worked elsewhere. `resume` needs `resume_flags` to find it.
-    #[cfg(feature = "temporal")]
-    pub fn conclude(self, result: &RunResult, json: bool, resume_flags: &str) -> u8 {
-        self.print(result, json || self.events, false);
-        self.explain_ending(result, resume_flags);
-        self.exit_code(result)
     }
 
     pub fn exit_code(self, result: &RunResult) -> u8 {

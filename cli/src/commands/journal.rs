@@ -1,15 +1,16 @@
 //! `runs`, `replay` and `view`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use rolecast::host::settings::Time;
-use rolecast::host::{StoredRun, find_run};
+use rolecast::host::{Setup, StoredRun, find_run};
 use rolecast::journal::{Journal, RunQuery};
 use rolecast::model::{BoxFuture, ModelError, Progress, Reply, Request};
-use rolecast::{Caller, Model, RunSummary, Runtime, Usage};
+use rolecast::{Caller, ErrorKind, Faults, Model, RunSummary, Runtime, Usage};
 
 use super::DONE;
 use super::drive::Output;
@@ -43,7 +44,7 @@ impl Runs {
         let (caller, json) = (globals.caller()?, globals.json);
         let caller = caller.as_deref();
         let setup = globals.quiet_setup().await?;
-        let journal = setup.open_journal()?;
+        let journal = journal_of(&setup).await?;
         if let Some(age) = self.prune {
             ensure!(caller.is_none(), "--prune removes the runs of every caller: leave out --caller");
             return Ok(report_removed(setup.prune(&journal, age.duration()).await?, json));
@@ -62,6 +63,9 @@ impl Runs {
             terminal::print_json(&runs);
             return Ok(DONE);
         }
+        if let (Some(address), None) = (&setup.settings().temporal, &setup.given().temporal) {
+            terminal::note(&format!("`rolecast runs --temporal {address}` lists the runs on workers."));
+        }
         if runs.is_empty() {
             terminal::note("The journal has no runs.");
         }
@@ -76,6 +80,25 @@ impl Runs {
         }
         Ok(DONE)
     }
+}
+
+async fn journal_of(setup: &Setup) -> Result<Arc<dyn Journal>, Faults> {
+    if setup.given().temporal.is_some() { setup.temporal_runs().await } else { setup.open_journal() }
+}
+
+/// The journal that has a run, and the run's whole id.
+async fn find(globals: &Globals, start: &str) -> Result<(Arc<dyn Journal>, String)> {
+    let caller = globals.caller()?;
+    let setup = globals.quiet_setup().await?;
+    let mut journal = journal_of(&setup).await?;
+    let mut found = find_run(&journal, start, caller.as_deref()).await;
+    // The run may be on the server that the config names.
+    let has_other_place = setup.settings().temporal.is_some() && setup.given().temporal.is_none();
+    if has_other_place && found.as_ref().is_err_and(|faults| faults.kind() == ErrorKind::NotFound) {
+        journal = setup.temporal_runs().await?;
+        found = find_run(&journal, start, caller.as_deref()).await;
+    }
+    Ok((journal, found?))
 }
 
 fn report_removed(removed: usize, json: bool) -> u8 {
@@ -105,8 +128,7 @@ pub struct Replay {
 impl Replay {
     pub async fn execute(self, globals: &Globals) -> Result<u8> {
         let json = globals.json;
-        let journal = globals.journal().await?;
-        let id = find_run(&journal, &self.id, globals.caller()?.as_deref()).await?;
+        let (journal, id) = find(globals, &self.id).await?;
         let stored = StoredRun::read(&journal, &id).await?;
         let model = RecordedModel { name: stored.settings().model.clone().unwrap_or_else(|| "recorded".into()) };
         let runtime = Runtime::builder(model).journal(journal).build()?;
@@ -142,8 +164,7 @@ pub struct View {
 impl View {
     pub async fn execute(self, globals: &Globals) -> Result<u8> {
         let json = globals.json;
-        let journal = globals.journal().await?;
-        let id = find_run(&journal, &self.id, globals.caller()?.as_deref()).await?;
+        let (journal, id) = find(globals, &self.id).await?;
         let page = rolecast::view::page(journal, &id).await?;
         let path = self
             .output

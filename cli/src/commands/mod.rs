@@ -13,7 +13,6 @@ mod new;
 mod packages;
 mod resume;
 mod run;
-#[cfg_attr(not(feature = "temporal"), path = "no_temporal.rs")]
 mod temporal;
 mod test;
 mod tool;

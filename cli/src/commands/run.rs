@@ -73,7 +73,7 @@ impl Run {
             run = run.output_schema(input::read_json(path).with_context(|| path.display().to_string())?);
         }
         if is_remote {
-            return super::temporal::finish(&host, run, self.output, globals.json).await;
+            return super::temporal::finish(&host, Ok(run), self.output, globals.json).await;
         }
         self.output.is_resumable = host.journal().is_some();
         Ok(self.output.exit_code(&self.output.drive(run, globals.json).await?))

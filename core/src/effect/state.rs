@@ -99,7 +99,7 @@ impl RunState {
     }
 
     /// Makes the event only if somebody is watching. The lock gives all observers one order.
-    pub(super) fn emit(&self, event: impl FnOnce() -> Event) {
+    pub fn emit(&self, event: impl FnOnce() -> Event) {
         let observers = lock(&self.observers);
         if observers.is_empty() {
             return;

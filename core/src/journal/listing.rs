@@ -1,6 +1,6 @@
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::JournalError;
+use super::{Journal, JournalError};
 use crate::error::ErrorKind;
 use crate::model::Usage;
 
@@ -21,6 +21,8 @@ pub fn only_match(start: &str, mut ids: Vec<String>) -> Result<String, JournalEr
 pub struct RunQuery {
     /// No more than this many.
     pub limit: Option<usize>,
+    /// Only the run with this id.
+    pub id: Option<String>,
     /// Only the runs of this caller. `Some(None)` is the anonymous one.
     pub caller: Option<Option<String>>,
     /// Only the turns of this conversation.
@@ -33,6 +35,12 @@ impl RunQuery {
     /// The latest runs.
     pub fn latest(count: usize) -> Self {
         Self { limit: Some(count), ..Self::default() }
+    }
+
+    /// Only the run with this id.
+    #[must_use]
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
     }
 
     /// Only the runs of the caller with this id, or of the anonymous one.
@@ -55,8 +63,8 @@ impl RunQuery {
 }
 
 /// A line of the list of runs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct RunSummary {
     /// The run.
@@ -77,4 +85,22 @@ pub struct RunSummary {
     pub conversation: Option<String>,
     /// Its tokens, once it has ended.
     pub usage: Option<Usage>,
+}
+
+impl RunSummary {
+    /// The summary of the run that has exactly this id.
+    pub async fn of(journal: &dyn Journal, run_id: &str) -> Result<Self, JournalError> {
+        let listed = journal.list(RunQuery::default().id(run_id)).await?;
+        listed.into_iter().find(|run| run.run_id == run_id).ok_or_else(|| JournalError::no_such_run(run_id))
+    }
+
+    /// Whether a process is working on the run.
+    pub fn is_running(&self) -> bool {
+        self.status == "running"
+    }
+
+    /// Whether the run has a result. One that waits on a person has.
+    pub fn has_ended(&self) -> bool {
+        !self.is_running() && self.status != "interrupted"
+    }
 }

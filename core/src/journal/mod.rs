@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 
 pub use listing::{RunQuery, RunSummary, only_match};
 pub(crate) use record::Body;
@@ -26,6 +27,12 @@ use crate::error::{ErrorKind, Faults};
 
 /// What the methods of a [`Journal`] return.
 pub type JournalFuture<'a, T> = BoxFuture<'a, Result<T, JournalError>>;
+
+/// Answers one request from another process with any number of replies. A store carries both as they are.
+pub type Responder = Arc<dyn Fn(&str) -> BoxStream<'static, String> + Send + Sync>;
+
+/// What a [`Responder`] has replied, in order.
+pub type Replies = BoxStream<'static, Result<String, JournalError>>;
 
 /// A store of runs, each an ordered list of records.
 ///
@@ -80,6 +87,17 @@ pub trait Journal: Send + Sync + 'static {
     fn forget<'a>(&'a self, _caller: &'a str) -> JournalFuture<'a, usize> {
         unsupported("remove runs")
     }
+
+    /// Whether the store has [`Journal::ask_holder`] and [`RunLog::respond_with`], with which any replica can
+    /// [steer, cancel and follow](crate::RunLink) a run.
+    fn carries_requests(&self) -> bool {
+        false
+    }
+
+    /// Gives a request to the responder of a held run. The replies end early if nobody holds it, or if its holder dies.
+    fn ask_holder<'a>(&'a self, _run_id: &'a str, _request: String) -> JournalFuture<'a, Replies> {
+        unsupported("reach a run at work: use PostgreSQL, or ask the process that started the run")
+    }
 }
 
 impl Journal for Arc<dyn Journal> {
@@ -118,6 +136,14 @@ impl Journal for Arc<dyn Journal> {
     fn forget<'a>(&'a self, caller: &'a str) -> JournalFuture<'a, usize> {
         (**self).forget(caller)
     }
+
+    fn carries_requests(&self) -> bool {
+        (**self).carries_requests()
+    }
+
+    fn ask_holder<'a>(&'a self, run_id: &'a str, request: String) -> JournalFuture<'a, Replies> {
+        (**self).ask_holder(run_id, request)
+    }
 }
 
 fn unsupported<'a, T: Send + 'a>(action: &str) -> JournalFuture<'a, T> {
@@ -130,6 +156,9 @@ pub trait RunLog: Send + Sync {
     ///
     /// Nothing is appended after a record that has [`Record::end`], so the store may free the run with that one.
     fn append<'a>(&'a self, record: &'a Record) -> JournalFuture<'a, ()>;
+
+    /// Takes what answers [`Journal::ask_holder`] while the run is held. It is called before the first append.
+    fn respond_with(&mut self, _responder: Responder) {}
 }
 
 /// A failure of the store, with its remedy.

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{JournalError, RunChanges, RunSpec, StoredTurn};
 use crate::effect::{ApprovalKey, Outcome, StoredAnswer};
 use crate::error::ErrorKind;
+use crate::helpers::from_deep_json;
 use crate::model::Usage;
 use crate::permission::Policy;
 use crate::report::{Address, Ending, Limits, Pending};
@@ -21,7 +22,7 @@ pub struct Record {
     #[serde(flatten)]
     pub(crate) body: Body,
     #[serde(flatten)]
-    pub(super) span: Span,
+    pub(crate) span: Span,
 }
 
 /// When an effect began and ended, in milliseconds since 1970.
@@ -138,10 +139,7 @@ impl Record {
 
     /// Reads that form. `run_id` is for the error.
     pub fn from_json(json: &[u8], run_id: &str) -> Result<Self, JournalError> {
-        // Arguments may nest as deep as JSON allows, and a record wraps them in a few levels more.
-        let mut reader = serde_json::Deserializer::from_slice(json);
-        reader.disable_recursion_limit();
-        Self::deserialize(&mut reader).map_err(|error| {
+        from_deep_json(json).map_err(|error| {
             let message = format!("run {run_id} is in a format that this Rolecast cannot read ({error}): upgrade");
             JournalError::new(ErrorKind::Invalid, message)
         })

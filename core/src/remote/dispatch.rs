@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 
+use super::History;
 use super::outline::ToolOutline;
 use super::queue::JobQueue;
 use super::wire::{Done, EffectJob, Performed, Work};
@@ -17,6 +18,7 @@ use crate::report::{Address, Ending};
 #[derive(Default)]
 pub(super) struct Dispatch {
     pub queue: JobQueue,
+    pub history: History,
     /// The key of the stored order.
     pub order: Mutex<String>,
     /// The last answered request of each frame.
@@ -46,6 +48,7 @@ impl Dispatch {
         let is_tool_call = matches!(attempt.effect, Effect::CallTool(_));
         let _slot = if is_tool_call { run.take_slot().await? } else { None };
         attempt.frame.check_may_work()?;
+        self.history.begin_job(attempt.address);
         match self.queue.send(Work::Perform(Box::new(self.job(attempt)))).await {
             Done::Performed(performed) => self.take_in(attempt, *performed).await,
             Done::Lost(_) if is_tool_call => Ok(CallResult::in_doubt().into()),
@@ -89,8 +92,11 @@ impl Dispatch {
 
     /// Makes the changes to the run that performing the effect here would have made.
     async fn take_in(&self, attempt: &Attempt<'_>, performed: Performed) -> Result<Outcome, Ending> {
-        let Performed { outcome, started, made, approvals, page, tools } = performed;
+        let Performed { outcome, started, made, approvals, page, tools, events } = performed;
         let frame = attempt.frame;
+        for event in events {
+            frame.run.emit(|| event);
+        }
         lock(&frame.run.approvals).merge(approvals);
         for skill in made {
             frame.plan.planner.add(CatalogEntry::of(skill, false));

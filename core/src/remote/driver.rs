@@ -1,20 +1,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Fuse};
 
 use super::dispatch::Dispatch;
-use super::memory::MemoryJournal;
 use super::order::RemoteRunSpec;
 use super::wire::{Done, Work, pack, unpack};
-use super::{Job, JobResult, Order, Report, Resumption};
+use super::{History, Job, JobResult, Order, Report, Resumption};
 use crate::effect::Services;
 use crate::error::Faults;
 use crate::helpers::lock;
-use crate::journal::RunChanges;
+use crate::journal::{RunChanges, RunStart, RunSummary};
 use crate::plan::Registry;
 use crate::report::{Answer, Ending, Limits, Pending, RunResult};
 use crate::run::{Origin, RunHandle, Shared, Steering, check_owner};
@@ -25,7 +24,7 @@ use crate::run::{Origin, RunHandle, Shared, Steering, check_owner};
 pub struct Driver {
     spec: Option<RemoteRunSpec>,
     dispatch: Arc<Dispatch>,
-    journal: MemoryJournal,
+    summary: RunSummary,
     /// The workers' tools and rules, once a pass has ended with them.
     registry: Option<Arc<Registry>>,
     /// The run from its start or its latest resume.
@@ -93,7 +92,7 @@ impl Driver {
         let mut driver = Self {
             spec: None,
             dispatch: Arc::default(),
-            journal: MemoryJournal::default(),
+            summary: RunSummary::default(),
             registry: None,
             pass: Fuse::terminated(),
             handle: None,
@@ -114,6 +113,24 @@ impl Driver {
         self.limits().timeout
     }
 
+    /// The run's events and records, which grow as it works.
+    pub fn history(&self) -> History {
+        self.dispatch.history.clone()
+    }
+
+    /// The run's line in a list, but for its id and its beginning, which the engine knows.
+    pub fn summary(&self) -> RunSummary {
+        let Some(RemoteRunSpec { spec, .. }) = &self.spec else { return self.summary.clone() };
+        let prompt = RunStart { prompt: &spec.prompt, ..RunStart::default() }.listed_prompt().into();
+        RunSummary { prompt, skills: spec.skills.clone(), caller: spec.caller.clone(), ..self.summary.clone() }
+    }
+
+    /// Dates the records that follow. It decides nothing.
+    pub fn set_time(&mut self, now: SystemTime) {
+        let since_1970 = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        self.dispatch.history.set_time(since_1970.as_millis().try_into().unwrap_or(u64::MAX));
+    }
+
     fn limits(&self) -> Limits {
         self.spec.as_ref().and_then(|remote| remote.spec.limits).unwrap_or_default()
     }
@@ -121,20 +138,26 @@ impl Driver {
     /// Runs the loop as far as it goes. `elapsed` is the duration for a report.
     pub fn advance(&mut self, elapsed: Duration) -> Progress {
         let Poll::Ready(pass) = self.poll() else { return Progress::Working(self.dispatch.queue.issue()) };
+        let history = &self.dispatch.history;
         let Pass { mut result, registry } = match pass {
             Ok(pass) => pass,
-            Err(faults) => return Progress::Ended(Report::new(Err(faults))),
+            Err(faults) => {
+                self.summary.status = "failed".into();
+                return Progress::Ended(Report::new(Err(faults), history, true));
+            }
         };
         result.duration_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
-        let run_id = result.run_id.clone();
-        let waiting = result.waiting.clone();
+        self.summary.status = result.ending.status().into();
+        self.summary.usage = Some(result.usage);
         self.handle = None;
-        let report = Report::new(Ok(result));
         self.registry.clone_from(&registry);
-        let Some(registry) = registry.filter(|_| !waiting.is_empty()) else {
-            return Progress::Ended(report);
+        let Some(registry) = registry.filter(|_| !result.waiting.is_empty()) else {
+            return Progress::Ended(Report::new(Ok(result), history, true));
         };
         self.is_waiting = true;
+        let run_id = result.run_id.clone();
+        let waiting = result.waiting.clone();
+        let report = Report::new(Ok(result), history, false);
         Progress::Waiting(Wait {
             report,
             limits: self.limits(),
@@ -188,7 +211,9 @@ impl Driver {
     fn start_pass(&mut self, origin: Origin, answers: Vec<Answer>) {
         let Some(remote) = self.spec.clone() else { return };
         let dispatch = self.dispatch.clone();
-        let journal = self.journal.clone();
+        let history = self.history();
+        history.begin_pass();
+        self.summary = RunSummary { status: "running".into(), ..RunSummary::default() };
         let known = self.registry.clone();
         let steering = Steering::default();
         self.handle = Some(steering.handle());
@@ -207,7 +232,8 @@ impl Driver {
                 }
             };
             let shared = remote.shared(Registry::clone(&registry), Services::default());
-            let mut run = remote.run_on(Shared { executor: dispatch, journal: Some(Arc::new(journal)), ..shared });
+            let shared = Shared { executor: dispatch, journal: Some(Arc::new(history.clone())), ..shared };
+            let mut run = remote.run_on(shared).observer(move |event| history.observe(event));
             run.origin = origin;
             run.answers = answers;
             run.steering = Some(steering);

@@ -5,12 +5,14 @@
 //! driver. The driver reads no file or setting, and time decides nothing in it. So the same results in the same order
 //! give the same jobs.
 
+mod audience;
 mod dispatch;
 mod driver;
-mod memory;
+mod history;
 mod order;
 mod outline;
 mod queue;
+mod report;
 mod wire;
 mod worker;
 mod worker_run;
@@ -19,13 +21,14 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub use audience::Audience;
 pub use driver::{Driver, Progress, Wait};
+pub use history::{EventBatch, History, Records};
 pub use order::{Request, Resumption, Submission};
+pub use report::Report;
 pub use worker::Worker;
 
 use crate::error::{ErrorKind, Faults};
-use crate::model::Message;
-use crate::report::RunResult;
 
 /// What a run is to do, with the skills that it may use. It holds no credential.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,38 +44,6 @@ pub struct Job(Box<RawValue>);
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct JobResult(Box<RawValue>);
-
-/// How a run ended or why it waits, for its client.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Report(Box<RawValue>);
-
-impl Report {
-    /// An engine keeps the reports of finished runs, so their format has a version of its own.
-    const VERSION: u32 = 1;
-    /// Engines bound a result's size. Past this, the children's conversations are left out.
-    const MAX_BYTES_WITH_CHILDREN: usize = 1 << 20;
-
-    fn new(result: Result<RunResult, Faults>) -> Self {
-        let mut whole =
-            result.map(|mut result| (std::mem::take(&mut result.messages), result)).map_err(|f| f.to_string());
-        let packed = wire::pack_as(Self::VERSION, &whole);
-        let (true, Ok((messages, _))) = (packed.get().len() > Self::MAX_BYTES_WITH_CHILDREN, &mut whole) else {
-            return Self(packed);
-        };
-        for state in messages.iter_mut().filter_map(|message| message.state.as_mut()) {
-            state.children.clear();
-        }
-        Self(wire::pack_as(Self::VERSION, &whole))
-    }
-
-    /// The run's result, or what kept it from starting.
-    pub fn result(&self) -> Result<RunResult, Faults> {
-        let whole: Result<(Vec<Message>, RunResult), String> = wire::unpack_as(Self::VERSION, self.0.get())?;
-        let (messages, result) = whole?;
-        Ok(RunResult { messages, ..result })
-    }
-}
 
 /// Storage that all workers share. With it a job carries only what is new in a conversation.
 pub trait Store: Send + Sync + 'static {

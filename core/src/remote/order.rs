@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::Order;
 use super::wire::pack;
+use super::{Audience, Order};
 use crate::effect::Services;
 use crate::error::Faults;
 use crate::helpers::random_id;
@@ -29,6 +29,8 @@ pub struct Submission {
     pub cancel: CancellationToken,
     /// What the run's handles send, for [`Driver::send`](super::Driver::send).
     pub steering: Steering,
+    /// The observers of the run and of its runtime.
+    pub audience: Audience,
 }
 
 /// How a client comes to a run.
@@ -68,12 +70,14 @@ impl Run {
         let run_id = self.id.get_or_insert_with(random_id).clone();
         let cancel = self.cancel.take().unwrap_or_default();
         let steering = self.steering.take().unwrap_or_default();
+        let observers = self.runtime.0.services.observers.iter().cloned().chain(self.observers.drain(..));
+        let audience = Audience::new(&run_id, observers.collect());
         let request = match self.origin {
             Origin::Prompt => Request::Start(Order(pack(&self.into_remote_spec(&run_id)?))),
             Origin::Resume => self.into_resumption()?,
             Origin::Replay => return Err("a replay needs no workers: run it from the journal".into()),
         };
-        Ok(Submission { run_id, request, cancel, steering })
+        Ok(Submission { run_id, request, cancel, steering, audience })
     }
 
     fn into_remote_spec(mut self, run_id: &str) -> Result<RemoteRunSpec, Faults> {

@@ -11,8 +11,9 @@ use super::outline::{RuntimeOutline, ToolOutline};
 use super::{Order, RemoteError};
 use crate::effect::{Allowance, Approvals, ChildSpec, Effect, Outcome};
 use crate::error::ErrorKind;
+use crate::helpers::from_deep_json;
 use crate::model::Note;
-use crate::report::{Address, Ending};
+use crate::report::{Address, Ending, Event};
 use crate::skill::Skill;
 
 const FORMAT_VERSION: u32 = 2;
@@ -73,6 +74,8 @@ pub(super) struct Performed {
     /// The key of a model call's stored request.
     pub page: Option<String>,
     pub tools: Option<Vec<ToolOutline>>,
+    /// What the worker saw happen, such as the reply's text and the check's verdict.
+    pub events: Vec<Event>,
 }
 
 impl Done {
@@ -110,8 +113,5 @@ pub(super) fn unpack_as<T: DeserializeOwned>(expected: u32, text: &str) -> Resul
              use one version for clients and workers"
         )));
     }
-    // Arguments that a model nested as deep as they may go lie deeper still in a job.
-    let mut reader = serde_json::Deserializer::from_str(body.get());
-    reader.disable_recursion_limit();
-    T::deserialize(&mut reader).map_err(unreadable)
+    from_deep_json(body.get().as_bytes()).map_err(unreadable)
 }

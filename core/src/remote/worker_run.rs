@@ -17,18 +17,23 @@ use crate::error::ErrorKind;
 use crate::helpers::lock;
 use crate::model::{Cached, Messages};
 use crate::plan::CatalogEntry;
-use crate::report::{Address, Ending};
+use crate::report::{Address, Ending, Event, EventKind, Observer};
 
 pub(super) struct WorkerRun {
     root: Arc<Frame>,
     /// By the call that started each.
     frames: Mutex<HashMap<Address, Arc<Frame>>>,
+    /// Those that no job's result has taken to the driver yet.
+    events: Arc<Mutex<Vec<Event>>>,
     is_over: AtomicBool,
 }
 
 impl WorkerRun {
     pub fn new(root: Arc<Frame>) -> Self {
-        Self { root, frames: Mutex::default(), is_over: AtomicBool::new(false) }
+        let events = Arc::new(Mutex::new(Vec::new()));
+        let kept = events.clone();
+        root.run.observe([Arc::new(move |event: &Event| keep(&mut lock(&kept), event)) as Observer]);
+        Self { root, frames: Mutex::default(), events, is_over: AtomicBool::new(false) }
     }
 
     /// Whether the root has answered, or must start again. A later job then needs a new run.
@@ -72,7 +77,33 @@ impl WorkerRun {
         let mut made = planner.made_skills();
         made.retain(|skill| !job.made.contains(skill));
         let approvals = lock(&self.root.run.approvals).needed_at(&job.address);
-        Ok(Performed { outcome, started: started.into_inner(), made, approvals, page, tools })
+        Ok(Performed {
+            outcome,
+            started: started.into_inner(),
+            made,
+            approvals,
+            page,
+            tools,
+            events: self.take_events(&job),
+        })
+    }
+
+    /// The events of a model call go with that call's own result, so that they keep their order.
+    fn take_events(&self, job: &EffectJob) -> Vec<Event> {
+        let is_for_job = |event: &mut Event| match event.kind {
+            EventKind::ModelAsked { .. }
+            | EventKind::Text { .. }
+            | EventKind::Reasoning { .. }
+            | EventKind::TextWithdrawn { .. } => job.address.frame_of_request() == Some(&event.frame),
+            _ => true,
+        };
+        let mut events: Vec<_> = lock(&self.events).extract_if(.., is_for_job).collect();
+        for event in &mut events {
+            if let EventKind::Text { text } | EventKind::Reasoning { text } = &mut event.kind {
+                *text = self.root.run.redacted(std::mem::take(text));
+            }
+        }
+        events
     }
 
     async fn perform_in(&self, frame: &Arc<Frame>, job: &EffectJob, started: &AtomicBool) -> Outcome {
@@ -121,6 +152,17 @@ impl WorkerRun {
         let frame = built.map_err(|error| Ending::failed(ErrorKind::Invalid, error))?;
         frames.insert(address.clone(), frame.clone());
         Ok(frame)
+    }
+}
+
+/// Events reach the client when their job has ended. By then progress is stale, and pieces of text can be one.
+fn keep(events: &mut Vec<Event>, event: &Event) {
+    let latest_of_frame = events.iter_mut().rfind(|earlier| earlier.frame == event.frame);
+    match (latest_of_frame.map(|earlier| &mut earlier.kind), &event.kind) {
+        (_, EventKind::CallProgress { .. }) => {}
+        (Some(EventKind::Text { text }), EventKind::Text { text: more })
+        | (Some(EventKind::Reasoning { text }), EventKind::Reasoning { text: more }) => text.push_str(more),
+        _ => events.push(event.clone()),
     }
 }
 

@@ -85,7 +85,7 @@ impl SentMessage {
     }
 }
 
-fn too_late() -> Faults {
+pub(super) fn too_late() -> Faults {
     Faults::new(ErrorKind::Conflict, "the run is not at work, so it takes no message: make it the next turn's prompt")
 }
 

@@ -12,7 +12,7 @@ use super::options::Origin;
 use crate::effect::{Approvals, Budget, Frame, RunState, Spent, StoredAnswer};
 use crate::error::{ErrorKind, Faults};
 use crate::helpers::random_id;
-use crate::journal::{Body, Journal, Recorder, Recording, RunChanges, RunSpec};
+use crate::journal::{Body, Journal, Recorder, Recording, Responder, RunChanges, RunLog, RunSpec};
 use crate::report::{Answer, Transcript};
 use crate::skill::Skill;
 
@@ -43,6 +43,7 @@ impl Run {
     }
 
     async fn begin(mut self, journal: &dyn Journal) -> Result<Box<Launched>, Faults> {
+        let responder = self.responder(journal);
         let root = self.root(Vec::new(), Approvals::default())?;
         let may_branch = self.spec.conversation.is_some() && !self.follows_journal;
         let earlier = self.earlier_turn(journal).await?;
@@ -50,7 +51,8 @@ impl Run {
         let skills = recorder.first_skills(&root);
         let store = async |run: &Self| {
             let begun = Body::begun(run.stored_spec(&earlier), skills.clone());
-            recorder.attach(journal.create(&root.run.id).await?, begun).await
+            let log = journal.create(&root.run.id).await?;
+            recorder.attach(answered_by(log, responder.clone()), begun).await
         };
         match store(&self).await {
             // The conversation has gone on since the turn that this one comes after, so this one starts another.
@@ -89,7 +91,10 @@ impl Run {
             return Err(format!("run {id} is resumed as it began, so it cannot join '{conversation}'").into());
         }
         // The run is held before it is read, so that no other process adds to it in between.
-        let log = if self.origin == Origin::Resume { Some(journal.reopen(&id).await?) } else { None };
+        let log = match self.origin {
+            Origin::Resume => Some(answered_by(journal.reopen(&id).await?, self.responder(journal))),
+            _ => None,
+        };
         let mut recording = Recording::new(journal.read(&id).await?)?;
         check_owner(&id, recording.spec.caller.as_deref(), self.caller.id())?;
         let mut resumed = None;
@@ -174,4 +179,11 @@ impl Run {
         let services = self.runtime.0.services.clone();
         RunState::new(id.into(), self.caller.clone(), services, self.limits_in_force().max_parallel)
     }
+}
+
+fn answered_by(mut log: Box<dyn RunLog>, responder: Option<Responder>) -> Box<dyn RunLog> {
+    if let Some(responder) = responder {
+        log.respond_with(responder);
+    }
+    log
 }

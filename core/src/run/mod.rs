@@ -16,6 +16,7 @@ mod history;
 mod inspect;
 mod instructions;
 mod launch;
+mod link;
 mod opening;
 mod options;
 mod runtime;
@@ -26,6 +27,7 @@ pub use builder::RuntimeBuilder;
 pub use handle::{RunHandle, SentMessage, Steering};
 #[cfg(feature = "remote")]
 pub(crate) use history::check_owner;
+pub use link::RunLink;
 #[cfg(feature = "remote")]
 pub(crate) use options::Origin;
 pub use options::Run;

@@ -13,7 +13,7 @@ use crate::journal::RunSpec;
 use crate::model::{Attachment, Image, Message, Model};
 use crate::permission::{Caller, Policy};
 use crate::plan::{Delegate, RunContext, SkillRef};
-use crate::report::{Answer, Event, Events, Limits, Observer, RunError, RunResult, Transcript};
+use crate::report::{Answer, Event, EventLog, Events, Limits, Observer, RunError, RunResult, Transcript};
 use crate::skill::Skill;
 use crate::tool::{Tool, ToolState, schema_of};
 
@@ -43,7 +43,8 @@ pub struct Run {
     /// Otherwise, or if none is stored, it comes after this.
     pub(crate) earlier: Option<Arc<Transcript>>,
     pub(super) session_state: Option<Arc<ToolState>>,
-    pub(super) observers: Vec<Observer>,
+    pub(crate) observers: Vec<Observer>,
+    event_log: Option<EventLog>,
     /// Set for a replay that only rebuilds messages.
     pub(super) unobserved: bool,
     /// Set until the prompt has been searched for a slash command.
@@ -68,6 +69,7 @@ impl Run {
             earlier: None,
             session_state: None,
             observers: Vec::new(),
+            event_log: None,
             unobserved: false,
             slash_commands: None,
         }
@@ -205,6 +207,16 @@ impl Run {
     pub fn observer(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.observers.push(Arc::new(observer));
         self
+    }
+
+    /// Keeps the run's events, so that any number of readers can follow them from any point.
+    pub fn event_log(&mut self) -> EventLog {
+        let new_log = || {
+            let (log, observer) = EventLog::new();
+            self.observers.push(observer);
+            log
+        };
+        self.event_log.get_or_insert_with(new_log).clone()
     }
 
     /// Ends the run as cancelled when `token` is. Dropping a run stops it too, but gives no result.

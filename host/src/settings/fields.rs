@@ -138,6 +138,15 @@ pub struct Settings {
     /// [default: rolecast]
     #[arg(long, global = true, value_name = "NAME", hide_short_help = true, help_heading = TEMPORAL)]
     pub temporal_queue: Option<String>,
+    /// A client certificate, in PEM form
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true, help_heading = TEMPORAL)]
+    pub temporal_cert: Option<PathBuf>,
+    /// The private key of that certificate
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true, help_heading = TEMPORAL)]
+    pub temporal_key: Option<PathBuf>,
+    /// The certificate of the authority that signed the server's
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true, help_heading = TEMPORAL)]
+    pub temporal_ca: Option<PathBuf>,
 
     /// The journal: a file's path, or a postgres:// URL [default: journal/runs.db in ROLECAST_HOME]
     #[arg(long, global = true, value_name = "URL", hide_short_help = true)]
@@ -246,7 +255,6 @@ impl Settings {
         }
     }
 
-    #[cfg(feature = "temporal")]
     pub(crate) fn sets_a_limit(&self) -> bool {
         let counts = [self.max_steps, self.max_depth, self.max_spawns, self.max_calls];
         counts.iter().any(Option::is_some)

@@ -11,7 +11,9 @@ impl Settings {
     pub(super) fn anchor_paths(&mut self, folder: &Path) {
         let hook_skills = self.hooks.values_mut().flat_map(|hook| &mut hook.skills);
         let lists = [&mut self.skills_dir, &mut self.mcp_config, &mut self.add_dir];
-        for path in lists.into_iter().flatten().chain(hook_skills).chain(&mut self.temporal_folder) {
+        let temporal =
+            [&mut self.temporal_folder, &mut self.temporal_cert, &mut self.temporal_key, &mut self.temporal_ca];
+        for path in lists.into_iter().flatten().chain(hook_skills).chain(temporal.into_iter().flatten()) {
             *path = anchored(path, folder);
         }
         for location in self.registries.values_mut() {

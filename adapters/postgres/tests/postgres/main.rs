@@ -2,6 +2,7 @@
 
 #[path = "../../../conformance/mod.rs"]
 mod conformance;
+mod replicas;
 
 use std::time::Duration;
 
@@ -36,6 +37,13 @@ async fn connect(url: &str) -> Client {
     client
 }
 
+/// Ends the connections through which processes hold runs, if they also meet the `condition`.
+async fn cut_holders(place: &Place, condition: &str) {
+    let cut = "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory' \
+        AND mode = 'ExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+    connect(&place.url).await.batch_execute(&format!("{cut} {condition}")).await.unwrap();
+}
+
 #[tokio::test]
 async fn a_replica_that_lost_its_connection_cannot_repeat_what_its_successor_does() {
     let place = Place::new().await;
@@ -61,9 +69,7 @@ async fn a_replica_that_lost_its_connection_cannot_repeat_what_its_successor_doe
     let (first, second) = (replica(true), replica(false));
     let take_over = async {
         is_thinking.cancelled().await;
-        let cut = "SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory' \
-            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
-        connect(&place.url).await.batch_execute(cut).await.unwrap();
+        cut_holders(&place, "").await;
         let result = second.resume("r").await;
         may_answer.cancel();
         result

@@ -16,7 +16,6 @@ use serde_json::{Map, Value, json};
 use super::chat_request::{ignored_keys, prepare};
 use super::log::Log;
 use super::problem::read;
-use super::runs::result_of;
 use super::{Problem, Shared};
 
 pub async fn models(State(service): Shared) -> Json<Value> {
@@ -45,7 +44,7 @@ pub async fn complete(State(service): Shared, body: String) -> Result<Response, 
         let chunks = reply.stream(&log).inspect(move |_| _ = &cancel_on_drop);
         return Ok((headers, Sse::new(chunks).keep_alive(KeepAlive::default())).into_response());
     }
-    Ok((headers, reply.whole(&result_of(&log).await?).map(Json)).into_response())
+    Ok((headers, reply.whole(&log.result().await?).map(Json)).into_response())
 }
 
 #[derive(Default)]
@@ -79,7 +78,7 @@ impl Reply {
 
     fn stream(mut self, log: &Log) -> impl Stream<Item = Result<sse::Event, Infallible>> + use<> {
         let first = stream::once(ready(self.chunk(json!({ "role": "assistant", "content": "" }), None)));
-        let rest = log.follow(0).flat_map(move |(_, event)| stream::iter(self.chunks(&event)));
+        let rest = log.events.follow(None).flat_map(move |next| stream::iter(self.chunks(&next.event)));
         let texts = first.chain(rest).map(|chunk| chunk.to_string()).chain(stream::once(ready("[DONE]".into())));
         texts.map(|text| Ok(sse::Event::default().data(text)))
     }

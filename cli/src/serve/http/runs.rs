@@ -8,8 +8,8 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use rolecast::host::StoredRun;
-use rolecast::{Caller, ErrorKind, EventKind, Message, Run, RunResult, random_id};
+use rolecast::journal::{Journal, Record, RunSummary};
+use rolecast::{Caller, ErrorKind, Faults, Message, Run, RunLink, RunResult, random_id};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -89,59 +89,88 @@ async fn launch(
     if !query.wait {
         return Ok((StatusCode::ACCEPTED, Json(json!({ "runId": id, "status": "running" }))).into_response());
     }
-    let result = result_of(&log).await?;
+    let result = log.result().await?;
     let messages = with_messages.then(|| result.messages.clone());
     Ok(Json(Finished { result, messages }).into_response())
 }
 
-pub async fn result_of(log: &Log) -> Result<RunResult, Problem> {
-    match log.last().await.as_ref().map(|event| &event.kind) {
-        Some(EventKind::RunEnded { result }) => Ok(RunResult::clone(result)),
-        _ => Err(Problem::new(ErrorKind::Other, "the run ended without a result")),
-    }
+/// Where a run's latest start or resume is known.
+enum Found {
+    Here(Arc<Log>),
+    Stored(RunSummary),
 }
 
-/// The journal comes first, since another process may have resumed the run.
+async fn find(service: &Service, id: &str) -> Result<Found, Problem> {
+    let log = service.logs.get(id);
+    let Some(journal) = service.session.host().journal() else {
+        let unknown = || Problem::new(ErrorKind::NotFound, format!("there is no run {id} in this process"));
+        return log.map(Found::Here).ok_or_else(unknown);
+    };
+    if let Some(log) = log {
+        if !log.events.has_ended() {
+            return Ok(Found::Here(log));
+        }
+        // Another process may have resumed or erased the run since.
+        let result = log.result().await?;
+        let last = journal.read_last(id).await.map_err(Faults::from)?;
+        if last.as_ref().and_then(Record::end) == Some((&result.ending, result.usage)) {
+            return Ok(Found::Here(log));
+        }
+    }
+    Ok(Found::Stored(RunSummary::of(journal, id).await.map_err(Faults::from)?))
+}
+
+/// Whoever has the token can act as any caller.
+fn caller_of(run: &RunSummary) -> Caller {
+    run.caller.as_deref().map(Caller::new).unwrap_or_default()
+}
+
+fn link(service: &Service, run: &RunSummary) -> RunLink {
+    service.session.host().runtime().link(&run.run_id).caller(caller_of(run))
+}
+
 pub async fn result(State(service): Shared, Path(id): Path<String>) -> Result<Response, Problem> {
     let unfinished = |status: &str| Json(json!({ "runId": id, "status": status })).into_response();
-    let log = service.logs.get(&id);
-    if log.as_ref().is_some_and(|log| !log.has_ended()) {
-        return Ok(unfinished("running"));
-    }
-    let host = service.session.host();
-    let Some(journal) = host.journal() else {
-        return Ok(Json(result_of(&*log.ok_or_else(|| not_here(&id))?).await?).into_response());
-    };
-    let stored = StoredRun::read(journal, &id).await?;
-    let last = rolecast::journal::Journal::read_last(journal, &id).await.map_err(rolecast::Faults::from)?;
-    if last.is_none_or(|record| record.end().is_none()) {
-        return Ok(unfinished("unfinished"));
-    }
-    let caller = stored.caller().map(Caller::new).unwrap_or_default();
-    Ok(Json(host.runtime().replay(&id).caller(caller).finish().await?).into_response())
+    Ok(match find(&service, &id).await? {
+        Found::Here(log) if log.events.has_ended() => Json(log.result().await?).into_response(),
+        Found::Here(_) => unfinished("running"),
+        Found::Stored(run) if run.has_ended() => {
+            Json(service.session.host().runtime().replay(&id).caller(caller_of(&run)).finish().await?).into_response()
+        }
+        Found::Stored(run) => unfinished(&run.status),
+    })
 }
 
 pub async fn events(State(service): Shared, Path(id): Path<String>, headers: HeaderMap) -> Result<Response, Problem> {
-    let log = here(&service, &id)?;
-    // After a resume, the stream begins again: the resumed run first recalls its earlier events.
-    let last =
-        headers.get("last-event-id").and_then(|value| value.to_str().ok()?.strip_prefix(&log.pass)?.strip_prefix('.'));
-    let events = log.follow(last.and_then(|number| number.parse().ok()).unwrap_or(0));
-    let numbered = events
-        .map(move |(number, event)| sse::Event::default().id(format!("{}.{number}", log.pass)).json_data(&*event));
-    Ok(Sse::new(numbered).keep_alive(KeepAlive::default()).into_response())
+    let last_id = headers.get("last-event-id").and_then(|value| value.to_str().ok());
+    let events = match find(&service, &id).await? {
+        Found::Here(log) => log.events.follow(last_id).map(Ok).boxed(),
+        Found::Stored(run) => link(&service, &run).follow(last_id).await?,
+    };
+    let events = events.map(|next| match next {
+        Ok(next) => sse::Event::default().id(&next.id).json_data(&*next.event),
+        Err(faults) => sse::Event::default().event("error").json_data(Problem::from(faults).to_json()),
+    });
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }
 
 pub async fn send(State(service): Shared, Path(id): Path<String>, body: String) -> Result<StatusCode, Problem> {
     let Send { message } = read(&body)?;
-    here(&service, &id)?.handle.send(message).await?;
+    match find(&service, &id).await? {
+        Found::Here(log) => log.handle.send(message).await?,
+        Found::Stored(run) => link(&service, &run).send(message).await?,
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub async fn cancel(State(service): Shared, Path(id): Path<String>) -> Result<Json<RunResult>, Problem> {
-    let log = here(&service, &id)?;
-    log.cancel.cancel();
-    result_of(&log).await.map(Json)
+    match find(&service, &id).await? {
+        Found::Here(log) => {
+            log.cancel.cancel();
+            log.result().await.map(Json)
+        }
+        Found::Stored(run) => Ok(Json(link(&service, &run).cancel().await?)),
+    }
 }
 
 pub async fn conversation(
@@ -156,12 +185,4 @@ pub async fn conversation(
         return Err(Problem::new(ErrorKind::NotFound, format!("there is no conversation '{id}': a run starts it")));
     }
     Ok(Json(session.messages().to_vec()))
-}
-
-fn here(service: &Service, id: &str) -> Result<Arc<Log>, Problem> {
-    service.logs.get(id).ok_or_else(|| not_here(id))
-}
-
-fn not_here(id: &str) -> Problem {
-    Problem::new(ErrorKind::NotFound, format!("run {id} is not at work in this process: ask the one that started it"))
 }
