@@ -152,3 +152,47 @@ fn a_skill_is_a_model() {
     request["model"] = ".agents/skills/greeter".into();
     assert_eq!(server.ask("POST /v1/chat/completions", request).0, 404);
 }
+
+mod postgres {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs a PostgreSQL server: run .ci/postgres"]
+    fn any_replica_follows_steers_and_cancels_a_run() {
+        let (release, released) = mpsc::channel::<()>();
+        let released = Mutex::new(released);
+        let case = Case::scripted(move |asked| {
+            if asked.texts("user").len() == 1 {
+                let _ = released.lock().unwrap().recv();
+            }
+            say(asked.texts("user").last().unwrap())
+        });
+        let journal = format!("--journal {}/postgres?sslmode=disable", std::env::var("POSTGRES_URL").unwrap());
+        let (holder, other) = (Server::start(&case, &journal), Server::start(&case, &journal));
+        let start = |id: &str| {
+            let run = json!({ "prompt": "Go.", "options": { "runId": id, "caller": { "id": "ann" } } });
+            assert_eq!(holder.ask("POST /v1/runs", run).0, 202);
+        };
+
+        start("steered");
+        assert_eq!(other.ask("GET /v1/runs/steered", Value::Null).1["status"], "running");
+        let authorized = format!("authorization: Bearer {TOKEN}\r\n");
+        let mut stream = BufReader::new(other.open("GET /v1/runs/steered/events", &authorized, &Value::Null));
+        let mut followed = String::new();
+        while !followed.contains("modelAsked") {
+            stream.read_line(&mut followed).unwrap();
+        }
+        assert_eq!(other.ask("POST /v1/runs/steered/messages", json!({ "message": "In French." })).0, 204);
+        release.send(()).unwrap();
+        stream.read_to_string(&mut followed).unwrap();
+        let own = holder.text("GET /v1/runs/steered/events", "", Value::Null);
+        assert_eq!(
+            (lines(&followed, "id: "), lines(&followed, "data: ")),
+            (lines(&own, "id: "), lines(&own, "data: "))
+        );
+        assert_eq!(other.ask("GET /v1/runs/steered", Value::Null).1["content"], "In French.");
+
+        start("cancelled");
+        assert_eq!(other.ask("POST /v1/runs/cancelled/cancel", Value::Null).1["status"], "cancelled");
+    }
+}

@@ -1,5 +1,6 @@
 //! The retry loop around one wire format.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -31,8 +32,9 @@ pub struct RemoteModel {
     pub(crate) first_party: bool,
     /// The [`Extra`]s that the server has refused.
     refused: AtomicU32,
-    /// When the server is busy, every frame that uses it waits, not only the one that was told.
-    quiet_until: Mutex<Option<Instant>>,
+    /// When the server is busy, all frames of the caller that was told wait. A gateway may limit each caller on their
+    /// own, so the others go on.
+    quiet_until: Mutex<HashMap<Option<String>, Instant>>,
     tiers: Tiers,
 }
 
@@ -59,7 +61,7 @@ impl RemoteModel {
         let mut attempt = 0;
         let mut given_up = 0;
         loop {
-            while let Some(until) = self.quiet(None) {
+            while let Some(until) = self.end_of_quiet(request.caller) {
                 Box::pin(tokio::time::sleep_until(until + self.settings.first_backoff.mul_f64(fastrand::f64() / 2.0)))
                     .await;
             }
@@ -92,7 +94,7 @@ impl RemoteModel {
             let shown = failure.shown(self.credentials());
             progress(Delta::Retry(&format!("{}: {shown}. Trying again in {:.1} s.", self.name, wait.as_secs_f32())));
             if failure.kind == Kind::Busy || failure.delay.is_some() {
-                self.quiet(Some(Instant::now() + wait));
+                self.keep_quiet(request.caller, wait);
             } else {
                 Box::pin(tokio::time::sleep(wait)).await;
             }
@@ -168,11 +170,17 @@ impl RemoteModel {
         self.settings.preset.name == "ollama" || self.transport.origin.ends_with(":11434")
     }
 
-    /// The end of the quiet time, extended to `at_least`, unless it has passed.
-    fn quiet(&self, at_least: Option<Instant>) -> Option<Instant> {
-        let mut until = rolecast_core::lock(&self.quiet_until);
-        *until = (*until).max(at_least).filter(|until| *until > Instant::now());
-        *until
+    fn end_of_quiet(&self, caller: Option<&str>) -> Option<Instant> {
+        let until = *rolecast_core::lock(&self.quiet_until).get(&caller.map(Into::into))?;
+        (until > Instant::now()).then_some(until)
+    }
+
+    fn keep_quiet(&self, caller: Option<&str>, wait: Duration) {
+        let now = Instant::now();
+        let mut by_caller = rolecast_core::lock(&self.quiet_until);
+        by_caller.retain(|_, until| *until > now);
+        let until = by_caller.entry(caller.map(Into::into)).or_insert(now);
+        *until = (*until).max(now + wait);
     }
 
     fn wait_after(&self, failure: &Failure, attempt: u32) -> Option<Duration> {

@@ -123,12 +123,14 @@ pub struct Request<'a> {
     pub effort: Option<Effort>,
     /// The schema of the final answer, for a model that can enforce one. The prompt states it too.
     pub output_schema: Option<&'a Value>,
+    /// The id of who the run is for. It is not for the provider, but for keeping tenants apart.
+    pub caller: Option<&'a str>,
 }
 
 impl<'a> Request<'a> {
     /// A request that leaves the temperature to the model.
     pub fn new(system: &'a Cached<String>, tools: &'a [Cached<ToolSpec>], messages: &'a [Cached<Message>]) -> Self {
-        Self { system, tools, messages, temperature: None, effort: None, output_schema: None }
+        Self { system, tools, messages, temperature: None, effort: None, output_schema: None, caller: None }
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use engine::{Engine, text};
-use rolecast_core::remote::{Driver, Progress};
+use rolecast_core::remote::{Driver, Progress, Report};
 
 use crate::kit::*;
 
@@ -71,6 +71,45 @@ async fn a_run_on_workers_asks_and_ends_as_one_on_the_spot() {
         assert_eq!(engine.finish().await, here);
         assert_eq!(requests(&seen), requests(&seen_here));
     }
+}
+
+#[tokio::test]
+async fn a_client_gets_the_events_of_a_local_run_however_often_it_asks() {
+    let watched = |run: Run| {
+        let events = Log::default();
+        let kept = events.clone();
+        let run = run
+            .skill("boss")
+            .id("r")
+            .observer(move |event| kept.push(format!("{} {}", event.frame, json!(event)["type"])));
+        (run, events)
+    };
+    let sorted = |mut events: Vec<String>| {
+        events.sort();
+        events
+    };
+    let (run, here) = watched(varied().0.run("go"));
+    run.await.unwrap();
+    for steps_between in [1, 7] {
+        let (worker, client, _) = varied();
+        let (run, there) = watched(client.run("go"));
+        let mut engine = Engine::new(run, &[&worker, &worker]);
+        while engine.step().await.is_none() {
+            if engine.history.len() % steps_between == 0 {
+                engine.ask_for_events();
+            }
+        }
+        assert_eq!(sorted(there.all()), sorted(here.all()));
+    }
+}
+
+#[test]
+fn the_report_of_the_first_release_still_gives_its_result() {
+    let usage = json!(rolecast_core::Usage::default());
+    let result = json!({ "runId": "r", "status": "done", "content": "Hi.", "steps": 1, "durationMs": 5, "usage": usage, "toolCalls": [] });
+    let report: Report = serde_json::from_str(&json!([1, { "Ok": [[], result] }]).to_string()).unwrap();
+    assert_eq!(report.result().unwrap().content, "Hi.");
+    assert!(report.records().err().unwrap().to_string().contains("`resume` gives that"));
 }
 
 #[tokio::test]

@@ -78,6 +78,20 @@ async fn a_busy_server_quiets_every_frame() {
 }
 
 #[tokio::test]
+async fn one_callers_rate_limit_does_not_stall_another() {
+    let server = Server::in_turn([Answer::error(429, "").header("retry-after: 170"), good()]).await;
+    let runtime = rolecast_core::Runtime::builder(server.model("openai")).build().unwrap();
+    let run = |caller: &str| runtime.run("Go.").caller(rolecast_core::Caller::new(caller));
+    let mut told = run("ann").stream().await.unwrap();
+    while !matches!(told.next().await.unwrap().kind, rolecast_core::EventKind::TextWithdrawn { .. }) {}
+    tokio::select! {
+        other = run("bob").into_future() => drop(other.unwrap()),
+        _ = told.next() => panic!("the limited caller went on"),
+        () = tokio::time::sleep(Duration::from_secs(60)) => panic!("the other caller waits too"),
+    }
+}
+
+#[tokio::test]
 async fn a_wait_can_be_cancelled() {
     let server = Server::in_turn([Answer::error(429, "").header("retry-after: 170")]).await;
     let (runtime, token) = (Runtime::builder(server.model("openai")).build().unwrap(), CancellationToken::new());

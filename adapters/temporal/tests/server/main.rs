@@ -5,9 +5,11 @@ mod kit;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
 use futures::future::join_all;
 use kit::{Site, delegate};
-use rolecast_core::{Approval, CallStatus, CancellationToken, Ending, Limit, Limits, Policy, RunResult};
+use rolecast_core::journal::{Journal, RunSummary};
+use rolecast_core::{Approval, CallStatus, CancellationToken, Ending, EventKind, Limit, Limits, Policy, RunResult};
 use rolecast_temporal::{Error, Options, Temporal};
 use serde_json::json;
 
@@ -210,4 +212,31 @@ async fn a_message_wakes_a_parent_whose_background_child_then_asks() {
         site.temporal.finish(site.client.resume(&waiting.run_id).answer(answer)).await.unwrap().done().unwrap();
     let count = |words| result.messages.iter().filter(|message| message.content.ends_with(words)).count();
     assert_eq!((count("go on"), count("look 1|East."), site.noted("look").len()), (1, 1, 1));
+}
+
+#[tokio::test]
+#[ignore = "needs a Temporal server"]
+async fn a_run_at_work_shows_its_events_and_its_records() {
+    let site = Site::new().await;
+    let _worker = site.worker().await;
+    let (sender, mut events) = futures::channel::mpsc::unbounded();
+    let cancel = CancellationToken::new();
+    let id = kit::options(site.home.path()).task_queue;
+    let run = site.run(json!([delegate(json!([["pay", { "id": 1, "hang": true }]]))])).id(&id);
+    let run = run.cancel_on(cancel.clone()).observer(move |event| sender.unbounded_send(event.clone()).unwrap());
+    let look = async {
+        while !matches!(events.next().await.unwrap().kind, EventKind::CallStarted { name, .. } if name == "pay") {}
+        let seen = (RunSummary::of(&site.temporal, &id).await.unwrap(), site.temporal.read(&id).await.unwrap());
+        cancel.cancel();
+        seen
+    };
+    let (result, (summary, records)) = tokio::join!(site.temporal.finish(run), look);
+    assert!(summary.is_running() && records.last().unwrap().end().is_none());
+    let last = events.collect::<Vec<_>>().await.pop().unwrap();
+    assert_eq!(last.kind, EventKind::RunEnded { result: Box::new(result.unwrap()) });
+    assert_eq!(RunSummary::of(&site.temporal, &id).await.unwrap().status, "cancelled");
+    // The times are the server's, so they do not change when a worker replays the run.
+    let whole = site.temporal.read(&id).await.unwrap();
+    assert!(records.iter().zip(&whole).all(|(early, late)| early.span() == late.span()));
+    assert!(whole.iter().any(|record| record.span().from < record.span().to));
 }

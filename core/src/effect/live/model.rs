@@ -48,6 +48,7 @@ async fn ask(frame: &Arc<Frame>, call: &ModelCall, retries: &Retries) -> Result<
     // Only the process that runs the servers knows their instructions, so they are no part of the effect.
     let extended_prompt = equipment.extend_prompt(&call.system);
     let mut request = Request::new(&call.system, &[], &call.messages);
+    request.caller = frame.run.caller.id();
     if !call.is_summary {
         request.system = extended_prompt.as_ref().unwrap_or(&call.system);
         let skill = &frame.plan.skills.whole.skill;

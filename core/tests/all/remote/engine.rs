@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use rolecast_core::remote::{Driver, Job, JobResult, Order, Progress, RemoteError, Request, Store, Wait, Worker};
+use rolecast_core::remote::{
+    Audience, Driver, Job, JobResult, Order, Progress, RemoteError, Request, Store, Submission, Wait, Worker,
+};
 
 use crate::kit::{Approval, Faults, Run, RunResult, Runtime, ScriptedModel, answer_to};
 
@@ -38,6 +40,7 @@ pub struct Engine {
     /// Does every job twice, as if its first worker had died before it could report.
     pub twice: bool,
     wait: Option<Wait>,
+    audience: Option<Audience>,
 }
 
 pub fn text(value: &impl serde::Serialize) -> String {
@@ -46,12 +49,14 @@ pub fn text(value: &impl serde::Serialize) -> String {
 
 impl Engine {
     pub fn new(run: Run, workers: &[&Runtime]) -> Self {
-        let Request::Start(order) = run.submit().unwrap().request else { panic!("the run is not new") };
+        let Submission { request: Request::Start(order), audience, .. } = run.submit().unwrap() else {
+            panic!("the run is not new")
+        };
         let (order, store) = (text(&order), Arc::new(Memory::default()));
         let workers = workers.iter().map(|&runtime| Worker::new(runtime.clone(), store.clone())).collect();
         let driver = Driver::new(serde_json::from_str::<Order>(&order).unwrap());
         let (out, history, rng) = (Vec::new(), Vec::new(), fastrand::Rng::with_seed(0));
-        Self { driver, store, workers, out, order, history, rng, twice: false, wait: None }
+        Self { driver, store, workers, out, order, history, rng, twice: false, wait: None, audience: Some(audience) }
     }
 
     /// Does one of the jobs that are out, at random, unless the run has ended or waits.
@@ -59,7 +64,7 @@ impl Engine {
         match self.driver.advance(Duration::ZERO) {
             Progress::Working(jobs) => self.out.extend(jobs.iter().map(|(ticket, job)| (*ticket, text(job)))),
             Progress::Waiting(wait) => return Some(self.wait.insert(wait).report.result()),
-            Progress::Ended(report) => return Some(report.result()),
+            Progress::Ended(report) => return Some(self.audience.take().unwrap().conclude(&report)),
         }
         let (ticket, sent) = self.out.remove(self.rng.usize(..self.out.len()));
         let job: Job = serde_json::from_str(&sent).unwrap();
@@ -71,6 +76,11 @@ impl Engine {
         self.driver.settle(ticket, Ok(serde_json::from_str::<JobResult>(&outcome).unwrap()));
         self.history.push((ticket, sent, outcome));
         None
+    }
+
+    pub fn ask_for_events(&mut self) {
+        let audience = self.audience.as_mut().unwrap();
+        while audience.show(&self.driver.history().events(audience.seen())).unwrap() {}
     }
 
     pub async fn try_finish(&mut self) -> Result<RunResult, Faults> {
