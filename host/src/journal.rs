@@ -87,6 +87,11 @@ impl Setup {
         Ok(removed)
     }
 
+    /// Where the commands of this conversation, or of this run outside any, have left files in their `/tmp`.
+    pub fn kept_tmp(&self, id: &str) -> Option<PathBuf> {
+        rolecast_tools::kept_tmp(&self.scratch_folder(), id)
+    }
+
     /// The temporary folders of stored conversations and runs.
     pub(crate) fn scratch_folder(&self) -> PathBuf {
         self.beside_journal().join("scratch")

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Args;
 use futures::StreamExt;
-use rolecast::{CallRecord, CallStatus, CancellationToken, Ending, Event, EventKind, Limit, Pending, Run, RunResult};
+use rolecast::{
+    CallRecord, CallStatus, CancellationToken, Ending, Event, EventKind, Host, Limit, Pending, Run, RunResult,
+};
 
 use super::{CANCELLED, DONE, FAILED, LIMIT, WAITING};
 use crate::signals::Signals;
@@ -38,6 +40,13 @@ impl Output {
     /// Runs to the end and prints the outcome. An interrupt cancels the run, and a second one ends the process.
     pub async fn drive(self, run: Run, json: bool) -> Result<RunResult> {
         self.drive_until(run, json, CancellationToken::new()).await
+    }
+
+    /// Like [`Output::drive`], for a command that ends with its run. It gives the exit code.
+    pub async fn finish(self, host: &Host, run: Run, json: bool) -> Result<u8> {
+        let result = self.drive(run, json).await?;
+        mention_kept_tmp(host, &result.run_id);
+        Ok(self.exit_code(&result))
     }
 
     /// Like [`Output::drive`], and `cancel` stops the run too.
@@ -152,6 +161,13 @@ impl Output {
         if can_go_on && !self.is_chat {
             terminal::note(&remedy(result, &format!("rolecast resume {}{resume_flags}", result.run_id)));
         }
+    }
+}
+
+/// A model that says "I moved it to /tmp" means another folder than the user's.
+pub fn mention_kept_tmp(host: &Host, id: &str) {
+    if let Some(folder) = host.setup().kept_tmp(id) {
+        terminal::note(&format!("What commands left in /tmp is in {}, until `runs --prune`.", folder.display()));
     }
 }
 

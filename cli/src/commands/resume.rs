@@ -62,7 +62,7 @@ impl Resume {
         globals.approver.serve(&host);
         let run = self.prepare(&host, &id).await?;
         self.output.is_resumable = true;
-        Ok(self.output.exit_code(&self.output.drive(run, globals.json).await?))
+        self.output.finish(&host, run, globals.json).await
     }
 
     async fn on_temporal(self, setup: Setup, json: bool) -> Result<u8> {

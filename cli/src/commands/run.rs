@@ -76,7 +76,7 @@ impl Run {
             return super::temporal::finish(&host, run, self.output, globals.json).await;
         }
         self.output.is_resumable = host.journal().is_some();
-        Ok(self.output.exit_code(&self.output.drive(run, globals.json).await?))
+        self.output.finish(&host, run, globals.json).await
     }
 
     /// The arguments, followed by what is piped in.

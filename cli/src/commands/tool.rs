@@ -32,7 +32,7 @@ impl ToolCall {
         globals.approver.serve(&host);
         let run = host.activate(host.call(self.name, arguments), &host.settings().skill).await?;
         self.output.is_one_call = true;
-        Ok(self.output.exit_code(&self.output.drive(run, globals.json).await?))
+        self.output.finish(&host, run, globals.json).await
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct RunState {
     pub conversation: OnceLock<String>,
     pub(super) asking: tokio::sync::Mutex<()>,
     secrets: Mutex<Secrets>,
-    pub(super) tool_state: ToolState,
+    pub tool_state: ToolState,
     /// The tool state that this run shares with the other turns of its session.
     pub session_state: Option<Arc<ToolState>>,
     observers: Mutex<Vec<Observer>>,

@@ -78,6 +78,7 @@ impl Launched {
         let background = children.map(|children| run_in_background(&self.tree, children));
         // Steering comes first, so that a message which was sent before the start is in the first request.
         let (_, result, _) = join3(OptionFuture::from(steering), root, OptionFuture::from(background)).await;
+        Box::pin(self.root.run.tool_state.finish()).await;
         let FrameResult { ending, content, output, waiting } = result;
         let mut result = RunResult {
             content,

@@ -29,6 +29,9 @@ pub(crate) trait CallScope: Send + Sync {
     fn run_state(&self) -> &ToolState;
     fn conversation_state(&self) -> &ToolState;
     fn require(&self, access: Access) -> BoxFuture<'_, Result<(), ToolError>>;
+    fn confirm(&self, _access: Access, _preview: String) -> BoxFuture<'_, bool> {
+        Box::pin(std::future::ready(false))
+    }
     fn ask_user(&self, questions: Vec<Question>) -> BoxFuture<'_, Result<Option<String>, ToolError>>;
     /// The hosts and secrets, as rules, that were approved for this skill for the whole run.
     fn approved_reach(&self) -> Vec<String>;
@@ -50,6 +53,10 @@ impl ToolState {
         let value = Arc::<T>::default();
         values.push(value.clone());
         value
+    }
+
+    pub(super) fn existing<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        lock(&self.0).iter().find_map(|value| value.clone().downcast().ok())
     }
 }
 
@@ -142,6 +149,12 @@ impl ToolContext {
     /// Checks one more access, such as the host of a redirect, and asks if the policy says so.
     pub async fn require(&self, access: Access) -> Result<(), ToolError> {
         self.scope.require(access).await
+    }
+
+    /// Asks about something that has already happened, and shows `preview`. The run never stops to wait for the answer,
+    /// so it is no if nobody is at hand.
+    pub async fn confirm(&self, access: Access, preview: String) -> bool {
+        self.scope.confirm(access, preview).await
     }
 
     /// Puts questions to the user, as `ask_user` does. It gives `None` if there is nobody to ask.

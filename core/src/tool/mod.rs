@@ -7,6 +7,7 @@ mod control;
 mod detached;
 mod question;
 mod schema;
+mod shield;
 mod survey;
 
 use std::fmt;

@@ -25,7 +25,7 @@ pub use files::attachment::attachment;
 pub use files::read::image;
 pub use rolecast_core::encoding::{Decoded, Encoding};
 pub use shell::hook::{HookCommand, HookOutput};
-pub use shell::scratch::prune_scratch;
+pub use shell::scratch::{kept_tmp, prune_scratch};
 #[cfg(feature = "undo")]
 pub use undo::{Changes, Skipped, Undone, prune_undo};
 pub use workspace::Workspace;

@@ -69,16 +69,15 @@ pub(crate) fn indirect_paths(root: &Path) -> Vec<PathBuf> {
     linked.chain(of_git).collect()
 }
 
-/// Each link with a secret's name, such as `.env`, and the file that it leads to.
-pub(crate) fn secret_links(root: &Path) -> Vec<(PathBuf, PathBuf)> {
+/// The files, and links to files, that have a secret's name.
+pub(crate) fn secret_files(root: &Path) -> Vec<PathBuf> {
     // This runs at each start, so it looks only where projects keep such files.
     const DEPTH: usize = 3;
     let mut walk = WalkBuilder::new(root);
     walk.standard_filters(false).same_file_system(true).max_depth(Some(DEPTH));
     walk.filter_entry(|entry| entry.file_name() != ".git" && !is_generated(entry.path()));
-    let links = walk.build().flatten().filter(|entry| entry.path_is_symlink());
-    let links = links.filter(|link| link.file_name().to_str().is_some_and(holds_secrets) && link.path().is_file());
-    links.filter_map(|link| Some((link.path().into(), link.path().canonicalize().ok()?))).collect()
+    let named = walk.build().flatten().filter(|entry| entry.file_name().to_str().is_some_and(holds_secrets));
+    named.map(ignore::DirEntry::into_path).filter(|path| path.is_file()).collect()
 }
 
 /// The protected name that `parts` start with.

@@ -1,19 +1,25 @@
-//! Blanks the secrets that no file name gives away: private keys, git's tokens and the values passed to commands.
+//! Blanks secrets wherever they turn up: those that are known by their value, and those that have a secret's shape.
 
 mod agents;
+mod history;
+mod known;
+mod named;
 
 use std::collections::BTreeSet;
 use std::io::{self, Cursor, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use memchr::memmem::{self, Finder};
 use percent_encoding::percent_decode_str;
 use regex::bytes::{Captures, Regex};
+use rolecast_core::ToolContext;
 
 pub(crate) use self::agents::is_agent_settings;
 use self::agents::{AGENT_SETTINGS, has_settings_ending, tokens_in_settings};
+use self::known::is_secret_file;
+pub(crate) use self::known::{Known, Vault};
 use crate::Workspace;
 use crate::workspace::repository_top;
 
@@ -49,12 +55,9 @@ static KNOWN_SHAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 static RANDOM_PASSWORD: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"(?-u)://[^\s/:@"']*:(?<random>[\w.~%+=!*-]+)@"#).ok());
-/// A command can print any version of any file, such as the old lines of a config in a diff.
-static NAMED_TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let name = r"(?:token|secret|password|api[_-]?key|authorization)\w*";
-    let between = r#"(?:["']?[ \t]*[:=,][ \t]*["'](?:bearer )?|=)"#;
-    Regex::new(&format!(r#"(?im-u){name}{between}(?<random>[\w~+/=-]{{12,}})(?:["'&\s]|$)"#)).ok()
-});
+/// A file in a binary patch. It may be a closed one, and is of no use to a model anyway.
+static PACKED_FILE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?m-u)^(?:literal|delta) \d+\n((?:[A-Za-z][!-~]{5,65}\n)+)").ok());
 static GIT_SETTING: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"(?i-u)(?:token|password|pass|secret|api-?key)[ \t]*=[ \t]*"?([^\s";]+)"#).ok());
 /// A part of a private key without its header, as `tail`, `grep` and diffs print it.
@@ -68,6 +71,7 @@ static KEY_HEADER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("---
 /// What to blank in one text.
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
+    known: Option<Arc<Known>>,
     values: Vec<Vec<u8>>,
     patterns: Vec<&'static Regex>,
 }
@@ -79,14 +83,28 @@ struct Found {
 }
 
 impl Workspace {
+    /// The values of all secret files. One that a rule opens may be read, but that does not open its copies.
+    pub(crate) fn known_secrets(&self) -> Option<Arc<Known>> {
+        self.vault.known(self.root(), |_| true).map(Arc::new)
+    }
+
     pub(crate) fn secrets_in_file(&self, real: &Path) -> Secrets {
+        self.secrets_among(real, self.known_secrets())
+    }
+
+    /// Like [`Self::secrets_in_file`], for one of many files.
+    pub(crate) fn secrets_among(&self, real: &Path, known: Option<Arc<Known>>) -> Secrets {
         // What is in the commands' `/tmp` is their output.
         if self.tmp.as_ref().is_some_and(|tmp| tmp.inside(real).is_some()) {
-            return self.secrets_in_output(&[]);
+            return Secrets { known, ..self.shapes_in_output(&[]) };
         }
         // Elsewhere, an address with a plain password is most often a sample that the model has to work on.
         let mut patterns = if belongs_to_git(real) { git_patterns() } else { Vec::new() };
         patterns.extend(KNOWN_SHAPE.iter().chain(RANDOM_PASSWORD.iter()));
+        // A secret file gets this far only if somebody has opened it.
+        let is_opened = is_secret_file(real) || self.secret_links.iter().any(|(_, target)| target == real);
+        patterns.extend(named::PATTERN.iter().filter(|_| !is_opened));
+        let known = known.filter(|_| !is_opened);
         let mut values = self.passed_values();
         if is_agent_settings(real) {
             values.extend(tokens_in_settings(real));
@@ -96,13 +114,26 @@ impl Workspace {
             let links = known.filter(|link| link != real && link.canonicalize().is_ok_and(|target| target == real));
             values.extend(links.flat_map(|link| tokens_in_settings(&link)));
         }
-        Secrets { values, patterns }
+        Secrets { known, values, patterns }
     }
 
     /// `settings` are the agents' settings in subfolders, which only a scan finds.
-    pub(crate) fn secrets_in_output(&self, settings: &[PathBuf]) -> Secrets {
+    pub(crate) fn secrets_in_output(&self, context: &ToolContext, settings: &[PathBuf]) -> Secrets {
+        if let Some(top) = repository_top(self.around.as_deref().unwrap_or(self).root()) {
+            self.vault.read_history(top);
+        }
+        Secrets { known: self.secrets_closed_to(context), ..self.shapes_in_output(settings) }
+    }
+
+    /// The values of the secret files that a command may not read.
+    pub(crate) fn secrets_closed_to(&self, context: &ToolContext) -> Option<Arc<Known>> {
+        let is_closed = |file: &Path| !context.may_touch(self.reading(&self.place(file.into(), false, &[])));
+        self.vault.known(self.root(), is_closed).map(Arc::new)
+    }
+
+    fn shapes_in_output(&self, settings: &[PathBuf]) -> Secrets {
         let mut values = self.passed_values();
-        let in_config = Secrets { values: Vec::new(), patterns: git_patterns() };
+        let in_config = Secrets { patterns: git_patterns(), ..Secrets::default() };
         for config in rolecast_sandbox::GitConfig::of(self.root()).texts() {
             let tokens = in_config.all(config.as_bytes());
             values.extend(tokens.into_iter().filter(|token| token.len() >= SHORTEST_VALUE).map(Vec::from));
@@ -113,8 +144,8 @@ impl Workspace {
             files.extend(AGENT_SETTINGS.map(|name| folder.join(name)));
         }
         values.extend(files.iter().flat_map(|file| tokens_in_settings(file)));
-        let patterns = [&CREDENTIAL, &KEY_LINE, &KNOWN_SHAPE, &RANDOM_PASSWORD, &NAMED_TOKEN];
-        Secrets { values, patterns: patterns.into_iter().flat_map(|pattern| pattern.iter()).collect() }
+        let patterns = [&CREDENTIAL, &KEY_LINE, &KNOWN_SHAPE, &RANDOM_PASSWORD, &named::PATTERN, &PACKED_FILE];
+        Secrets { known: None, values, patterns: patterns.into_iter().flat_map(|pattern| pattern.iter()).collect() }
     }
 
     fn passed_values(&self) -> Vec<Vec<u8>> {
@@ -159,8 +190,25 @@ fn is_token(word: &[u8]) -> bool {
 
 /// Whether a value is more than words and numbers, as `test-token-123` is not.
 fn has_random_part(value: &[u8]) -> bool {
-    let is_random = |part: &[u8]| is_token(part) && part.iter().any(u8::is_ascii_alphabetic);
-    value.split(|byte| b"-_/".contains(byte)).any(is_random)
+    let is_jumbled = |part: &[u8]| part.len() >= 20 && !named::is_made_of_words(part);
+    let is_random = |part: &[u8]| (is_token(part) || is_jumbled(part)) && part.iter().any(u8::is_ascii_alphabetic);
+    value.split(|byte| b"-_/.".contains(byte)).any(is_random)
+}
+
+fn confirmed_matches<'a>(pattern: &Regex, text: &'a [u8]) -> impl Iterator<Item = Captures<'a>> {
+    const LONGEST_SEARCHED_AGAIN: usize = 512;
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let groups = pattern.captures_at(text, at)?;
+            at = groups.get_match().end();
+            if is_confirmed(&groups, text) {
+                return Some(groups);
+            }
+            // What was taken for a value may be the next name, as in `the key API_KEY=…`.
+            at = groups.name("named").filter(|it| it.len() <= LONGEST_SEARCHED_AGAIN).map_or(at, |it| it.start());
+        }
+    })
 }
 
 /// Whether a match is a secret, where its pattern alone cannot tell.
@@ -172,6 +220,9 @@ fn is_confirmed(groups: &Captures, text: &[u8]) -> bool {
         let is_sample = token.ends_with(b"EXAMPLE") || token.windows(6).any(|run| run.iter().all(|it| *it == run[0]));
         let is_words = token.starts_with(b"sk-") && !has_random_part(token);
         return !is_sample && !is_words;
+    }
+    if groups.name("named").is_some() {
+        return named::is_confirmed(groups, text);
     }
     if let Some(value) = groups.name("random") {
         return has_random_part(value.as_bytes());
@@ -245,10 +296,15 @@ impl Secrets {
         for value in &self.values {
             found.extend(memmem::find_iter(text, value).map(|at| Found { clue: at, secret: at..at + value.len() }));
         }
-        let matches = self.patterns.iter().flat_map(|pattern| pattern.captures_iter(text));
-        for groups in matches.filter(|groups| is_confirmed(groups, text)) {
+        let known = self.known.iter().flat_map(|known| known.find(text));
+        found.extend(known.map(|(clue, secret)| Found { clue, secret }));
+        for groups in self.patterns.iter().flat_map(|pattern| confirmed_matches(pattern, text)) {
             let clue = groups.get_match().start();
-            found.extend(groups.iter().skip(1).flatten().map(|group| Found { clue, secret: group.range() }));
+            let secrets = match groups.name("named") {
+                Some(value) => vec![value],
+                None => groups.iter().skip(1).flatten().collect(),
+            };
+            found.extend(secrets.iter().map(|group| Found { clue, secret: group.range() }));
         }
         found.retain(|found| !found.secret.is_empty());
         found.sort_by_key(|found| found.secret.start);
@@ -323,6 +379,11 @@ impl Blanker {
         if self.pending.len() < Self::BATCH { Vec::new() } else { self.release() }
     }
 
+    /// Takes newer values for all that is still held back.
+    pub fn update(&mut self, known: Option<Arc<Known>>) {
+        self.secrets.known = known;
+    }
+
     /// The last whole lines of what is held back, without their secrets.
     pub fn last_lines(&self, count: usize) -> String {
         let start = self.pending.len().saturating_sub(LONGEST_SECRET);
@@ -393,7 +454,7 @@ mod tests {
         let key = format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\n");
         let filler = "plain text\n".repeat(90);
         let pieces = [&key, "https://bot:hunter2@example.com\n", "made-up-value", &filler];
-        let secrets = Secrets { values: vec!["made-up-value".into()], patterns: git_patterns() };
+        let secrets = Secrets { known: None, values: vec!["made-up-value".into()], patterns: git_patterns() };
         for seed in 0..8 {
             let mut random = fastrand::Rng::with_seed(seed);
             let text: String = (0..500).map(|_| pieces[random.usize(..4)]).collect();
@@ -418,7 +479,8 @@ mod tests {
 
     #[test]
     fn a_keys_lines_are_blanked_without_its_header() {
-        let secrets = Secrets { values: Vec::new(), patterns: CREDENTIAL.iter().chain(KEY_LINE.iter()).collect() };
+        let secrets =
+            Secrets { known: None, values: Vec::new(), patterns: CREDENTIAL.iter().chain(KEY_LINE.iter()).collect() };
         let line = "hiddenKEY0+/ABCD".repeat(4);
         let part = format!("+{line}\nf:3:  {line}\n  hidden==\n  -----END PRIVATE KEY-----\n");
         assert_eq!(secrets.all(part.as_bytes()).len(), 3);

@@ -7,6 +7,7 @@ use rolecast_core::permission::{Access, Anchors, Place};
 use rolecast_core::{Tool, ToolError};
 
 use crate::private_tmp::PrivateTmp;
+use crate::secrets::Vault;
 use crate::{files, protected, shell, survey};
 
 /// How many links one path may lead through.
@@ -27,8 +28,9 @@ pub struct Workspace {
     /// Protected too: see [`protected::indirect_paths`].
     pub(crate) indirect: Vec<PathBuf>,
     pub(crate) secret: Vec<PathBuf>,
-    /// See [`protected::secret_links`].
-    secret_links: Vec<(PathBuf, PathBuf)>,
+    /// Each link with a secret's name, such as `.env`, and the file that it leads to.
+    pub(crate) secret_links: Vec<(PathBuf, PathBuf)>,
+    pub(crate) vault: Arc<Vault>,
     pub(crate) shell: shell::Settings,
     pub(crate) closed: Vec<PathBuf>,
     /// The workspace that holds this one, for a child that works in a git worktree.
@@ -46,9 +48,14 @@ impl Workspace {
         let home = std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home));
         let indirect = protected::indirect_paths(&root.0);
         let anchors = Arc::new(Anchors { workspace: root.0.clone(), added: Vec::new(), home });
+        let secret_files = protected::secret_files(&root.0);
+        let vault = Arc::new(Vault::default());
+        vault.watch(&secret_files);
+        let links = secret_files.into_iter().filter(|file| file.is_symlink());
         Ok(Self {
             anchors,
-            secret_links: protected::secret_links(&root.0),
+            secret_links: links.filter_map(|link| link.canonicalize().ok().map(|target| (link, target))).collect(),
+            vault,
             roots: vec![root],
             guarded: Vec::new(),
             indirect,

@@ -14,7 +14,7 @@ use rolecast::host::{EarlierChat, OpenOptions, Settings, Setup};
 use rolecast::model::Message;
 use rolecast::{Ending, ErrorKind, Host, Run, RunResult, Session, Usage};
 
-use super::drive::Output;
+use super::drive::{Output, mention_kept_tmp};
 use super::{CANCELLED, DONE};
 use crate::globals::Globals;
 use crate::signals::Signals;
@@ -74,6 +74,7 @@ impl Chat {
                 terminal::error(&format!("{error:#}"));
             }
         }
+        mention_kept_tmp(&chat.host, chat.session.id());
         if chat.host.journal().is_some() && chat.session.last_run().is_some() {
             let id = chat.session.id();
             terminal::note(&format!("Pick this up with `rolecast chat --continue {id}`."));

@@ -12,7 +12,7 @@ use crate::permission::{Access, Caller, Guard, Need};
 use crate::plan::CatalogEntry;
 use crate::report::EventKind;
 use crate::skill::{Scope, Skill, SkillDefinition};
-use crate::tool::{Approved, CallScope, Question, Refusal, Tool, ToolContext, ToolError, ToolState};
+use crate::tool::{Approved, CallScope, Preview, Question, Refusal, Tool, ToolContext, ToolError, ToolState};
 
 pub(super) struct LiveCall {
     pub frame: Arc<Frame>,
@@ -96,6 +96,18 @@ impl CallScope for LiveCall {
                 Err(result) if result.stopped.is_some() => Err(result.into()),
                 Err(result) => Err(Refusal(result.content).into()),
             }
+        })
+    }
+
+    fn confirm(&self, access: Access, preview: String) -> BoxFuture<'_, bool> {
+        Box::pin(async move {
+            let run = &self.frame.run;
+            if run.waits || run.services.approver.is_none() {
+                return false;
+            }
+            let needs = [Need::incidental(access)];
+            let preview: Preview = Arc::new(move || preview.clone());
+            self.frame.permit(&self.call, self.tool.traits(), &needs, Some(preview)).await.is_ok()
         })
     }
 

@@ -33,6 +33,7 @@ is_covered() {
     case $1 in
     add | am | apply | branch | checkout | cherry-pick | commit | describe | diff | diff-files | diff-index) ;;
     fetch | grep | merge | pull | push | rebase | remote | reset | restore | revert | rm | stash | status) ;;
+    archive | bundle | checkout-index | clone | fast-export | format-patch | unpack-file) ;;
     annotate | blame | cat-file | clean | log | show | switch | worktree) ;;
     *) return 1 ;;
     esac
@@ -76,6 +77,7 @@ while (($#)); do
         shift
         ;;
     merge:-[mFsX] | pull:-[sX] | rebase:-[sXx] | cherry-pick:-[msX] | revert:-[msX] | stash:-m | clean:-e) shift ;;
+    archive:-o | archive:--output | archive:--format | archive:--prefix | format-patch:-o | clone:-[bo]) shift ;;
     log:-L) traced+=("${2##*:}") && shift ;;
     log:-L*) traced+=("${1##*:}") ;;
     log:-[SG]?* | diff:-[SG]?* | grep:-e?*) ;;
@@ -341,6 +343,49 @@ check_shown() {
     fi
 }
 
+# Refuses if one of the paths on its input is closed.
+require_open() {
+    local file
+    read -r file < <(only_closed) || return 0
+    echo "git $verb: it would copy '$file', which is closed: Permission denied" >&2
+    echo "${1//FILE/$file}" >&2
+    exit 1
+}
+
+# These make copies, which no mount would cover.
+check_copied() {
+    local remedy="Leave it out, as with -- . ':!FILE'" outside="Run this outside the sandbox." source
+    case $verb in
+    archive)
+        has --remote --list -l && return
+        require_open "$remedy" < <(ask diff-tree -rz --name-only "$(ask hash-object -t tree /dev/null)" \
+            "${operands[0]}" -- "${operands[@]:1}" "${paths[@]}")
+        ;;
+    clone)
+        # Only the repository around the command is known to have closed files.
+        for source in "${operands[@]}" "${paths[@]}"; do
+            [[ $(realpath -m "${source#file://}") =~ ^"$top"(/.git)?$ ]] &&
+                require_open "Use git worktree add, or run this outside the sandbox." < <(stored_paths)
+        done
+        ;;
+    format-patch)
+        has --no-binary && return
+        # Its options are those of `log`, but one revision alone stands for all that came after it.
+        local range=("${operands[@]}") count
+        count=$(printf '%s\n' "${arguments[@]}" | grep -m 1 -E '^-[0-9]+$')
+        [[ ! $count && ${#range[@]} == 1 && $range != *[.^][.!]* ]] && ! has --root && range=("$range..")
+        require_open "$remedy" < <(ask log --format= --name-only -z --no-renames $count "${range[@]}" -- "${paths[@]}")
+        ;;
+    diff | log | show)
+        has --binary && require_open "$remedy" < <(ask "$verb" --name-only -z --format= "${operands[@]}" \
+            $(has --cached --staged && echo --cached) -- "${paths[@]}")
+        ;;
+    cat-file) has --batch --batch-command && require_open "Name one file, as in git show HEAD:PATH." < <(stored_paths) ;;
+    bundle) [[ ${operands[0]} == create ]] && require_open "$outside" < <(stored_paths) ;;
+    checkout-index | fast-export | unpack-file) require_open "$outside" < <(stored_paths) ;;
+    esac
+}
+
 # Git deletes the branch, and then complains that it cannot tidy its config, even if that has nothing on the branch.
 delete_branch() {
     local name code
@@ -498,7 +543,9 @@ store_index() {
     mark --no-skip-worktree && (set -C && : >"$index.lock") && cp -p "$copy" "$index.lock" && mv "$index.lock" "$index"
 }
 
+check_copied
 case $verb in
+archive | bundle | checkout-index | clone | fast-export | format-patch | unpack-file) exec "$real" "${given[@]}" ;;
 annotate | blame | cat-file | log | show)
     check_shown
     exec "$real" "${given[@]}"

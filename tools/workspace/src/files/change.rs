@@ -130,6 +130,16 @@ impl Change {
         }
     }
 
+    /// Whether the call quotes this text as one to change.
+    pub fn replaces(&self, text: &[u8]) -> bool {
+        let has_it = |quoted: &String| memchr::memmem::find(quoted.as_bytes(), text).is_some();
+        match self {
+            Self::Replace(_) | Self::Append(_) => false,
+            Self::Edit(edits) => edits.iter().any(|edit| has_it(&edit.old_string)),
+            Self::Patch(diff) => has_it(diff),
+        }
+    }
+
     /// The new text, and what to tell the model. `file` is None if there is no file yet.
     pub fn apply(&self, file: Option<&[u8]>) -> Result<(Vec<u8>, String), Misfit> {
         let old = file.unwrap_or_default();

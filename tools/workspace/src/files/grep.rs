@@ -15,6 +15,7 @@ use super::page::Page;
 use super::read::visible_text;
 use super::walk::{self, Glob, Walk};
 use crate::blocking::{Stop, blocking};
+use crate::secrets::Known;
 use crate::{Encoding, Workspace, handle};
 
 const SHOWN_LINE_BYTES: usize = 400;
@@ -107,9 +108,16 @@ fn search(
     let only = &args.globs()?;
     let no_ignore = args.no_ignore == Some(true);
     let walk = Walk { workspace, context, start, only, no_ignore, offset: args.offset, limit: args.head_limit, stop };
+    let known = workspace.known_secrets();
     let page = walk.run(|| {
-        let mut worker =
-            Worker { walk: &walk, args, matcher: matcher.clone(), searcher: args.searcher(), folder: None };
+        let mut worker = Worker {
+            walk: &walk,
+            args,
+            known: known.clone(),
+            matcher: matcher.clone(),
+            searcher: args.searcher(),
+            folder: None,
+        };
         move |file: Place, regular, page: &mut Page| {
             if regular && worker.search(&file, page).is_err() {
                 page.unreadable += 1;
@@ -168,6 +176,7 @@ impl Args {
 struct Worker<'a> {
     walk: &'a Walk<'a>,
     args: &'a Args,
+    known: Option<Arc<Known>>,
     matcher: RegexMatcher,
     searcher: Searcher,
     /// The last file's folder, which is most often the next one's too.
@@ -187,7 +196,8 @@ impl Worker<'_> {
             None => self.folder.insert((folder.into(), workspace.open_folder(folder, false)?)),
         };
         let encoding = self.args.encoding.unwrap_or_default();
-        let Some(text) = visible_text(workspace, &file.real, handle::open_in(dir, name)?, encoding)? else {
+        let secrets = workspace.secrets_among(&file.real, self.known.clone());
+        let Some(text) = visible_text(secrets, handle::open_in(dir, name)?, encoding)? else {
             page.binary += 1;
             return Ok(());
         };

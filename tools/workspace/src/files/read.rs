@@ -15,6 +15,7 @@ use super::seen::{END, Position, START, Seen, Version};
 use super::{FILE_PATH_ALIASES, near, notebook, pdf};
 use crate::blocking::{Stop, blocking};
 use crate::handle::read_whole;
+use crate::secrets::Secrets;
 use crate::{Encoding, MAX_RESULT_BYTES, Workspace};
 
 const DEFAULT_LINES: u64 = 2000;
@@ -80,12 +81,10 @@ pub fn image(mut file: impl Read) -> io::Result<Option<Image>> {
 
 /// A file's text as the model may see it: in UTF-8, and without secrets. None if the file is binary.
 pub(super) fn visible_text<'a>(
-    workspace: &Workspace,
-    real: &Path,
+    secrets: Secrets,
     file: impl Read + 'a,
     encoding: Encoding,
 ) -> io::Result<Option<impl Read + 'a>> {
-    let secrets = workspace.secrets_in_file(real);
     // Taken for UTF-16, a secret in ASCII would turn into other letters that still give it away.
     let file: Box<dyn Read> = if encoding.is_utf16() { Box::new(secrets.clone().reader(file)) } else { Box::new(file) };
     let mut text = secrets.reader(encoding.reader(file));
@@ -106,7 +105,8 @@ fn show(workspace: &Workspace, real: &Path, args: &Args, seen: &Seen, stop: &Sto
     file.rewind()?;
     let whole = read_whole(&file)?;
     file.rewind()?;
-    if let Some(output) = show_document(workspace, real, whole.as_deref(), args, stop)? {
+    let secrets = workspace.secrets_in_file(real);
+    if let Some(output) = show_document(&secrets, real, whole.as_deref(), args, stop)? {
         return Ok(output);
     }
     let notebook = whole.as_ref().and_then(|bytes| notebook::without_pictures(real, bytes));
@@ -115,7 +115,7 @@ fn show(workspace: &Workspace, real: &Path, args: &Args, seen: &Seen, stop: &Sto
         None => Box::new(file),
     };
     let encoding = args.encoding.unwrap_or_default();
-    let Some(text) = visible_text(workspace, real, source, encoding)? else {
+    let Some(text) = visible_text(secrets, source, encoding)? else {
         let remedy = "A shell command such as xxd or strings can show parts of it. If it is UTF-16, set encoding";
         return Ok(format!("[A binary file of {size} bytes. {remedy}.]").into());
     };
@@ -141,14 +141,13 @@ fn show(workspace: &Workspace, real: &Path, args: &Args, seen: &Seen, stop: &Sto
 
 /// A PDF's text or a notebook's cells. They are not the file's own bytes, so it does not count as read.
 fn show_document(
-    workspace: &Workspace,
+    secrets: &Secrets,
     real: &Path,
     whole: Option<&[u8]>,
     args: &Args,
     stop: &Stop,
 ) -> io::Result<Option<Output>> {
     let pages = args.pages.as_ref();
-    let secrets = workspace.secrets_in_file(real);
     let document = match whole.filter(|_| args.raw != Some(true)) {
         Some(bytes) if is_pdf(bytes) => Some((pdf::text(bytes, pages, stop)?, Vec::new())),
         Some(bytes) if notebook::is_notebook(real) => {

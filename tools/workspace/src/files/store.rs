@@ -130,7 +130,8 @@ impl Job {
         let hidden = secrets.all(old);
         let loses_secret = !hidden.is_empty() && {
             let kept: HashSet<_> = secrets.all(new).into_iter().collect();
-            hidden.iter().any(|secret| !kept.contains(secret))
+            // The model knows one that it spells out, such as a sample of its own.
+            hidden.iter().any(|secret| !kept.contains(secret) && !self.change.replaces(secret))
         };
         // The runtime blanks keys that are unknown here, so in a whole file any new blank may stand for one.
         let stores_blank = (self.change.is_whole() || !hidden.is_empty()) && adds_line_with(BLANK, old, new);

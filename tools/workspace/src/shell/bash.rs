@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rolecast_core::permission::PatternKind;
-use rolecast_core::{Action, Tool, ToolContext, ToolError};
+use rolecast_core::{Action, CancellationToken, Tool, ToolContext, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -11,12 +11,12 @@ use super::hint::hint;
 use super::running::{self, Running};
 use super::strays::Strays;
 use super::{jobs, looks, parse};
-use crate::blocking::blocking;
 use crate::undo::Recording;
 use crate::{Workspace, lock};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) const MAX_TIMEOUT: Duration = Duration::from_secs(900);
+pub(super) const CANCELLED: &str = "the call was cancelled";
 /// The most that Linux passes as one argument.
 const MAX_LINE_BYTES: usize = 131_000;
 
@@ -111,13 +111,8 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
                 Arc::make_mut(&mut workspace).shell.only_looks = true;
                 return run(workspace, context, "bash", vec!["-c".into(), command], args.timeout()).await;
             }
-            let recording = Recording::begin(&workspace, &context).await?;
-            let outcome = run_line(workspace, context, command, args.timeout()).await;
-            let note = recording.finish().await?;
-            match outcome {
-                Err(error) if !note.is_empty() => Err(format!("{error}{note}").into()),
-                outcome => Ok(outcome? + &note),
-            }
+            let timeout = args.timeout();
+            context.shielded(|cancel| run_line(workspace, context.clone(), command, timeout, cancel)).await
         });
         Ok(action.preview(move || shown.clone()).with_secrets(wants))
     };
@@ -144,18 +139,29 @@ fn description(workspace: &Workspace) -> String {
     )
 }
 
-/// Runs a shell line. It fails too if it made a file that it may not write.
+/// Runs a shell line that may change files, and records them for undo. It fails too if it made one that it may not write.
 async fn run_line(
     workspace: Arc<Workspace>,
     context: ToolContext,
     line: String,
     timeout: Duration,
+    cancel: CancellationToken,
 ) -> Result<String, ToolError> {
+    // The first record of a large workspace takes a while.
+    let recording = cancel.run_until_cancelled(Recording::begin(&workspace, &context)).await.ok_or(CANCELLED)??;
     let strays = Strays::watch(&workspace, &context).await?;
-    let outcome = run(workspace, context, "bash", vec!["-c".into(), line], timeout).await;
-    let Some(notes) = blocking(move |_| Ok(strays.set_aside())).await? else { return outcome };
-    let text = outcome.unwrap_or_else(|error| error.to_string());
-    Err(format!("{}\n{notes}", text.trim_end()).trim_start().into())
+    let args = vec!["-c".into(), line];
+    let mut outcome = run_until(workspace.clone(), context.clone(), "bash", args, timeout, cancel.clone()).await;
+    if let Some(notes) = strays.settle(&context, &cancel).await? {
+        workspace.shell.tell(notes.lines().map(|note| note.trim_matches(['[', ']'])).collect::<Vec<_>>().join(" "));
+        let text = outcome.unwrap_or_else(|error| error.to_string());
+        outcome = Err(format!("{}\n{notes}", text.trim_end()).trim_start().into());
+    }
+    let note = recording.finish().await?;
+    match outcome {
+        Err(error) if !note.is_empty() => Err(format!("{error}{note}").into()),
+        outcome => Ok(outcome? + &note),
+    }
 }
 
 /// Runs a program under the rules in force. A failure is an error that holds the output.
@@ -166,12 +172,26 @@ pub(super) async fn run(
     args: Vec<String>,
     timeout: Duration,
 ) -> Result<String, ToolError> {
+    context.shielded(|cancel| run_until(workspace, context.clone(), program, args, timeout, cancel)).await
+}
+
+async fn run_until(
+    workspace: Arc<Workspace>,
+    context: ToolContext,
+    program: &'static str,
+    args: Vec<String>,
+    timeout: Duration,
+    cancel: CancellationToken,
+) -> Result<String, ToolError> {
     let command = args.last().cloned().unwrap_or_default();
-    let mut running = Running::start(&workspace, &context, program, args).await?;
-    let status = running::with_progress(&context, running.output.clone(), running.wait_for(timeout)).await;
+    let starting = cancel.run_until_cancelled(Running::start(&workspace, &context, program, args));
+    let mut running = starting.await.ok_or(CANCELLED)??;
+    let waiting = running::with_progress(&context, running.output.clone(), running.wait_for(timeout));
+    let status = cancel.run_until_cancelled(waiting).await.flatten();
     if !matches!(status, Some(Ok(_))) {
         running.stop().await;
     }
+    running::update_secrets(&running.output, &workspace, &context).await?;
     let text = lock(&running.output).take(&context, &command)?;
     let mut notes = lock(&running.output).network_notes();
     notes.extend(running::secret_notes(&context));

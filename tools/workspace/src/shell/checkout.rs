@@ -1,5 +1,6 @@
 //! Tells the files that a switch of branches brought from those that a command made.
 
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -33,13 +34,29 @@ impl Checkout {
 }
 
 /// This runs outside the sandbox, so it is only for commands that start no hook or filter.
-pub(super) fn git(root: &Path, args: &[&str]) -> Option<Vec<u8>> {
+pub(crate) fn git(root: &Path, args: &[&str]) -> Option<Vec<u8>> {
+    output_of(program(root, args)?.stdin(Stdio::null()))
+}
+
+/// Like [`git`], with a standard input.
+pub(crate) fn git_with_input(root: &Path, args: &[&str], input: &[u8]) -> Option<Vec<u8>> {
+    let mut file = tempfile::tempfile().ok()?;
+    file.write_all(input).and_then(|()| file.rewind()).ok()?;
+    output_of(program(root, args)?.stdin(file))
+}
+
+fn output_of(command: &mut Command) -> Option<Vec<u8>> {
+    command.output().ok().filter(|output| output.status.success()).map(|output| output.stdout)
+}
+
+fn program(root: &Path, args: &[&str]) -> Option<Command> {
     // Commands can write to a folder of the workspace that is on `PATH`.
     let path = std::env::var_os("PATH")?;
     let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute() && !folder.starts_with(root));
     let mut command = Command::new(folders.map(|folder| folder.join("git")).find(|program| program.is_file())?);
     // Without a protocol, a missing object is not fetched.
     command.env_clear().env("GIT_ALLOW_PROTOCOL", "").env("GIT_NO_REPLACE_OBJECTS", "1");
-    let output = command.args(args).current_dir(root).stdin(Stdio::null()).output().ok()?;
-    output.status.success().then_some(output.stdout)
+    // Reading the index would start the program that a repository's config names there.
+    command.args(["-c", "core.fsmonitor=false"]).args(args).current_dir(root);
+    Some(command)
 }

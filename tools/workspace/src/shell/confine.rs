@@ -127,6 +127,7 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     let opened_git =
         standing.iter().filter(|place| place.real.starts_with(workspace.root().join(".git")) && place.real.exists());
     let opened_secrets = named.iter().filter(|place| workspace.secret_name(place).is_some()).filter(may_read);
+    workspace.vault.watch(&unreadable);
     Paths {
         writable: workspace.anchors.added.iter().cloned().chain(opened_git.filter(may_write).map(path)).collect(),
         readable: [skill_folders(context), opened_secrets.map(path).collect(), allowed(workspace, context)].concat(),

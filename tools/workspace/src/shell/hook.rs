@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rolecast_core::ToolError;
 use rolecast_core::middleware::FrameInfo;
+use rolecast_core::{CancellationToken, ToolContext, ToolError};
 use tokio::io::AsyncReadExt;
 
+use super::bash::CANCELLED;
 use super::running::{GitRedirect, spawn, without_proxy};
 use super::strays::Strays;
 use crate::Workspace;
-use crate::blocking::blocking;
 use crate::undo::Recording;
 
 /// The most that is kept of a hook's output.
@@ -57,29 +57,40 @@ impl Workspace {
     /// Runs a hook in this frame's folder. An error means that it could not start.
     pub async fn run_hook(&self, frame: FrameInfo<'_>, command: HookCommand) -> Result<HookOutput, ToolError> {
         let mut workspace = self.for_frame_in(frame.workspace())?;
-        workspace.shell.readable = command.readable;
-        workspace.shell.writable = command.writable;
+        workspace.shell.readable = command.readable.clone();
+        workspace.shell.writable = command.writable.clone();
         let workspace = Arc::new(workspace);
         let context = frame.context_for(&super::bash::tool(workspace.clone()));
+        context.shielded(|cancel| workspace.run_shielded(context.clone(), command, cancel)).await
+    }
+
+    async fn run_shielded(
+        self: Arc<Self>,
+        context: ToolContext,
+        command: HookCommand,
+        cancel: CancellationToken,
+    ) -> Result<HookOutput, ToolError> {
+        let workspace = self;
         let mut args =
             ["-c", WRAPPER, "hook", &command.line, &command.input.to_string_lossy()].map(String::from).to_vec();
         args.extend(command.variables.iter().map(|(name, value)| format!("{name}={value}")));
 
         // What a formatter changes is part of the run, so `undo` must know of it.
-        let recording = Recording::begin(&workspace, &context).await?;
+        let recording = cancel.run_until_cancelled(Recording::begin(&workspace, &context)).await.ok_or(CANCELLED)??;
         let strays = Strays::watch(&workspace, &context).await?;
         let _redirect = GitRedirect::watch(&workspace);
         let (mut child, secrets) =
-            spawn(without_proxy(&workspace, &context)?, &workspace, context, "bash", args).await?;
+            spawn(without_proxy(&workspace, &context)?, &workspace, context.clone(), "bash", args).await?;
         let mut bytes = Vec::new();
         let mut pipe = child.output().take(MAX_OUTPUT_BYTES);
-        let read = tokio::time::timeout(command.timeout, pipe.read_to_end(&mut bytes)).await;
-        let has_ended = matches!(read, Ok(Ok(size)) if (size as u64) < MAX_OUTPUT_BYTES);
+        let read = tokio::time::timeout(command.timeout, pipe.read_to_end(&mut bytes));
+        let read = cancel.run_until_cancelled(read).await;
+        let has_ended = matches!(read, Some(Ok(Ok(size))) if (size as u64) < MAX_OUTPUT_BYTES);
         if !has_ended {
             child.kill();
         }
         let status = child.wait().await?;
-        let mut notes = blocking(move |_| Ok(strays.set_aside())).await?.unwrap_or_default();
+        let mut notes = strays.settle(&context, &cancel).await?.unwrap_or_default();
         notes += &recording.finish().await?;
 
         let mut blanker = secrets.stream();

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 
 use super::bash::{MAX_TIMEOUT, duration};
 use super::hint::hint;
-use super::running::{Running, Transcript, forget_pages, secret_notes};
+use super::running::{Running, Transcript, forget_pages, secret_notes, update_secrets};
 use super::vigil::{Breach, Vigil};
 use crate::blocking::{Stop, blocking};
 use crate::{Workspace, lock};
@@ -89,6 +89,12 @@ pub(super) async fn start(
     let task =
         tokio::spawn(poll_fn(move |cx| lock(&polled).as_mut().map_or(Poll::Ready(()), |it| it.as_mut().poll(cx))));
     let task = task.abort_handle();
+    // Dropping it would end it too, but would block the thread for as long as it takes to tidy up.
+    let (to_stop, mut stopped) = (Arc::downgrade(&warden), ending.clone());
+    context.before_state_is_dropped(async move {
+        to_stop.upgrade().inspect(|warden| warden.stop.notify_one());
+        _ = stopped.wait_for(Option::is_some).await;
+    });
     jobs.add(Job { name: name.clone(), line, owner: owner(&context), warden, output, notes, ending, work, task });
 
     context.add_note(STARTED, &name);
@@ -116,9 +122,7 @@ impl Warden {
         if breach.as_ref().is_some_and(|known| known.hides_output || !found.hides_output) {
             return;
         }
-        if let Some(tell) = &self.workspace.shell.on_notice {
-            tell(format!("the background command '{}' is stopped: {}.", self.name, found.reason));
-        }
+        self.workspace.shell.tell(format!("the background command '{}' is stopped: {}.", self.name, found.reason));
         *breach = Some(found);
         self.stop.notify_one();
     }
@@ -247,6 +251,7 @@ impl Job {
         let name = &self.name;
         let mut ending = *self.ending.borrow();
         let is_own = self.owner == owner(context);
+        update_secrets(&self.output, &self.warden.workspace, context).await?;
         // The check comes after the output is taken, so that it covers all of that.
         let mut text = if is_own { lock(&self.output).take(context, &self.line)? } else { String::new() };
         if ending.is_none() {

@@ -1,5 +1,5 @@
 pub(crate) mod bash;
-mod checkout;
+pub(crate) mod checkout;
 pub(crate) mod confine;
 mod hint;
 pub(crate) mod hook;
@@ -41,6 +41,13 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Tells the user at once.
+    pub fn tell(&self, message: String) {
+        if let Some(tell) = &self.on_notice {
+            tell(message);
+        }
+    }
+
     /// A limit on hosts holds under `--net` too, and only the proxy can keep it.
     pub fn has_whole_network(&self, context: &rolecast_core::ToolContext) -> bool {
         self.unconfined || (self.network && !context.limits_hosts())

@@ -258,17 +258,27 @@ pub(super) async fn spawn(
     program: &str,
     args: Vec<String>,
 ) -> Result<(Child, Secrets), ToolError> {
-    if workspace.shell.unconfined {
-        let secrets = workspace.secrets_in_output(&[]);
-        return Ok((sandbox.spawn_unconfined(program, args)?, secrets));
-    }
-    let workspace = workspace.clone();
-    let confined = blocking(move |stop| {
-        let (sandbox, settings) = confine::confine(sandbox, &workspace, &context, stop);
-        Ok((sandbox, workspace.secrets_in_output(&settings)))
+    let (workspace, unconfined) = (workspace.clone(), workspace.shell.unconfined);
+    let prepared = blocking(move |stop| {
+        let (sandbox, settings) =
+            if unconfined { (sandbox, Vec::new()) } else { confine::confine(sandbox, &workspace, &context, stop) };
+        Ok((sandbox, workspace.secrets_in_output(&context, &settings)))
     });
-    let (sandbox, secrets) = confined.await?;
-    Ok((sandbox.spawn(program, args).map_err(explained)?, secrets))
+    let (sandbox, secrets) = prepared.await?;
+    let child = if unconfined { sandbox.spawn_unconfined(program, args) } else { sandbox.spawn(program, args) };
+    Ok((child.map_err(explained)?, secrets))
+}
+
+/// Has the output that is still unread blanked of what secret files have come to hold since the command began.
+pub(super) async fn update_secrets(
+    output: &Mutex<Transcript>,
+    workspace: &Arc<Workspace>,
+    context: &ToolContext,
+) -> Result<(), ToolError> {
+    let (workspace, context) = (workspace.clone(), context.clone());
+    let known = blocking(move |_| Ok(workspace.secrets_closed_to(&context))).await?;
+    lock(output).blanker.update(known);
+    Ok(())
 }
 
 fn explained(error: Error) -> ToolError {

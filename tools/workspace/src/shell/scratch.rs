@@ -81,3 +81,15 @@ pub fn prune_scratch<'a>(
     }
     Ok(())
 }
+
+/// The `/tmp` of this conversation or run in a [`Workspace::scratch`](crate::Workspace::scratch) folder, if commands
+/// have left something there.
+pub fn kept_tmp(scratch: &Path, id: &str) -> Option<PathBuf> {
+    let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    // The sandbox leaves empty files and folders on which it has mounted.
+    let has_content = |path: PathBuf| match path.symlink_metadata() {
+        Ok(about) if about.is_dir() => entries(&path).next().is_some(),
+        about => about.is_ok_and(|about| about.len() > 0),
+    };
+    entries(&scratch.join(file_name(id))).find(|tmp| entries(tmp).any(has_content))
+}

@@ -12,7 +12,7 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use cap_std::fs::OpenOptions;
 use ignore::WalkBuilder;
 use rolecast_core::permission::Place;
-use rolecast_core::{ToolContext, ToolError};
+use rolecast_core::{CancellationToken, ToolContext, ToolError};
 use serde_json::{Value, json};
 
 use super::checkout::Checkout;
@@ -20,12 +20,15 @@ use super::confine::{as_path, has_no_placeholder};
 use crate::Workspace;
 use crate::blocking::{Stop, blocking};
 use crate::files::seen::Written;
-use crate::handle::split;
+use crate::handle::{read_whole, split};
 use crate::protected::{LAUNCHERS, SETTINGS};
 
 /// Such a file is moved here and not removed, as it may be a renamed one's only copy, or the user's own.
 const FOLDER: &str = ".rolecast/refused";
 const MAX_LISTED: usize = 20;
+/// More files than this at once are not a person's work.
+const MAX_ASKED: usize = 5;
+const MAX_SHOWN_BYTES: u64 = 16 << 10;
 
 /// Knows the closed files from before a command. It acts on drop too, since a call may be cancelled.
 pub(super) struct Strays {
@@ -66,10 +69,37 @@ impl Strays {
         self
     }
 
-    /// Moves the new ones away, and says so.
-    pub fn set_aside(mut self) -> Option<String> {
-        self.moves_on_drop = false;
-        self.sweep()
+    /// Moves the new ones away, and says so. Nothing tells who made a file, so a person who is at hand may keep it.
+    pub async fn settle(self, context: &ToolContext, cancel: &CancellationToken) -> Result<Option<String>, ToolError> {
+        let (mut strays, new) = blocking(move |_| {
+            let new = self.new_files();
+            Ok((self, new))
+        })
+        .await?;
+        let mut refused = Vec::new();
+        for file in &new {
+            let is_kept =
+                new.len() <= MAX_ASKED && cancel.run_until_cancelled(strays.ask(context, file)).await == Some(true);
+            if !is_kept {
+                refused.push(file.clone());
+            }
+        }
+        strays.moves_on_drop = false;
+        if refused.is_empty() { Ok(None) } else { blocking(move |_| Ok(strays.sweep(&refused))).await }
+    }
+
+    async fn ask(&self, context: &ToolContext, file: &Path) -> bool {
+        let place = self.place(file, &[]);
+        let may_show = context.may_touch(self.workspace.reading(&place));
+        let (workspace, path) = (self.workspace.clone(), file.to_owned());
+        let text = blocking(move |_| Ok(shown_text(&workspace, &path).filter(|_| may_show))).await.ok().flatten();
+        let preview = format!(
+            "The new file {} appeared while a command ran, and commands may not write it.\n\
+             Say yes to keep it, as when you made it yourself. Otherwise it is moved to {FOLDER}.\n\n{}",
+            self.workspace.shown(file),
+            text.as_deref().unwrap_or("Its text is not shown here."),
+        );
+        context.confirm(self.workspace.writing(&place), preview).await
     }
 
     pub fn new_files(&self) -> Vec<PathBuf> {
@@ -82,8 +112,7 @@ impl Strays {
         new.into_iter().collect()
     }
 
-    fn sweep(&self) -> Option<String> {
-        let new = self.new_files();
+    fn sweep(&self, new: &[PathBuf]) -> Option<String> {
         let batch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros().to_string();
         let mut notes: Vec<_> = new.iter().map(|file| self.note(file, self.move_away(file, &batch))).collect();
         if notes.len() > MAX_LISTED {
@@ -150,9 +179,15 @@ impl Strays {
 impl Drop for Strays {
     fn drop(&mut self) {
         if self.moves_on_drop {
-            self.sweep();
+            self.sweep(&self.new_files());
         }
     }
+}
+
+fn shown_text(workspace: &Workspace, file: &Path) -> Option<String> {
+    file.symlink_metadata().ok().filter(|about| about.is_file() && about.len() <= MAX_SHOWN_BYTES)?;
+    let bytes = read_whole(&workspace.open_file(file).ok()?).ok()??;
+    Some(String::from_utf8_lossy(&workspace.secrets_in_file(file).blank(&bytes)).into_owned())
 }
 
 /// Claude Code's settings with nothing but their `deny` and `ask` rules, which may be the user's and open nothing.

@@ -56,6 +56,8 @@ impl Vigil {
     /// Checks the workspace, which takes a walk through it.
     pub fn check_files(&self, stop: &Stop) -> Option<Breach> {
         let closed = closed_files(&self.workspace, &self.context, stop);
+        // What it may have copied from a new one must be known before that changes again.
+        self.workspace.known_secrets();
         let exposed: Vec<_> = closed.difference(&self.closed).map(|(path, ..)| path.clone()).collect();
         let strays = self.strays.new_files();
         let mut reasons = Vec::new();

@@ -168,3 +168,37 @@ async fn the_file_tools_see_the_commands_tmp() {
     assert!(results[6..].iter().all(|(status, _)| *status == Denied), "{results:?}");
     assert!(!std::path::Path::new("/tmp/harbour").exists());
 }
+
+#[tokio::test]
+async fn a_secret_that_is_saved_anew_is_blanked_in_a_commands_log() {
+    let folder = Folder::with(&[(".env", "A=old\n")]);
+    after_the_user(&folder, "echo A=Hidden_2 > new; mv new .env; cp .env log", Policy::default()).await;
+    assert_eq!(folder.bash("cat log").await.1, "A=[redacted]\n");
+}
+
+#[tokio::test]
+async fn the_thread_stays_free_while_a_command_tidies_up() {
+    // It can end only once this thread has answered it.
+    let line = "trap 'touch asked; until [ -e go ]; do sleep 0.01; done; touch tidy; exit' INT; touch ready
+        while :; do sleep 0.01; done";
+    for in_background in [false, true] {
+        let folder = Folder::with(&[]);
+        let appears = async |name: &str| {
+            while !folder.root.join(name).exists() {
+                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            }
+        };
+        let calls = if in_background { vec![start(line), bash("sleep 600")] } else { vec![bash(line)] };
+        let model = ScriptedModel::new(calls.into_iter().map(|(tool, arguments)| model::Reply::call(tool, arguments)));
+        let cancel = CancellationToken::new();
+        let run = folder.builder(model).build().unwrap().run("Go.").cancel_on(cancel.clone()).finish();
+        let user = async {
+            appears("ready").await;
+            cancel.cancel();
+            appears("asked").await;
+            folder.put("go", "");
+        };
+        assert_eq!(tokio::join!(run, user).0.unwrap().ending, Ending::Cancelled);
+        assert!(folder.root.join("tidy").exists());
+    }
+}

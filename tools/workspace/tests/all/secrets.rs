@@ -110,3 +110,61 @@ async fn a_commands_output_is_blanked_by_name_and_also_in_its_tmp() {
         assert!(status == Fine && !text.contains("hidden") && text.contains("A_TOKEN"), "{text}");
     }
 }
+
+#[tokio::test]
+async fn a_named_key_is_blanked_in_any_file_and_the_models_own_sample_can_be_changed() {
+    let folder = Folder::with(&[("a.yml", "env:\n  API_KEY: hidden9f8a7s6d5f\n  PORT: 80\n")]);
+    let text = every_view(&folder, "a.yml").await;
+    assert!(!text.contains("hidden") && text.contains("PORT: 80"), "{text}");
+    let edit = json!({ "file_path": "a.yml", "old_string": "hidden9f8a7s6d5f", "new_string": "${API_KEY}" });
+    folder.text("edit", edit).await;
+}
+
+#[tokio::test]
+async fn what_a_secret_file_holds_is_blanked_in_its_copies() {
+    let folder =
+        Folder::with(&[("api/.env", "PORT=3000\nDB_PASS=Hidden!pw\n"), ("log", "port 3000, with Hidden!pw\n")]);
+    let text = every_view(&folder, "log").await;
+    assert!(!text.contains("Hidden") && text.contains("port 3000, with [redacted]"), "{text}");
+    if cfg!(target_os = "linux") {
+        assert!(folder.allow("read(api/.env)").bash("cut -d= -f2 api/.env").await.1.contains("Hidden!pw"));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_secret_file_in_gits_history_comes_out_by_no_route() {
+    let folder = Folder::with(&[(".env", "A=Hidden_1\n"), ("a", "plain\n")]);
+    let commit = "git add -A; git -c user.name=t -c user.email=t@example.com commit -qm a";
+    folder.host(&format!("git init -q; {commit}; rm .env; {commit}; echo more > b; {commit}"));
+    let copies =
+        ["archive HEAD~2 | tar -xO", "diff --binary HEAD~2", "format-patch --stdout -2", "clone -q . $TMPDIR/a"];
+    for command in copies.into_iter().chain(["cat-file --batch --batch-all-objects"]) {
+        let said = folder.bash(&format!("git {command}")).await.1;
+        assert!(said.contains("would copy '.env'"), "{command}: {said}");
+    }
+    for command in ["archive HEAD~2 -- . ':!.env' | tar -xO", "format-patch --stdout HEAD~", "diff --binary HEAD~"] {
+        folder.text("bash", json!({ "command": format!("git {command}") })).await;
+    }
+    // Any other program gets the text, and cannot show it.
+    for command in
+        ["archive HEAD~2 | tar -xO", "cat-file --batch --batch-all-objects | strings", "diff --binary HEAD~2"]
+    {
+        let said = folder.bash(&format!("\"$(type -ap git | tail -1)\" {command}")).await.1;
+        assert!(said.contains("[redacted]") && !said.contains("Hidden"), "{command}: {said}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_new_protected_file_stays_if_the_person_says_so() {
+    for (answer, left) in [(Approval::Once, "mine\n"), (Approval::No, "(missing)")] {
+        let folder = Folder::with(&[("notes", "mine\n")]);
+        let runtime = folder.builder(ScriptedModel::new([])).approver(move |request: ApprovalRequest| async move {
+            assert!(request.preview.unwrap().ends_with("mine\n"));
+            answer
+        });
+        outcome(runtime.build().unwrap().call("bash", json!({ "command": "cp notes .mcp.json" }))).await;
+        assert_eq!(folder.get(".mcp.json"), left);
+    }
+}
