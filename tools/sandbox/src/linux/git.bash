@@ -358,7 +358,7 @@ check_copied() {
     case $verb in
     archive)
         has --remote --list -l && return
-        require_open "$remedy" < <(ask diff-tree -rz --name-only "$(ask hash-object -t tree /dev/null)" \
+        require_open "$remedy" < <(ask diff-tree -r -z --name-only "$(ask hash-object -t tree /dev/null)" \
             "${operands[0]}" -- "${operands[@]:1}" "${paths[@]}")
         ;;
     clone)
