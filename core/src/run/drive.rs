@@ -18,6 +18,7 @@ use crate::helpers::{lock, random_id};
 use crate::journal::StoredTurn;
 use crate::model::{Cached, Messages};
 use crate::report::{AttachedTranscript, CallStatus, Ending, EventKind, Limit, RunResult, Transcript, TurnId};
+use crate::tool::Shield;
 
 /// A run whose root frame is ready.
 pub(super) struct Launched {
@@ -56,6 +57,7 @@ impl Launched {
 
     pub async fn drive(mut self: Box<Self>) -> RunResult {
         let started = Instant::now();
+        let shield = Shield(&self.root.run.tool_state);
         let children = self.tree.started_in_background.take();
         let mut agent = Agent::new(&self.tree, self.root.clone());
         let is_turn = self.root.run.conversation.get().is_some();
@@ -78,7 +80,7 @@ impl Launched {
         let background = children.map(|children| run_in_background(&self.tree, children));
         // Steering comes first, so that a message which was sent before the start is in the first request.
         let (_, result, _) = join3(OptionFuture::from(steering), root, OptionFuture::from(background)).await;
-        Box::pin(self.root.run.tool_state.finish()).await;
+        shield.finish().await;
         let FrameResult { ending, content, output, waiting } = result;
         let mut result = RunResult {
             content,

@@ -29,6 +29,7 @@ pub(crate) use control::Control;
 pub(crate) use question::ask_user;
 pub use question::{Question, QuestionOption};
 pub(crate) use schema::{Schema, schema_of};
+pub(crate) use shield::Shield;
 pub use survey::{Findings, Survey};
 
 use crate::model::{Cached, ToolSpec};
