@@ -5,6 +5,7 @@ mod approval;
 mod ending;
 mod event;
 mod event_log;
+mod form;
 mod limits;
 mod pending;
 mod result;

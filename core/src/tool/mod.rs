@@ -7,6 +7,7 @@ mod control;
 mod detached;
 mod question;
 mod schema;
+mod shield;
 mod survey;
 
 use std::fmt;
@@ -28,6 +29,7 @@ pub(crate) use control::Control;
 pub(crate) use question::ask_user;
 pub use question::{Question, QuestionOption};
 pub(crate) use schema::{Schema, schema_of};
+pub(crate) use shield::Shield;
 pub use survey::{Findings, Survey};
 
 use crate::model::{Cached, ToolSpec};

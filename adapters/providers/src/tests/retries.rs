@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use rolecast_core::{CancellationToken, Ending, EventKind, Runtime};
+use futures::StreamExt;
+use rolecast_core::{Caller, CancellationToken, Ending, EventKind, Runtime};
 
 use super::Talk;
 use super::mock::{Answer, End, KEY, Server};
@@ -80,10 +81,10 @@ async fn a_busy_server_quiets_every_frame() {
 #[tokio::test]
 async fn one_callers_rate_limit_does_not_stall_another() {
     let server = Server::in_turn([Answer::error(429, "").header("retry-after: 170"), good()]).await;
-    let runtime = rolecast_core::Runtime::builder(server.model("openai")).build().unwrap();
-    let run = |caller: &str| runtime.run("Go.").caller(rolecast_core::Caller::new(caller));
+    let runtime = Runtime::builder(server.model("openai")).build().unwrap();
+    let run = |caller: &str| runtime.run("Go.").caller(Caller::new(caller));
     let mut told = run("ann").stream().await.unwrap();
-    while !matches!(told.next().await.unwrap().kind, rolecast_core::EventKind::TextWithdrawn { .. }) {}
+    while !matches!(told.next().await.unwrap().kind, EventKind::TextWithdrawn { .. }) {}
     tokio::select! {
         other = run("bob").into_future() => drop(other.unwrap()),
         _ = told.next() => panic!("the limited caller went on"),
