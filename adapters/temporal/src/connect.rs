@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rolecast_core::{ErrorKind, Faults};
+use rolecast_core::{ErrorKind, Faults, root_cause};
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::{Code, IntoRequest};
 use temporalio_client::{Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, TlsOptions, Url};
@@ -34,7 +34,7 @@ impl Temporal {
         let tls = if uses_tls { Some(options.tls().await?) } else { None };
         let settings = ConnectionOptions::new(url).maybe_tls_options(tls).maybe_api_key(options.api_key.clone());
         let connection = tokio::time::timeout(CONNECT_TIMEOUT, Connection::connect(settings.build())).await;
-        let connection = connection.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(&error))?;
+        let connection = connection.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(root_cause(&error)))?;
 
         let store = match &options.store {
             Some(store) => store.clone(),
