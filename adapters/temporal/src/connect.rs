@@ -34,7 +34,8 @@ impl Temporal {
         let tls = if uses_tls { Some(options.tls().await?) } else { None };
         let settings = ConnectionOptions::new(url).maybe_tls_options(tls).maybe_api_key(options.api_key.clone());
         let connection = tokio::time::timeout(CONNECT_TIMEOUT, Connection::connect(settings.build())).await;
-        let connection = connection.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(root_cause(&error)))?;
+        let connection =
+            connection.map_err(|error| unreachable(&error))?.map_err(|error| unreachable(root_cause(&error)))?;
 
         let store = match &options.store {
             Some(store) => store.clone(),

@@ -95,7 +95,7 @@ async fn a_client_gets_the_events_of_a_local_run_however_often_it_asks() {
         let (run, there) = watched(client.run("go"));
         let mut engine = Engine::new(run, &[&worker, &worker]);
         while engine.step().await.is_none() {
-            if engine.history.len() % steps_between == 0 {
+            if engine.history.len().is_multiple_of(steps_between) {
                 engine.ask_for_events();
             }
         }

@@ -97,7 +97,7 @@ async fn launch(
 /// Where a run's latest start or resume is known.
 enum Found {
     Here(Arc<Log>),
-    Stored(RunSummary),
+    Stored(Box<RunSummary>),
 }
 
 async fn find(service: &Service, id: &str) -> Result<Found, Problem> {
@@ -117,7 +117,7 @@ async fn find(service: &Service, id: &str) -> Result<Found, Problem> {
             return Ok(Found::Here(log));
         }
     }
-    Ok(Found::Stored(RunSummary::of(journal, id).await.map_err(Faults::from)?))
+    Ok(Found::Stored(RunSummary::of(journal, id).await.map_err(Faults::from)?.into()))
 }
 
 /// Whoever has the token can act as any caller.
