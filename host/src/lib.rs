@@ -13,6 +13,7 @@ mod checkout;
 mod consent;
 mod conversations;
 mod doctor;
+mod elsewhere;
 mod error;
 mod evals;
 mod extensions;
@@ -33,7 +34,7 @@ mod runtime;
 mod servers;
 pub mod settings;
 mod setup;
-#[cfg(feature = "temporal")]
+#[cfg_attr(not(feature = "temporal"), path = "no_temporal.rs")]
 mod temporal;
 mod tools;
 mod typos;

@@ -1,6 +1,7 @@
 //! A session, which is a chat in one folder.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{self, ContentBlock, SessionId, SessionUpdate, StopReason};
 use rolecast::host::{EarlierChat, HostBuilder, Notice};
@@ -69,12 +70,11 @@ impl Session {
         };
         let mut commands: Vec<_> = host.slash_commands().iter().map(of_skill).collect();
         announce(&commands);
-        // Servers take a while to start, so their prompts come second.
+        // Servers take a while to start, so their prompts come second. Zed may drop a list that comes at once.
         let prompts = async { host.activate(host.prompt(""), &skills).await?.server_prompts().await };
-        if let Ok(prompts @ [_, ..]) = prompts.await.as_deref() {
-            commands.extend(prompts.iter().map(|it| command(&it.name, &it.description, &it.argument_hint)));
-            announce(&commands);
-        }
+        let (prompts, ()) = tokio::join!(prompts, tokio::time::sleep(Duration::from_millis(250)));
+        commands.extend(prompts.iter().flatten().map(|it| command(&it.name, &it.description, &it.argument_hint)));
+        announce(&commands);
     }
 
     /// Shows the conversation so far, as the model has it.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::{self, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdateFields};
-use rolecast::{Address, CallStatus, Ending, Event, EventKind, Todo, TodoStatus};
+use rolecast::{Address, Approval, CallStatus, Ending, Event, EventKind, Todo, TodoStatus};
 use serde_json::{Map, json};
 
 use super::calls;
@@ -54,6 +54,10 @@ impl Turn {
             EventKind::CallStarted { call, name, arguments } => self.start_call(event, call, name, arguments),
             EventKind::Decided { call, .. } if self.calls.contains_key(call) => {
                 update(call, ToolCallUpdateFields::new().status(ToolCallStatus::InProgress));
+            }
+            // An approval to start a skill's server is of no call, but the editor shows it as one.
+            EventKind::Decided { call, approval: Some(approval), .. } => {
+                update(call, ToolCallUpdateFields::new().status(calls::status(*approval != Approval::No)));
             }
             EventKind::CallProgress { call, text } => {
                 update(call, ToolCallUpdateFields::new().content(vec![calls::result(text)]));

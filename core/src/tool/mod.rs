@@ -8,6 +8,7 @@ mod detached;
 mod question;
 mod schema;
 pub(crate) mod search;
+mod shield;
 mod survey;
 
 use std::fmt;
@@ -29,6 +30,7 @@ pub(crate) use control::Control;
 pub(crate) use question::ask_user;
 pub use question::{Question, QuestionOption};
 pub(crate) use schema::{Schema, schema_of};
+pub(crate) use shield::Shield;
 pub use survey::{Findings, Survey};
 
 use crate::model::{Cached, ToolSpec};
