@@ -64,6 +64,7 @@ fn a_tool_that_was_found_is_called_under_its_own_rules() {
 fn a_servers_prompt_reads_no_file() {
     let case = Case::new();
     configure(case.file("notes.txt", "private words"), "full");
+    case.run("mcp prompts it --mcp-config mcp.json").exits(0).prints("/mcp__it__plan_trip <city> [mood]");
     case.pipe("/mcp__it__plan_trip Oslo\n", "chat MODEL --mcp-config mcp.json").exits(0);
     assert_eq!(case.asked()[0].texts("user"), ["Plan it. See @notes.txt"]);
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, Subcommand};
-use rolecast::ToolError;
 use rolecast::host::OpenOptions;
-use rolecast::mcp::McpServers;
+use rolecast::mcp::{McpServers, OfferedSkill};
+use rolecast::{ServerPrompt, ToolError, ToolServers};
 use serde_json::json;
 
 use super::DONE;
@@ -29,6 +29,8 @@ enum Action {
     Login { name: String },
     /// Remove the stored login to a server
     Logout { name: String },
+    /// List the prompts of a configured server, as slash commands
+    Prompts { name: String },
     /// List the skills that a configured server offers
     Skills { name: String },
 }
@@ -57,6 +59,7 @@ impl Mcp {
                 let text = if had_login { "Logged out of" } else { "There was no login to" };
                 report(globals, &format!("{text} {name}."), json!({ "server": name, "loggedIn": false }));
             }
+            Action::Prompts { name } => list_prompts(&servers, &name, globals.json).await?,
             Action::Skills { name } => list_skills(&servers, &name, globals.json).await?,
         }
         Ok(DONE)
@@ -104,6 +107,22 @@ fn open_browser(url: &str) {
     }
 }
 
+async fn list_prompts(servers: &McpServers, name: &str, json: bool) -> Result<()> {
+    let prompts = servers.prompts(name).await.map_err(plain)?;
+    if json {
+        terminal::print_json(&prompts);
+    } else if prompts.is_empty() {
+        terminal::note(&format!("{name} offers no prompts."));
+    } else {
+        let row = |prompt: &ServerPrompt| {
+            let usage = format!("/{} {}", prompt.name, prompt.argument_hint);
+            [terminal::one_line(&usage, 200), terminal::one_line(&prompt.description, 100)]
+        };
+        terminal::print_table(&prompts.iter().map(row).collect::<Vec<_>>());
+    }
+    Ok(())
+}
+
 async fn list_skills(servers: &McpServers, name: &str, json: bool) -> Result<()> {
     let skills = servers.skills(name).await.map_err(plain)?;
     if json {
@@ -111,9 +130,8 @@ async fn list_skills(servers: &McpServers, name: &str, json: bool) -> Result<()>
     } else if skills.is_empty() {
         terminal::note(&format!("{name} offers no skills."));
     } else {
-        let row = |skill: &rolecast::mcp::OfferedSkill| {
-            [terminal::one_line(&skill.name, 64), terminal::one_line(&skill.description, 100)]
-        };
+        let row =
+            |skill: &OfferedSkill| [terminal::one_line(&skill.name, 64), terminal::one_line(&skill.description, 100)];
         terminal::print_table(&skills.iter().map(row).collect::<Vec<_>>());
         terminal::note(&format!("Install one with `rolecast add mcp:{name}/NAME`."));
     }

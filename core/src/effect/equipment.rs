@@ -85,9 +85,8 @@ impl Frame {
 
     /// What the model is shown. If the servers' tools would crowd the request, two that find and call them stand in.
     fn offer(&self, tools: &mut Vec<Tool>) -> Vec<Cached<ToolSpec>> {
-        let offered = self.plan.offered(tools);
-        let (of_servers, others): (Vec<_>, Vec<_>) =
-            offered.iter().cloned().partition(|spec| search::is_from_server(spec));
+        let mut offered = self.plan.offered(tools);
+        let of_servers: Vec<_> = offered.iter().filter(|spec| search::is_from_server(spec)).cloned().collect();
         let is_taken = |name: &str| self.plan.tool(name).is_some() || tools.iter().any(|tool| tool.name() == name);
         let may_search = || {
             let verdict =
@@ -99,7 +98,8 @@ impl Frame {
         }
         let stand_ins = search::stand_ins(of_servers);
         tools.extend_from_slice(&stand_ins);
-        stand_ins.iter().map(|tool| tool.spec().clone()).chain(others).collect()
+        offered.retain(|spec| !search::is_from_server(spec));
+        stand_ins.iter().map(|tool| tool.spec().clone()).chain(offered).collect()
     }
 
     fn leave_out_unusable(&self, tools: &mut Vec<Tool>) {

@@ -124,7 +124,8 @@ pub trait ToolServers: Send + Sync + 'static {
 }
 
 /// A server's prompt, which a user starts as a slash command.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ServerPrompt {
     /// The command without its slash: `mcp__<server>__<prompt>`.

@@ -42,8 +42,9 @@ impl Requests {
 
     pub async fn show(&self, form: ElicitRequestParams) -> ElicitResult {
         let (reply, result) = oneshot::channel();
-        let inbox = OWN.try_with(Inbox::clone).ok().or_else(|| self.only_run());
-        drop(inbox.map(|inbox| inbox.send((form, reply))));
-        result.await.unwrap_or_else(|_| ElicitResult::new(ElicitationAction::Cancel))
+        let unanswered = ElicitResult::new(ElicitationAction::Cancel);
+        let Some(inbox) = OWN.try_with(Inbox::clone).ok().or_else(|| self.only_run()) else { return unanswered };
+        let _ = inbox.send((form, reply));
+        result.await.unwrap_or(unanswered)
     }
 }

@@ -15,7 +15,7 @@ use super::config::ConfigError;
 use super::oauth::{Auth, Settings};
 use super::old_sse::OldSse;
 use super::sse::{HttpClient, Outcome};
-use super::template::Filler;
+use super::template::{Filler, SHORTEST_SECRET};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_RECONNECTS: usize = 3;
@@ -42,6 +42,12 @@ impl Endpoint {
             let mut value = HeaderValue::try_from(filler.fill(&field, &value.0)?.trim())
                 .map_err(|_| config.fault(&field, "a header cannot hold a line break or a control character"))?;
             value.set_sensitive(true);
+            // An editor gives its tokens as they are, and not in variables.
+            let token =
+                value.to_str().ok().and_then(|text| text.strip_prefix("Bearer ")).filter(|_| name == AUTHORIZATION);
+            if let Some(token) = token.filter(|token| token.len() >= SHORTEST_SECRET) {
+                filler.secrets.add(token);
+            }
             headers.insert(name, value);
         }
         let settings = if headers.contains_key(&AUTHORIZATION) { None } else { Settings::read(filler)? };

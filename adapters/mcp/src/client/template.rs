@@ -8,7 +8,7 @@ use super::config::{Config, ConfigError};
 use super::secrets::Secrets;
 
 /// Blanking a value such as `1`, `true` or `8080` would garble every result.
-const SHORTEST_SECRET: usize = 6;
+pub(super) const SHORTEST_SECRET: usize = 6;
 
 /// What a config may refer to.
 #[derive(Clone, Copy)]

@@ -31,6 +31,8 @@ async fn headers_are_sent_and_their_variables_stay_out_of_errors() {
         start_error(&server(json!({"url": url, "headers": {"Authorization": "Bearer ${CARGO_PKG_NAME}"}}))).await;
     holds(&heads.recv().unwrap(), &[&format!("authorization: Bearer {VARIABLE_VALUE}")]);
     holds(&error, &["400", "bad key [redacted]", &url]);
+    let written_out = json!({"url": url, "headers": {"Authorization": format!("Bearer {VARIABLE_VALUE}")}});
+    holds(&start_error(&server(written_out)).await, &["bad key [redacted]"]);
 }
 
 #[tokio::test]
