@@ -105,3 +105,16 @@ fn logins_are_closed_to_tools() {
     configure(&case, "");
     case.run("mcp login ti --mcp-config mcp.json").exits(2).says("no MCP server is named 'ti'");
 }
+
+#[test]
+fn a_run_waits_for_a_servers_question_only_if_the_call_can_be_made_again() {
+    let case = Case::calling(calls(&[("mcp__it__form", json!({})), ("mcp__it__form_to_read", json!({}))]));
+    let fields = json!({ "a": { "type": "string" }, "b": { "type": "integer" } });
+    let form = json!({ "message": "Who?", "requestedSchema": { "type": "object", "properties": fields } });
+    configure(case.file("form", form.to_string()), "full");
+    let id = case.run(&format!("{RUN} --on-ask wait Go")).exits(4).json()["runId"].as_str().unwrap().to_owned();
+    assert!(case.read("requests").contains(r#"{"action":"cancel"}"#));
+    case.run(&format!("resume {id} --answer Ada")).exits(4);
+    case.run(&format!("resume {id} --answer 36")).exits(0);
+    assert!(case.read("requests").contains(r#""content":{"a":"Ada","b":36}"#));
+}

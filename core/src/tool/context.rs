@@ -33,6 +33,10 @@ pub(crate) trait CallScope: Send + Sync {
         Box::pin(std::future::ready(false))
     }
     fn ask_user(&self, questions: Vec<Question>) -> BoxFuture<'_, Result<Option<String>, ToolError>>;
+    /// Whether a question ends the call as waiting.
+    fn waits(&self) -> bool {
+        false
+    }
     /// The hosts and secrets, as rules, that were approved for this skill for the whole run.
     fn approved_reach(&self) -> Vec<String>;
     fn skills(&self) -> Vec<Arc<Skill>>;
@@ -168,6 +172,11 @@ impl ToolContext {
     /// then made again when the answer has come.
     pub async fn ask_user(&self, questions: Vec<Question>) -> Result<Option<String>, ToolError> {
         self.scope.ask_user(questions).await
+    }
+
+    /// Whether the answer to a question could reach this call. In a run that waits, only an idempotent call is made again.
+    pub fn can_hear_answer(&self) -> bool {
+        !self.scope.waits() || self.tool.is_idempotent()
     }
 
     /// Whether an error of [`Self::ask_user`] says that the user declined. If not, the call must end with it.

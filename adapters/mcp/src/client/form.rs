@@ -34,7 +34,7 @@ async fn ask_all(opening: &str, form: &Value, context: &ToolContext) -> Result<M
     let schema = &form["requestedSchema"];
     let fields = schema["properties"].as_object().cloned().unwrap_or_default();
     let mut content = Map::new();
-    if fields.len() > MAX_FIELDS {
+    if fields.len() > MAX_FIELDS || !context.can_hear_answer() {
         return Err(Stop::Answer(ElicitationAction::Cancel));
     }
     if fields.is_empty() {

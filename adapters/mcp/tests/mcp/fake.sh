@@ -25,9 +25,9 @@ while read -r line; do
         reply '{"resultType":"complete","supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"ttlMs":0,"cacheScope":"private"}' ;;
     full:*'"initialize"'*)
         reply '{"protocolVersion":"2025-11-25","capabilities":{"tools":{},"prompts":{},"resources":{}},"serverInfo":{"name":"fake","version":"1"}}' ;;
-    full:*'"tools/list"'*) reply "{\"tools\":[$(tools form)$(tool hang)]}" ;;
+    full:*'"tools/list"'*) reply "{\"tools\":[$(tools form hang)$(tool form_to_read ',"annotations":{"readOnlyHint":true}')]}" ;;
     # Sends the form in FOLDER, and answers the call once the client has answered that.
-    full:*'"name":"form"'*)
+    full:*'"name":"form'*)
         asking=$id && printf '{"jsonrpc":"2.0","id":"f","method":"elicitation/create","params":%s}\n' "$(cat "$folder/form")" ;;
     full:*'"action"'*) id=$asking && say thanks ;;
     *'"prompts/list"'*) reply '{"prompts":[{"name":"plan trip","arguments":[{"name":"city","required":true},{"name":"mood"}]}]}' ;;

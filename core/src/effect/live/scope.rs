@@ -120,6 +120,10 @@ impl CallScope for LiveCall {
         })
     }
 
+    fn waits(&self) -> bool {
+        self.frame.run.waits
+    }
+
     fn approved_reach(&self) -> Vec<String> {
         lock(&self.frame.run.approvals).reach_of(&self.guard().skill)
     }
