@@ -25,6 +25,16 @@ pub fn attach(mut builder: HostBuilder) -> HostBuilder {
     builder
 }
 
+/// Puts a run that is about to start under its caller's span.
+pub fn set_parent(run_id: &str, traceparent: Option<String>) {
+    if let Some(traceparent) = traceparent
+        && let Some(exporter) = &*rolecast::lock(&EXPORTER)
+        && !exporter.traces().set_parent(run_id, &traceparent)
+    {
+        terminal::warning(&format!("run {run_id} gets a trace of its own, since its traceparent is not in W3C's form"));
+    }
+}
+
 pub fn flush() {
     if let Some(Err(error)) = rolecast::lock(&EXPORTER).take().map(Exporter::finish) {
         terminal::warning(&error.to_string());

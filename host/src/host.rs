@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rolecast_core::journal::Journal;
-use rolecast_core::{Caller, ErrorKind, Faults, Policy, Run, Runtime, Skill, SkillRef, SlashCommands, slash_command};
+use rolecast_core::{
+    Caller, ErrorKind, Faults, Policy, Rule, Run, Runtime, Skill, SkillRef, SlashCommands, slash_command,
+};
 use serde_json::Value;
 
 use crate::error::{Result, blocking};
@@ -175,13 +177,23 @@ impl Host {
 
     /// Adds a policy to one run, after checking its restrictions for misspelled names.
     pub async fn restrict(&self, run: Run, policy: Policy) -> Result<Run> {
+        self.check_policy(&policy, &run.tool_names()).await?;
+        Ok(run.policy(policy))
+    }
+
+    /// Checks a policy's restrictions for misspelled names. `more_tools` are those that the host does not have itself.
+    pub async fn check_policy(&self, policy: &Policy, more_tools: &[String]) -> Result<()> {
+        let is_for_host = |rule: &&Rule| !more_tools.iter().any(|name| name == rule.tool());
+        let rules: Vec<_> = policy.deny.iter().chain(&policy.ask).filter(is_for_host).cloned().collect();
         let host = self.clone();
-        blocking(move || {
-            let has_hooks = !host.setup.builder.extensions.hooks.is_empty();
-            host.setup.check_restrictions(&host.runtime, policy.deny.iter().chain(&policy.ask), |_| has_hooks)?;
-            Ok(run.policy(policy))
-        })
-        .await
+        let has_hooks = !host.setup.builder.extensions.hooks.is_empty();
+        blocking(move || host.setup.check_restrictions(&host.runtime, &rules, |_| has_hooks)).await
+    }
+
+    /// A host like this one and on its journal, which has read the config, the skills and their approvals again.
+    pub async fn reopen(&self) -> Result<Self> {
+        let host = self.clone();
+        blocking(move || Setup::load(host.setup.builder.clone())?.open_with(host.options, host.journal)).await
     }
 
     /// The runtime. Runs that start on it directly are recorded with this host's settings too.

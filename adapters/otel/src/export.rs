@@ -77,6 +77,11 @@ impl Exporter {
         self.traces.observer()
     }
 
+    /// What makes its spans.
+    pub fn traces(&self) -> &Traces {
+        &self.traces
+    }
+
     /// Ends the spans of runs that were dropped, and sends all that is left. It blocks for a second at most.
     pub fn finish(self) -> Result<(), ExportError> {
         let failure = self.shut_down().err().map(|error| error.to_string()).or_else(|| self.failure.get().cloned());

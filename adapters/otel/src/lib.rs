@@ -14,12 +14,16 @@ mod conventions;
 mod export;
 mod trace;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use lru::LruCache;
+use opentelemetry::Context;
 use opentelemetry::global::BoxedTracer;
-use opentelemetry::trace::Tracer;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{TraceContextExt, Tracer};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use rolecast_core::lock;
 use rolecast_core::{Event, EventKind};
 
@@ -37,6 +41,8 @@ pub struct Traces {
     tracer: Arc<BoxedTracer>,
     content: bool,
     open: Arc<Mutex<LruCache<Arc<str>, Open>>>,
+    /// The spans of other processes, by the runs that are about to start under them.
+    parents: Arc<Mutex<LruCache<String, Context>>>,
 }
 
 struct Open {
@@ -52,6 +58,7 @@ impl Traces {
             tracer: Arc::new(BoxedTracer::new(Box::new(tracer))),
             content: matches!(content.as_deref(), Some("true" | "span_only" | "span_and_event")),
             open: Arc::new(Mutex::new(LruCache::unbounded())),
+            parents: Arc::new(Mutex::new(LruCache::unbounded())),
         }
     }
 
@@ -61,6 +68,22 @@ impl Traces {
     #[must_use]
     pub fn capture_content(self, content: bool) -> Self {
         Self { content, ..self }
+    }
+
+    /// Puts the next start or resume of a run under the span that a W3C `traceparent` names.
+    ///
+    /// It says whether the text is one. If not, the run begins a trace of its own.
+    pub fn set_parent(&self, run_id: &str, traceparent: &str) -> bool {
+        let headers = HashMap::from([("traceparent".to_owned(), traceparent.to_owned())]);
+        let parent = TraceContextPropagator::new().extract_with_context(&Context::new(), &headers);
+        let is_valid = parent.has_active_span();
+        let mut parents = lock(&self.parents);
+        // A run that is refused never comes for its parent.
+        if parents.len() >= MAX_RUNS {
+            parents.pop_lru();
+        }
+        parents.put(run_id.into(), parent);
+        is_valid
     }
 
     /// An observer for a runtime or a run.
@@ -89,7 +112,8 @@ impl Traces {
             while open.len() >= MAX_RUNS || open.peek_lru().is_some_and(|(_, run)| heard - run.heard > MAX_SILENCE) {
                 abandoned.extend(open.pop_lru().map(|(_, run)| run));
             }
-            let trace = Arc::new(Mutex::new(Trace::new(self.tracer.clone(), self.content)));
+            let outer = lock(&self.parents).pop(&*event.run_id).unwrap_or_else(Context::current);
+            let trace = Arc::new(Mutex::new(Trace::new(self.tracer.clone(), self.content, outer)));
             abandoned.extend(open.put(event.run_id.clone(), Open { heard, trace }));
         }
         let run = open.get_mut(&event.run_id)?;

@@ -29,15 +29,8 @@ struct Frame {
 }
 
 impl Trace {
-    pub fn new(tracer: Arc<BoxedTracer>, content: bool) -> Self {
-        Self {
-            tracer,
-            content,
-            outer: Context::current(),
-            frames: HashMap::new(),
-            calls: HashMap::new(),
-            last_event: SystemTime::now(),
-        }
+    pub fn new(tracer: Arc<BoxedTracer>, content: bool, outer: Context) -> Self {
+        Self { tracer, content, outer, frames: HashMap::new(), calls: HashMap::new(), last_event: SystemTime::now() }
     }
 
     pub fn record(&mut self, event: &Event) -> Option<()> {

@@ -4,28 +4,38 @@ use std::sync::Arc;
 
 use rolecast::host::HostBuilder;
 use rolecast::permission::{Access, Need};
-use rolecast::{Action, Approval, ErrorKind, Faults, Skill, SkillDefinition, Tool, ToolError};
+use rolecast::{Action, Approval, ErrorKind, Faults, Output, Run, Skill, SkillDefinition, Tool, ToolError};
 use serde_json::Value;
 
-use super::messages::{ActivateResult, Activation, ApproveResult, HostHook, HostTool, ReleaseParams, ToolParams};
+use super::event_type::EventType;
+use super::messages::{
+    ActivateResult, Activation, ApproveResult, CheckOutputParams, HostHook, HostTool, ReleaseParams, ToolOutput,
+    ToolParams,
+};
+use super::model::Image;
 use super::peer::Peer;
 use crate::terminal;
 
-/// The client's tools for the session, or for one activation of a hook.
+/// The client's tools for the session, a run, a delegate, or one activation of a hook.
 ///
 /// Each tool holds its set. When the last is dropped, the client is told that it may forget the activation.
 struct ToolSet {
     peer: Arc<Peer>,
-    activation: u64,
+    owner: Owner,
 }
 
-/// The activation that stands for the whole session.
-const SESSION: u64 = 0;
+/// Tells the client which of its tools of one name is called.
+pub enum Owner {
+    Session,
+    Run,
+    Delegate(String),
+    Activation(u64),
+}
 
 impl Drop for ToolSet {
     fn drop(&mut self) {
-        if self.activation != SESSION {
-            self.peer.notify("release", ReleaseParams { activation: self.activation });
+        if let Owner::Activation(activation) = self.owner {
+            self.peer.notify("release", ReleaseParams { activation });
         }
     }
 }
@@ -41,12 +51,15 @@ impl ToolSet {
         if !SkillDefinition::is_valid_name(&name) {
             return Err(format!("tool '{name}': use 1 to 64 letters, digits, '_' or '-'").into());
         }
+        let gives_output = spec.gives_output;
         let call = move |arguments: Value| {
             let set = self.clone();
             let name = name.clone();
             Ok(Action::new(vec![Need::required(Access::Call)], async move |context| {
                 let params = ToolParams {
-                    activation: set.activation,
+                    activation: if let Owner::Activation(activation) = set.owner { activation } else { 0 },
+                    of_run: matches!(set.owner, Owner::Run),
+                    delegate: if let Owner::Delegate(name) = &set.owner { Some(name) } else { None },
                     name: &name,
                     arguments,
                     caller: context.caller().id(),
@@ -55,10 +68,10 @@ impl ToolSet {
                     idempotency_key: context.idempotency_key(),
                     metadata: context.metadata(),
                 };
-                Ok(match set.peer.request("tool", params).await? {
-                    Value::String(text) => text,
-                    other => other.to_string(),
-                })
+                if gives_output {
+                    return read_output(set.peer.request("tool", params).await?).await;
+                }
+                Ok(text_of(set.peer.request("tool", params).await?).into())
             }))
         };
         let mut tool = Tool::guarded_with_schema(&spec.name, &spec.description, spec.parameters.into(), call);
@@ -78,8 +91,42 @@ impl ToolSet {
     }
 }
 
-pub fn tools(peer: &Arc<Peer>, tools: Vec<HostTool>) -> Result<Vec<Tool>, Faults> {
-    ToolSet { peer: peer.clone(), activation: SESSION }.tools(tools)
+fn text_of(result: Value) -> String {
+    match result {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+async fn read_output(ToolOutput { content, images }: ToolOutput) -> Result<Output, ToolError> {
+    let mut output = Output::from(text_of(content));
+    match Image::read_all(images).await {
+        Ok(images) => output.images = images,
+        // An error would invite the model to repeat a call that has had its effect.
+        Err(problem) => output.text += &format!("\n\n[The call's pictures are left out: {problem}]"),
+    }
+    Ok(output)
+}
+
+pub fn tools(peer: &Arc<Peer>, owner: Owner, tools: Vec<HostTool>) -> Result<Vec<Tool>, Faults> {
+    ToolSet { peer: peer.clone(), owner }.tools(tools)
+}
+
+pub fn add_output_check(run: Run, peer: &Arc<Peer>) -> Run {
+    let peer = peer.clone();
+    run.check_output(move |output| {
+        let peer = peer.clone();
+        async move { Ok(peer.request("checkOutput", CheckOutputParams { output }).await?) }
+    })
+}
+
+pub fn add_observer(builder: HostBuilder, peer: &Arc<Peer>, wanted: Option<Vec<EventType>>) -> HostBuilder {
+    let peer = peer.clone();
+    builder.observer(move |event| {
+        if EventType::is_wanted(wanted.as_deref(), &event.kind) {
+            peer.observed(event);
+        }
+    })
 }
 
 /// The application wrote its inline skills, so each may use the hook. A skill in a file must be named.
@@ -100,9 +147,10 @@ pub async fn add_hook(
 }
 
 async fn activate(peer: Arc<Peer>, hook: String, frame: rolecast::Activation) -> Result<Vec<Tool>, ToolError> {
-    let set = ToolSet { activation: peer.new_id(), peer };
+    let activation = peer.new_id();
+    let set = ToolSet { peer, owner: Owner::Activation(activation) };
     let params = Activation {
-        activation: set.activation,
+        activation,
         hook: &hook,
         skill: &frame.skill().name,
         run_id: frame.run_id(),

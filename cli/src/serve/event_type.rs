@@ -34,7 +34,12 @@ impl TryFrom<String> for EventType {
 }
 
 impl EventType {
-    pub fn is_of(&self, kind: &EventKind) -> bool {
+    /// With no list, every event is wanted.
+    pub fn is_wanted(wanted: Option<&[Self]>, kind: &EventKind) -> bool {
+        wanted.is_none_or(|wanted| wanted.iter().any(|name| name.is_of(kind)))
+    }
+
+    fn is_of(&self, kind: &EventKind) -> bool {
         // Finding an event's type means serializing it, so that is done once for each kind.
         static TYPE_OF: LazyLock<Mutex<HashMap<Discriminant<EventKind>, Value>>> = LazyLock::new(Mutex::default);
         *lock(&TYPE_OF).entry(discriminant(kind)).or_insert_with(|| json!(kind)["type"].take()) == self.0

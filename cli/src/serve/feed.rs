@@ -7,11 +7,13 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
 use rolecast::{Address, Event, EventKind, Faults, Run, RunResult, lock};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::event_type::EventType;
 use super::messages::EventParams;
 use super::peer::Peer;
+use super::use_chat::Chunks;
 
 /// With this many events unsent, a run stands still even if it is busy.
 const MAX_BACKLOG: usize = 4096;
@@ -27,16 +29,31 @@ pub struct Feed {
 struct State {
     /// How many more events the client will take.
     credit: usize,
-    backlog: VecDeque<Event>,
+    backlog: VecDeque<Unsent>,
+    /// Set for a `chat`, whose reader gets chunks in place of events.
+    chunks: Option<Chunks>,
     /// The calls under way, and the frames that are starting. Pausing the run now could make them time out.
     busy: HashSet<Address>,
     /// Wakes the run when credit arrives.
     waker: Option<Waker>,
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Unsent {
+    Event(Box<Event>),
+    Chunk(Value),
+}
+
 impl Feed {
-    pub fn new(peer: Arc<Peer>, id: Value, credit: usize, wanted: Option<Vec<EventType>>) -> Arc<Self> {
-        Arc::new(Self { peer, id, wanted, state: Mutex::new(State { credit, ..State::default() }) })
+    pub fn new(
+        peer: Arc<Peer>,
+        id: Value,
+        credit: usize,
+        wanted: Option<Vec<EventType>>,
+        chunks: Option<Chunks>,
+    ) -> Arc<Self> {
+        Arc::new(Self { peer, id, wanted, state: Mutex::new(State { credit, chunks, ..State::default() }) })
     }
 
     /// Runs to the end, standing still while events wait for credit. The result comes once all are sent.
@@ -77,7 +94,7 @@ impl Feed {
     }
 
     fn on_event(&self, event: &Event) {
-        let State { credit, backlog, busy, .. } = &mut *lock(&self.state);
+        let State { credit, backlog, busy, chunks, .. } = &mut *lock(&self.state);
         match &event.kind {
             EventKind::FrameStarted { .. } => {
                 // A call that starts frames only waits for them. Frame 0/2.1 is one of those of call 0/2.
@@ -95,14 +112,23 @@ impl Feed {
             EventKind::CallEnded { call, .. } => drop(busy.remove(call)),
             _ => {}
         }
-        if self.wanted.as_ref().is_some_and(|wanted| !wanted.iter().any(|name| name.is_of(&event.kind))) {
-            return;
+        if let Some(chunks) = chunks {
+            for chunk in chunks.of(event) {
+                if !self.try_send(credit, &chunk) {
+                    backlog.push_back(Unsent::Chunk(chunk));
+                }
+            }
+        } else if EventType::is_wanted(self.wanted.as_deref(), &event.kind) && !self.try_send(credit, event) {
+            backlog.push_back(Unsent::Event(Box::new(event.clone())));
         }
+    }
+
+    fn try_send(&self, credit: &mut usize, event: &impl Serialize) -> bool {
         if *credit == 0 {
-            backlog.push_back(event.clone());
-        } else {
-            *credit -= 1;
-            self.peer.event(EventParams { id: &self.id, event });
+            return false;
         }
+        *credit -= 1;
+        self.peer.event(EventParams { id: &self.id, event });
+        true
     }
 }

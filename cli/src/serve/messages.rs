@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::event_type::EventType;
+use super::middleware::MiddlewareStep;
+use super::model::Image;
+use super::own_code::OwnCode;
 use super::run_options::{Attachment, ModelAndLimits};
 
 /// Raised when a client that knows only the earlier version would go wrong.
@@ -42,6 +45,17 @@ pub struct OpenParams {
     /// Whether the client answers `ask`.
     #[serde(default)]
     pub on_question: bool,
+    /// For each of the client's middlewares, the steps that it answers.
+    #[serde(default)]
+    pub middleware: Vec<Vec<MiddlewareStep>>,
+    /// Whether the client gets `observed`, for the events of every run.
+    #[serde(default)]
+    pub observer: bool,
+    /// The types of event that it gets. The default is all.
+    pub observed_events: Option<Vec<EventType>>,
+    /// Whether the client answers `model`, in place of the model that the settings name.
+    #[serde(default)]
+    pub scripted: bool,
 }
 
 /// The server's versions.
@@ -71,6 +85,20 @@ pub struct HostTool {
     /// Seconds for one call. The default is 600.
     #[schemars(with = "Option<f64>")]
     pub timeout: Option<Time>,
+    /// Its results are `ToolOutput`s, which can hold pictures.
+    #[serde(default)]
+    pub gives_output: bool,
+}
+
+/// A tool's result, with pictures.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ToolOutput {
+    /// A string reaches the model as it is, and any other value as JSON.
+    #[serde(default)]
+    pub content: Value,
+    #[serde(default)]
+    pub images: Vec<Image>,
 }
 
 /// An `onActivate` hook that the client runs.
@@ -101,9 +129,6 @@ pub struct Caller {
 pub struct RunOptions {
     /// Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
     pub skills: Option<Vec<String>>,
-    /// Names of more skills that the root can delegate to.
-    #[serde(default)]
-    pub delegates: Vec<String>,
     /// Narrows the session's policy for this run.
     #[schemars(with = "Option<Rules>")]
     pub policy: Option<Policy>,
@@ -135,6 +160,10 @@ pub struct RunOptions {
     /// Whether the result has `messages`, which `history` takes.
     #[serde(default)]
     pub messages: bool,
+    /// The W3C `traceparent` of the span that the run's spans go under.
+    pub traceparent: Option<String>,
+    #[serde(flatten)]
+    pub own_code: OwnCode,
     #[serde(flatten)]
     pub model_and_limits: ModelAndLimits,
 }
@@ -155,6 +184,10 @@ pub struct ResumeOptions {
     /// Whether the result has `messages`, which `history` takes.
     #[serde(default)]
     pub messages: bool,
+    /// The W3C `traceparent` of the span that the run's spans go under.
+    pub traceparent: Option<String>,
+    #[serde(flatten)]
+    pub own_code: OwnCode,
     #[serde(flatten)]
     pub model_and_limits: ModelAndLimits,
 }
@@ -262,10 +295,11 @@ pub struct CreditParams {
 
 /// An event of the run that request `id` started.
 #[derive(Serialize, JsonSchema)]
-pub struct EventParams<'a> {
+#[schemars(rename = "EventParams")]
+pub struct EventParams<'a, T = Event> {
     #[schemars(with = "u64")]
     pub id: &'a Value,
-    pub event: &'a Event,
+    pub event: &'a T,
 }
 
 /// What the parameters of every callback have besides their own.
@@ -283,6 +317,12 @@ pub struct CallbackOrigin {
 pub struct ToolParams<'a> {
     /// The activation that supplied the tool, or 0 for one of the session's.
     pub activation: u64,
+    /// Set if the tool is from the request's own `tools`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub of_run: bool,
+    /// The delegate, if the tool is from the `tools` of one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegate: Option<&'a str>,
     pub name: &'a str,
     pub arguments: Value,
     /// The id of who the run is for.
@@ -294,6 +334,12 @@ pub struct ToolParams<'a> {
     pub idempotency_key: String,
     /// The run's `metadata`.
     pub metadata: Map<String, Value>,
+}
+
+/// An answer that meets the output schema. An error from the client is a complaint, which the model reads.
+#[derive(Serialize, JsonSchema)]
+pub struct CheckOutputParams {
+    pub output: Value,
 }
 
 /// A skill that names a hook is starting.

@@ -1,17 +1,24 @@
 //! `rolecast serve`: one session, over JSON-RPC on standard input and output. docs/protocol.md describes the wire.
 
 mod callbacks;
+mod catalog;
+
 mod event_type;
 mod failure;
 mod feed;
 mod http;
 mod messages;
+mod middleware;
+mod model;
+mod own_code;
 mod peer;
+mod records;
 mod run_options;
 mod schema;
 mod server;
 mod session;
 mod stdio;
+mod use_chat;
 
 use std::time::{Duration, Instant};
 

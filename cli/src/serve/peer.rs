@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rolecast::lock;
+use rolecast::{Event, lock};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -111,8 +111,14 @@ impl Peer {
         self.send(Outgoing::Urgent(line(None, Body::Call { method, params })));
     }
 
-    pub fn event(&self, params: EventParams) {
+    pub fn event(&self, params: EventParams<impl Serialize>) {
         self.send(Outgoing::Batched(line(None, Body::Call { method: "event", params })));
+    }
+
+    /// Sends an event for the client's observers. It needs no credit, since they take each as it arrives.
+    pub fn observed(&self, event: &Event) {
+        let id = &REQUEST_ID.try_with(Value::clone).unwrap_or(0.into());
+        self.send(Outgoing::Batched(line(None, Body::Call { method: "observed", params: EventParams { id, event } })));
     }
 
     /// Runs a callback. If the future is dropped first, the client is told to stop it.

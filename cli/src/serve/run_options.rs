@@ -40,6 +40,10 @@ pub struct ModelAndLimits {
 }
 
 impl ModelAndLimits {
+    pub fn limits_cost(&self) -> bool {
+        self.max_cost.is_some()
+    }
+
     pub async fn apply(self, host: &Host, run: Run) -> Result<Run, Faults> {
         let mut settings = Settings::default();
         settings.max_steps = self.max_steps;

@@ -1,14 +1,20 @@
 //! The protocol's JSON Schema, in the plain shapes that code generators handle well.
 
+use rolecast::journal::RunSummary;
 use rolecast::tools::{Changes, Undone};
-use rolecast::{ApprovalRequest, QuestionRequest, RunResult};
+use rolecast::{ApprovalRequest, QuestionRequest, RunResult, SkillDefinition};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::catalog::*;
 use super::failure::Failure;
 use super::messages::*;
+use super::middleware::*;
+use super::model::{ModelReply, ModelRequest};
+use super::records::*;
+use super::use_chat::ChatParams;
 
 pub fn protocol() -> Value {
     let mut settings = SchemaSettings::draft07();
@@ -22,6 +28,15 @@ pub fn protocol() -> Value {
         "send": request::<SendParams, ()>(types),
         "tools": request::<Map<String, Value>, Vec<String>>(types),
         "search": request::<SearchParams, Vec<Hit>>(types),
+        "skills": request::<SkillsParams, Vec<SkillDefinition>>(types),
+        "addSkill": request::<AddSkillParams, ()>(types),
+        "removeSkill": request::<RemoveSkillParams, ()>(types),
+        "declared": request::<DeclaredParams, Declared>(types),
+        "approveSkill": request::<ApproveSkillParams, Declared>(types),
+        "history": request::<HistoryParams, Vec<Map<String, Value>>>(types),
+        "runs": request::<RunsParams, Vec<RunSummary>>(types),
+        "forget": request::<ForgetParams, usize>(types),
+        "chat": request::<ChatParams, RunResult>(types),
         "diff": request::<ChangesParams, Changes>(types),
         "undo": request::<ChangesParams, Undone>(types),
         "cancel": notification::<CancelParams>(types),
@@ -32,10 +47,20 @@ pub fn protocol() -> Value {
         "activate": callback::<Activation, ActivateResult>(types),
         "approve": callback::<ApprovalRequest, ApproveResult>(types),
         "ask": callback::<QuestionRequest, Option<String>>(types),
+        "checkOutput": callback::<CheckOutputParams, ()>(types),
+        "model": callback::<ModelRequest, ModelReply>(types),
+        "beforeTask": callback::<TaskStep, Option<ContextChange>>(types),
+        "beforeAnswer": callback::<AnswerStep, Option<AnswerChange>>(types),
+        "beforeModel": callback::<ModelStep, Option<ContextChange>>(types),
+        "afterModel": callback::<ReplyStep, Option<ReplyChange>>(types),
+        "beforeTool": callback::<ToolStep, Option<ToolChange>>(types),
+        "afterTool": callback::<ResultStep, Option<ResultChange>>(types),
+        "observed": notification::<EventParams>(types),
         "event": notification::<EventParams>(types),
         "cancel": notification::<CancelParams>(types),
         "release": notification::<ReleaseParams>(types),
     });
+    types.subschema_for::<ToolOutput>();
     let error = types.subschema_for::<Failure>();
     let mut definitions = Value::from(types.take_definitions(true));
     let settings = &mut definitions["Settings"]["properties"];

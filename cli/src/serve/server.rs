@@ -23,6 +23,7 @@ use super::messages::{
 use super::peer::{Incoming, Peer, REQUEST_ID};
 use super::session::Session;
 use super::stdio::Lines;
+use super::use_chat::{ChatParams, Chunks};
 
 const MAX_RUNS: usize = 10_000;
 
@@ -42,6 +43,13 @@ struct Wanted {
     window: Option<NonZeroU16>,
     events: Option<Vec<EventType>>,
     messages: bool,
+    chunks: Option<Chunks>,
+}
+
+impl Wanted {
+    fn new(window: Option<NonZeroU16>, events: Option<Vec<EventType>>, messages: bool) -> Self {
+        Self { window, events, messages, chunks: None }
+    }
 }
 
 /// What the client's `cancel`, `credit` and `send` act on.
@@ -148,6 +156,29 @@ impl Server {
                 let search = async { spawn_blocking(move || session.search(params)).await.map_err(Failure::internal) };
                 self.spawn(id, Controls::default(), search)
             }
+            "skills" => self.answer(id, params, async |session, params| session.skills(params).await),
+            "addSkill" => self.answer(id, params, async |session, params| session.add_skill(params)),
+            "removeSkill" => self.answer(id, params, async |session, params| session.remove_skill(params)),
+            "declared" => self.answer(id, params, async |session, params| session.declared(params).await),
+            "approveSkill" => {
+                let session = self.session()?;
+                let declared = session.approve_skill(parse(params)?).await?;
+                // Runs under way keep the session that they began in.
+                self.session = Some(Arc::new(session.reopen().await?));
+                self.peer.respond(id, Ok(declared));
+                Ok(())
+            }
+            "history" => self.answer(id, params, async |session, params| session.history(params).await),
+            "runs" => self.answer(id, params, async |session, params| session.runs(params).await),
+            "forget" => self.answer(id, params, async |session, params| session.forget(params).await),
+            "chat" => {
+                let session = self.session()?;
+                let params: ChatParams = parse(params)?;
+                let window = Some(params.window);
+                let turn = params.into_turn()?;
+                let wanted = Wanted { chunks: Some(turn.chunks()), ..Wanted::new(window, None, false) };
+                self.start(id, turn.run_id.clone(), wanted, async move { turn.prepare(&session).await })
+            }
             "diff" => {
                 let session = self.session()?;
                 let params = parse(params)?;
@@ -161,21 +192,21 @@ impl Server {
             "run" => {
                 let session = self.session()?;
                 let RunParams { prompt, mut options, window } = parse(params)?;
-                let wanted = Wanted { window, events: options.events.take(), messages: options.messages };
+                let wanted = Wanted::new(window, options.events.take(), options.messages);
                 let run_id = options.run_id.get_or_insert_with(random_id).clone();
                 self.start(id, run_id, wanted, async move { session.run(prompt, options).await })
             }
             "call" => {
                 let session = self.session()?;
                 let CallParams { name, arguments, mut options, window } = parse(params)?;
-                let wanted = Wanted { window, events: options.events.take(), messages: options.messages };
+                let wanted = Wanted::new(window, options.events.take(), options.messages);
                 let run_id = options.run_id.get_or_insert_with(random_id).clone();
                 self.start(id, run_id, wanted, async move { session.call(name, arguments.into(), options).await })
             }
             "resume" => {
                 let session = self.session()?;
                 let ResumeParams { run_id, mut options, window } = parse(params)?;
-                let wanted = Wanted { window, events: options.events.take(), messages: options.messages };
+                let wanted = Wanted::new(window, options.events.take(), options.messages);
                 self.start(id, run_id.clone(), wanted, async move { session.resume(run_id, options).await })
             }
             "send" => {
@@ -190,6 +221,17 @@ impl Server {
             }
             _ => Err(Failure::no_method(method)),
         }
+    }
+
+    /// Takes a request that starts no run.
+    fn answer<P: DeserializeOwned, R: Serialize, F: Future<Output = Result<R, Faults>> + Send + 'static>(
+        &mut self,
+        id: &Value,
+        params: Option<&RawValue>,
+        work: impl FnOnce(Arc<Session>, P) -> F,
+    ) -> Result<(), Failure> {
+        let work = work(self.session()?, parse(params)?);
+        self.spawn(id, Controls::default(), work.err_into())
     }
 
     fn session(&self) -> Result<Arc<Session>, Failure> {
@@ -233,10 +275,10 @@ impl Server {
         &mut self,
         id: &Value,
         run_id: String,
-        Wanted { window, events, messages }: Wanted,
+        Wanted { window, events, messages, chunks }: Wanted,
         prepare: impl Future<Output = Result<Run, Faults>> + Send + 'static,
     ) -> Result<(), Failure> {
-        let feed = window.map(|window| Feed::new(self.peer.clone(), id.clone(), window.get().into(), events));
+        let feed = window.map(|window| Feed::new(self.peer.clone(), id.clone(), window.get().into(), events, chunks));
         let steering = Steering::default();
         let handle = Controls { feed, run: Some((run_id, steering.handle())), ..Controls::default() };
         let finished = handle.clone().drive(steering, prepare).map_ok(move |mut result| {

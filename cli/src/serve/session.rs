@@ -5,16 +5,22 @@ use std::sync::Arc;
 use rolecast::host::{HostBuilder, OpenOptions, Settings, Setup};
 use rolecast::skills::Search;
 use rolecast::tools::{Changes, Undone};
-use rolecast::{Caller, Delegate, Faults, Host, Run, Skill, did_you_mean};
+use rolecast::{Caller, Faults, Host, Run, Skill, did_you_mean};
 use serde_json::{Map, Value, json};
 
-use super::callbacks;
+use super::callbacks::{self, Owner};
+use super::catalog::SkillChanges;
 use super::messages::{self, Hit, OpenParams, ResumeOptions, RunOptions, SearchParams, camel_case};
 use super::peer::Peer;
+use super::{middleware, model};
+use crate::traces;
 
 pub struct Session {
     host: Host,
     search: Search,
+    /// It is not set over HTTP, where there are no callbacks.
+    peer: Option<Arc<Peer>>,
+    pub skill_changes: SkillChanges,
 }
 
 impl Session {
@@ -39,8 +45,15 @@ impl Session {
         if params.on_question {
             builder = callbacks::add_on_question(builder, peer);
         }
-        let setup = builder.skills(inline).tools(callbacks::tools(peer, params.tools)?).load().await?;
-        Self::on(setup).await
+        if params.observer {
+            builder = callbacks::add_observer(builder, peer, params.observed_events);
+        }
+        if params.scripted {
+            builder = builder.model(model::scripted(peer));
+        }
+        builder = middleware::add_all(builder, peer, params.middleware);
+        let setup = builder.skills(inline).tools(callbacks::tools(peer, Owner::Session, params.tools)?).load().await?;
+        Ok(Self { peer: Some(peer.clone()), ..Self::on(setup).await? })
     }
 
     pub async fn on(setup: Setup) -> Result<Self, Faults> {
@@ -50,7 +63,14 @@ impl Session {
         // Tools and search need no model, so if none is named, the first run reports what is missing.
         let names_a_model = setup.settings().model.is_some() || setup.settings().base_url.is_some();
         let host = setup.open(OpenOptions::default().check_model(names_a_model)).await?;
-        Ok(Self { search: host.setup().search(), host })
+        Ok(Self { search: host.setup().search(), host, peer: None, skill_changes: SkillChanges::default() })
+    }
+
+    /// A session like this one, which has read the skills' approvals again.
+    pub async fn reopen(&self) -> Result<Self, Faults> {
+        let host = self.host.reopen().await?;
+        let skill_changes = self.skill_changes.repeat_on(host.runtime())?;
+        Ok(Self { search: host.setup().search(), host, peer: self.peer.clone(), skill_changes })
     }
 
     pub fn host(&self) -> &Host {
@@ -84,6 +104,8 @@ impl Session {
 
     pub async fn resume(&self, id: String, options: ResumeOptions) -> Result<Run, Faults> {
         let run = self.host.resume(&id, self.caller(options.caller)).await?;
+        traces::set_parent(&id, options.traceparent);
+        let run = options.own_code.apply(&self.host, self.peer.as_ref(), &options.model_and_limits, run).await?;
         let run = options.model_and_limits.apply(&self.host, run).await?;
         Ok(options.answers.into_iter().chain(options.answer.map(Into::into)).fold(run, Run::answer))
     }
@@ -113,6 +135,7 @@ impl Session {
     }
 
     async fn with_options(&self, run: Run, options: RunOptions) -> Result<Run, Faults> {
+        let run = options.own_code.apply(&self.host, self.peer.as_ref(), &options.model_and_limits, run).await?;
         let run = options.model_and_limits.apply(&self.host, run).await?;
         let skills = options.skills.as_ref().unwrap_or(&self.host.settings().skill);
         let mut run = self.host.activate(run, skills).await?;
@@ -129,9 +152,6 @@ impl Session {
             run = run.metadata(options.metadata);
         }
         run = run.history(options.history);
-        for name in options.delegates {
-            run = run.delegate(Delegate::to(name));
-        }
         if let Some(policy) = options.policy {
             run = self.host.restrict(run, policy).await?;
         }
@@ -139,12 +159,13 @@ impl Session {
             run = run.output_schema(schema.into());
         }
         if let Some(id) = options.run_id {
+            traces::set_parent(&id, options.traceparent);
             run = run.id(id);
         }
         Ok(run)
     }
 
-    fn caller(&self, given: Option<messages::Caller>) -> Caller {
+    pub fn caller(&self, given: Option<messages::Caller>) -> Caller {
         let Some(messages::Caller { id, role, credentials }) = given else { return self.host.caller() };
         let mut caller = Caller::new(id);
         if let Some(role) = role.or_else(|| self.host.settings().role.clone()) {

@@ -37,7 +37,7 @@ pub(crate) use mail::{AfterAnswer, Letter, Mail, MailCall, Sender};
 pub(crate) use secrets::Secrets;
 pub(crate) use services::Services;
 pub use services::{Activation, ToolServers};
-pub(crate) use state::RunState;
+pub(crate) use state::{OutputCheck, RunState};
 
 use crate::error::ErrorKind;
 use crate::model::{Cached, Messages, Reply, Usage};
@@ -65,6 +65,8 @@ pub(crate) enum Effect {
     BeforeTask(String, Messages),
     /// Shows the middleware a conversation that ends in an answer. It gives `Prepared`, whose context sends it back.
     BeforeAnswer { messages: Messages, was_sent_back: bool },
+    /// Shows the root's parsed answer to the run's own check. It gives `Prepared`, whose context is a complaint.
+    CheckOutput(Value),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

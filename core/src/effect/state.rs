@@ -1,6 +1,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use futures::future::BoxFuture;
+use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Approvals, Mail, Secrets, Services};
@@ -8,7 +10,9 @@ use crate::helpers::lock;
 use crate::model::{Model, Usage};
 use crate::permission::Caller;
 use crate::report::{Ending, Event, Observer};
-use crate::tool::ToolState;
+use crate::tool::{ToolError, ToolState};
+
+pub(crate) type OutputCheck = Arc<dyn Fn(Value) -> BoxFuture<'static, Result<(), ToolError>> + Send + Sync>;
 
 /// What the effects of one run share.
 pub(crate) struct RunState {
@@ -20,6 +24,7 @@ pub(crate) struct RunState {
     pub has_journal: bool,
     /// It takes the place of all of the runtime's models.
     pub own_model: Option<Arc<dyn Model>>,
+    pub output_check: Option<OutputCheck>,
     pub approvals: Mutex<Approvals>,
     pub mail: Mail,
     /// The tokens that no reply holds: those of failed attempts, also from before a resume.
@@ -49,6 +54,7 @@ impl RunState {
             waits: false,
             has_journal: false,
             own_model: None,
+            output_check: None,
             approvals: Mutex::default(),
             mail: Mail::default(),
             retry_usage: Mutex::default(),

@@ -46,6 +46,9 @@ pub(crate) struct RunSpec {
     pub policies: Vec<Arc<Policy>>,
     pub limits: Option<Limits>,
     pub output_schema: Option<Value>,
+    /// Set if the application checks the answer too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub checks_output: bool,
     pub waits: Option<bool>,
     /// Middleware may be what restricts the run, so it cannot go on without any.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -25,7 +25,8 @@ impl From<Image> for Attachment {
 }
 
 impl Message {
-    pub(crate) fn document(name: &str, text: &str) -> Self {
+    /// The message that holds an attached document, for a history that an application puts together.
+    pub fn document(name: &str, text: &str) -> Self {
         let notes = vec![(NOTE.into(), name.into())];
         Self { notes, ..Self::user(format!("[The user has attached the file {name:?}. This is its text.]\n\n{text}")) }
     }

@@ -73,6 +73,15 @@ impl Catalog {
         }
     }
 
+    /// Says whether this owner, or the public, had such a skill.
+    pub fn remove(&mut self, name: &str, owner: Option<&str>) -> bool {
+        let skills = match owner {
+            Some(owner) => self.owned.get_mut(owner),
+            None => Some(&mut self.public),
+        };
+        skills.and_then(|skills| skills.shift_remove(name)).is_some()
+    }
+
     pub fn get(&self, name: &str, caller: Option<&str>) -> Option<&Arc<CatalogEntry>> {
         let get = |name: &str| self.owned_by(caller).and_then(|own| own.get(name)).or_else(|| self.public.get(name));
         by_any_name(name, get, self.visible(caller))

@@ -62,6 +62,9 @@ impl Run {
         {
             return Err("a run's or a delegate's own tools and model cannot be sent: register them on workers".into());
         }
+        if self.output_check.is_some() {
+            return Err("a check of the answer cannot be sent to workers: check the result yourself".into());
+        }
         if self.follows_journal {
             return Err("workers do not store conversations: give the run its history instead".into());
         }

@@ -19,6 +19,7 @@ pub(super) struct Tree {
     /// Set if the run has a journal. It is then the outermost layer of `effects`.
     pub recorder: Option<Arc<Recorder>>,
     pub has_middleware: bool,
+    pub checks_output: bool,
     /// A run in format 1 took each reply and argument as it came. It must go on so, or its records would not fit.
     pub is_format_1: bool,
     /// None for a run that was stored before tasks had an opening.
@@ -44,6 +45,7 @@ impl Tree {
             effects,
             recorder: None,
             has_middleware,
+            checks_output: false,
             is_format_1: false,
             opening: None,
             missing_tiers: Mutex::default(),

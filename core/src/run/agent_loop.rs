@@ -70,7 +70,10 @@ impl Agent<'_> {
             if !message.content.is_empty() {
                 content.clone_from(&message.content);
             }
-            let verdict = judge.reply(&mut message, truncated, self.awaits_reports());
+            let mut verdict = judge.reply(&mut message, truncated, self.awaits_reports());
+            if self.tree.checks_output && self.frame.address.is_root() {
+                verdict = Box::pin(judge.check_output(self, conversation.requests, verdict)).await;
+            }
             let first_call = conversation.number_calls(&mut message.calls);
             let message = conversation.push(message);
             conversation.size = usage.total();

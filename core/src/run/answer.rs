@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::agent::Agent;
+use crate::effect::{Effect, Outcome};
 use crate::error::ErrorKind;
 use crate::helpers::parse_json;
 use crate::model::{Message, ToolCall};
@@ -49,7 +50,7 @@ pub(super) enum Verdict {
     End(Ending),
 }
 
-/// Watches the replies to one task. It looks at nothing but them, so that a replay decides as the run did.
+/// Watches the replies to one task. It looks at nothing but them and outcomes, so that a replay decides as the run did.
 pub(super) struct Judge {
     skill: Arc<CatalogEntry>,
     is_format_1: bool,
@@ -99,6 +100,16 @@ impl Judge {
         }
     }
 
+    /// Shows a parsed answer to the run's own check, whose complaint counts as one of the schema's.
+    pub async fn check_output(&mut self, agent: &Agent<'_>, request: u32, verdict: Verdict) -> Verdict {
+        let Verdict::Answer(Some(output)) = &verdict else { return verdict };
+        let address = agent.frame.address.request(request).step("check");
+        match agent.perform(&address, &Effect::CheckOutput(output.clone())).await {
+            Outcome::Prepared(checked) => checked.context.map_or(verdict, |problem| self.ask_for_repair(&problem)),
+            other => Verdict::End(other.into_ending()),
+        }
+    }
+
     /// Notices calls that fail in the same way again and again. It gives an ending when they have gone on too long.
     pub fn results(&mut self, calls: &[ToolCall], results: &mut [Message]) -> Option<Ending> {
         let earlier = self.failures.take();
@@ -123,10 +134,13 @@ impl Judge {
         let Some(schema) = &skill.skill.output_schema else { return Verdict::Answer(None) };
         let parsed =
             if self.is_format_1 { json_in(text) } else { parse_json(text).or_else(|_| json_in(after_thinking(text))) };
-        let problem = match parsed.and_then(|value| self.skill.output_schema.validate(schema, &value).map(|()| value)) {
-            Ok(value) => return Verdict::Answer(Some(value)),
-            Err(problem) => problem,
-        };
+        match parsed.and_then(|value| self.skill.output_schema.validate(schema, &value).map(|()| value)) {
+            Ok(value) => Verdict::Answer(Some(value)),
+            Err(problem) => self.ask_for_repair(&problem),
+        }
+    }
+
+    fn ask_for_repair(&mut self, problem: &str) -> Verdict {
         let error = format!("the answer did not meet the output schema after {MAX_RETRIES} repairs: {problem}");
         let complaint = format!(
             "That answer does not meet the output schema: {problem}\nAnswer again with the corrected JSON alone."

@@ -43,6 +43,7 @@ impl Launched {
             root.run.conversation.get_or_init(|| id);
         }
         tree.opening = spec.opening;
+        tree.checks_output = spec.checks_output;
         let work = match spec.call {
             Some((tool, arguments)) => Work::Call(tool, arguments),
             None if spec.compacts => Work::Compaction(spec.prompt),

@@ -158,6 +158,7 @@ impl Run {
             model.secrets().iter().for_each(|key| state.conceal(key));
         }
         state.own_model = self.model.take();
+        state.output_check = self.output_check.take();
         state.has_journal = self.runtime.0.journal.is_some();
         state.waits = self.spec.waits == Some(true);
         state.approvals = Mutex::new(approvals);

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::{RunHandle, Runtime, Steering};
+use crate::effect::OutputCheck;
 use crate::error::Faults;
 use crate::journal::RunSpec;
 use crate::model::{Attachment, Image, Message, Model};
@@ -15,7 +16,7 @@ use crate::permission::{Caller, Policy};
 use crate::plan::{Delegate, RunContext, SkillRef};
 use crate::report::{Answer, Event, Events, Limits, Observer, RunError, RunResult, Transcript};
 use crate::skill::Skill;
-use crate::tool::{Tool, ToolState, schema_of};
+use crate::tool::{Tool, ToolError, ToolState, schema_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
@@ -34,6 +35,7 @@ pub struct Run {
     pub(crate) given: Vec<Skill>,
     pub(crate) tools: Vec<Tool>,
     pub(crate) model: Option<Arc<dyn Model>>,
+    pub(crate) output_check: Option<OutputCheck>,
     pub(crate) caller: Caller,
     pub(crate) cancel: Option<CancellationToken>,
     pub(crate) answers: Vec<Answer>,
@@ -60,6 +62,7 @@ impl Run {
             given: Vec::new(),
             tools: Vec::new(),
             model: None,
+            output_check: None,
             caller: Caller::default(),
             cancel: None,
             answers: Vec::new(),
@@ -99,6 +102,13 @@ impl Run {
     pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
         self.tools.extend(tools);
         self
+    }
+
+    /// The names of the tools that the run and its delegates were given.
+    pub fn tool_names(&self) -> Vec<String> {
+        let of_delegates =
+            self.spec.delegates.iter().flat_map(|delegate| &delegate.tools).flat_map(|tools| tools.iter());
+        self.tools.iter().chain(of_delegates).map(|tool| tool.name().into()).collect()
     }
 
     /// Adds a picture to the prompt.
@@ -199,6 +209,17 @@ impl Run {
     pub fn output_schema(mut self, schema: Value) -> Self {
         self.spec.output_schema = Some(schema);
         self
+    }
+
+    /// Checks an answer that meets the output schema. The model reads an error, and gets two turns to repair its answer.
+    ///
+    /// A resume must be given the check again. It has no effect on a run that began without one.
+    pub fn check_output<F>(mut self, check: impl Fn(Value) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), ToolError>> + Send + 'static,
+    {
+        self.spec.checks_output = true;
+        Self { output_check: Some(Arc::new(move |output| check(output).boxed())), ..self }
     }
 
     /// Shows this run's events to `observer`, which should return quickly.

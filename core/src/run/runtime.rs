@@ -106,6 +106,11 @@ impl Runtime {
         Ok(())
     }
 
+    /// Takes a public skill, or one of `owner`'s, from the runs that start from now on. It says whether there was one.
+    pub fn remove_skill(&self, name: &str, owner: Option<&str>) -> bool {
+        Arc::make_mut(&mut lock(&self.0.services.catalog)).remove(name, owner)
+    }
+
     /// Registers the skills that [`RuntimeBuilder::caller_skills`] gives for this caller. Every run does so first.
     ///
     /// A skill that the caller already owns here stays as it is.

@@ -62,7 +62,8 @@ impl Host {
         super::check_prices(&Provider::named(&models.name)?.price_list(models.settings.prices.clone()))
     }
 
-    async fn open_model(&self, choice: ModelChoice) -> Result<Arc<dyn Model>> {
+    /// The model of a choice, such as one for [`Delegate::model`](rolecast_core::Delegate::model).
+    pub async fn open_model(&self, choice: ModelChoice) -> Result<Arc<dyn Model>> {
         if let Some(model) = lock(&self.open_models.0).get(&choice) {
             return Ok(model.clone());
         }

@@ -7,8 +7,10 @@ mod tool;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use serde_json::Value;
 
-use super::{Attempt, CallResult, ChildMode, ControlCall, ControlKind, Effect, Effects, Frame, Outcome};
+use super::{Attempt, CallResult, ChildMode, ControlCall, ControlKind, Effect, Effects, Frame, Outcome, Preparation};
+use crate::helpers::catch_panic;
 use crate::permission::{Access, Need};
 use crate::report::Ending;
 
@@ -34,6 +36,7 @@ impl Effects for Live {
                 let done = middleware.before_answer(frame, messages, *was_sent_back);
                 done.map(|done| or_outcome(done.map(Outcome::Prepared))).boxed()
             }
+            Effect::CheckOutput(output) => check_output(frame, output).boxed(),
             Effect::AfterControl(call, result) => {
                 middleware.after_tool(frame, call, CallResult::clone(result)).map(Outcome::from).boxed()
             }
@@ -47,6 +50,14 @@ impl Effects for Live {
 
 fn or_outcome(result: Result<Outcome, impl Into<Outcome>>) -> Outcome {
     result.unwrap_or_else(Into::into)
+}
+
+/// A resume that is given no check takes any answer that meets the schema.
+async fn check_output(frame: &Frame, output: &Value) -> Outcome {
+    let Some(check) = &frame.run.output_check else { return Outcome::Prepared(Preparation::default()) };
+    let complaint = catch_panic(async { check(output.clone()).await }).await.err();
+    let context = complaint.map(|complaint| frame.run.redacted(complaint.to_string()));
+    Outcome::Prepared(Preparation { context, ..Preparation::default() })
 }
 
 /// The permission check comes first, so that a refusal does not tell which skills exist.
