@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +17,7 @@ const (
 	maxMessageBytes = 64 << 20
 	closeTimeout    = 5 * time.Second
 	callbackFailed  = -32000
+	hidden          = "the application had an internal error"
 )
 
 type object = map[string]any
@@ -38,6 +40,16 @@ type request struct {
 	done    chan struct{}
 	result  json.RawMessage
 	err     error
+	code    runCode
+	// hiddenErr is the latest error of a callback that the model was not shown.
+	hiddenErr atomic.Pointer[error]
+}
+
+// runCode is the code that one run brings.
+type runCode struct {
+	tools       []Tool
+	delegates   []Delegate
+	checkOutput func(json.RawMessage) error
 }
 
 // connection speaks JSON-RPC with a `rolecast serve` child process.
@@ -71,8 +83,8 @@ func connect(binary string, environment []string, host *host) (*connection, erro
 }
 
 // begin makes a request, which ends soon after ctx does.
-func (c *connection) begin(ctx context.Context, method string, params any) (*request, error) {
-	r := &request{ctx: ctx, changed: make(chan struct{}, 1), done: make(chan struct{})}
+func (c *connection) begin(ctx context.Context, method string, params any, code runCode) (*request, error) {
+	r := &request{ctx: ctx, code: code, changed: make(chan struct{}, 1), done: make(chan struct{})}
 	c.mutex.Lock()
 	err := errors.Join(ctx.Err(), c.closed)
 	if err == nil {
@@ -136,7 +148,7 @@ func (c *connection) send(message object) error {
 		return err
 	}
 	if len(line) >= maxMessageBytes {
-		return errors.New("a message is over 64 MiB: pass large data in a file")
+		return errTooLarge
 	}
 	// A file's writes do not interleave. One fails only when the process has gone, which read reports.
 	_, _ = c.input.Write(append(line, '\n'))
@@ -206,6 +218,14 @@ func (c *connection) receive(m message) error {
 	if err := json.Unmarshal(m.Params, &notice); err != nil {
 		return err
 	}
+	if m.Method == "observed" {
+		ctx := context.Background()
+		if r := c.find(notice.ID); r != nil {
+			ctx = r.ctx
+		}
+		c.host.observe(ctx, notice.Event)
+		return nil
+	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if r := c.requests[notice.ID]; m.Method == "event" && r != nil {
@@ -232,16 +252,20 @@ func (c *connection) settle(id int64, result json.RawMessage, err error) {
 	}
 }
 
-// contextOf gives the context of the request whose run makes a callback.
-func (c *connection) contextOf(params json.RawMessage) (context.Context, error) {
+func (c *connection) find(id int64) *request {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.requests[id]
+}
+
+// originOf gives the request whose run makes a callback.
+func (c *connection) originOf(params json.RawMessage) (*request, error) {
 	var origin CallbackOrigin
 	if err := json.Unmarshal(params, &origin); err != nil {
 		return nil, err
 	}
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if r := c.requests[origin.RequestID]; r != nil {
-		return r.ctx, nil
+	if r := c.find(origin.RequestID); r != nil {
+		return r, nil
 	}
 	return nil, errors.New("the callback names no request: use a client and a command of the same release")
 }
@@ -252,25 +276,33 @@ func (c *connection) fail(id int64, err error) {
 
 // answer runs a callback on a goroutine of its own.
 func (c *connection) answer(id int64, method string, params json.RawMessage) {
-	parent, err := c.contextOf(params)
+	r, err := c.originOf(params)
 	if err != nil {
 		go c.fail(id, err)
 		return
 	}
 	// The server says when a callback is no longer wanted.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.ctx))
 	c.mutex.Lock()
 	c.callbacks[id] = cancel
 	c.mutex.Unlock()
-	work := c.host.prepare(method, params)
+	work := c.host.prepare(method, params, r)
 	go func() {
 		err := errors.New("the callback ended its goroutine")
+		shown := hidden
 		defer func() {
 			if cause := recover(); cause != nil {
 				err = fmt.Errorf("panic: %v", cause)
 			}
-			if err != nil {
-				c.fail(id, err)
+			if meant := new(ToolError); errors.As(err, &meant) {
+				c.fail(id, meant)
+			} else if err != nil {
+				// A callback that was told to stop usually does so with an error.
+				if ctx.Err() == nil {
+					r.hiddenErr.Store(&err)
+					c.host.report(ctx, err)
+				}
+				c.fail(id, errors.New(shown))
 			}
 			cancel()
 			c.mutex.Lock()
@@ -280,6 +312,17 @@ func (c *connection) answer(id int64, method string, params json.RawMessage) {
 		var result any
 		if result, err = work(ctx); err == nil {
 			err = c.send(object{"id": id, "result": result})
+			if err != nil && method == "tool" {
+				shown = lostResult(err)
+			}
 		}
 	}()
+}
+
+func lostResult(err error) string {
+	reason := "it cannot be written as JSON"
+	if err == errTooLarge {
+		reason = err.Error()
+	}
+	return "The call succeeded, so do not repeat it. Its result is lost, as " + reason
 }

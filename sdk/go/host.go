@@ -2,8 +2,10 @@ package rolecast
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,21 +26,78 @@ type Tool struct {
 	Idempotent bool
 	// Timeout replaces the ten minutes that a call may take.
 	Timeout time.Duration
-	// Call gives a string, which reaches the model as it is, or a value that does as JSON. An error or a panic is a
-	// tool error. The context has the values of the one that started the run, and ends when the result is no longer
-	// wanted.
+	// Call gives a string, which reaches the model as it is, an Output, or a value that does as JSON. An error or a
+	// panic fails the call. The context has the values of the one that started the run, and ends when the result is no
+	// longer wanted.
 	Call func(ctx context.Context, arguments json.RawMessage) (any, error)
 }
 
+// MarshalJSON gives what the server needs to know of the tool.
+func (t Tool) MarshalJSON() ([]byte, error) { return json.Marshal(t.spec()) }
+
+func (t Tool) spec() HostTool {
+	spec := HostTool{
+		Name: t.Name, Description: t.Description, Parameters: t.Parameters, GivesOutput: Ptr(true),
+		NeedsConfirmation: &t.NeedsConfirmation, Ordered: &t.Ordered, Idempotent: &t.Idempotent,
+	}
+	if t.Timeout != 0 {
+		spec.Timeout = Ptr(t.Timeout.Seconds())
+	}
+	return spec
+}
+
+// Output is a tool's result with pictures. Each is the bytes of a PNG, JPEG, GIF or WebP file.
+type Output struct {
+	Content any
+	Images  [][]byte
+}
+
+func outputOf(result any) ToolOutput {
+	if pointer, ok := result.(*Output); ok && pointer != nil {
+		result = *pointer
+	}
+	given, ok := result.(Output)
+	if !ok {
+		return ToolOutput{Content: result}
+	}
+	output := ToolOutput{Content: given.Content}
+	for _, image := range given.Images {
+		output.Images = append(output.Images, Image{Data: base64.StdEncoding.EncodeToString(image)})
+	}
+	return output
+}
+
+// NewAttachment makes a picture, a PDF or a text an attachment of a run.
+func NewAttachment(name string, data []byte) Attachment {
+	return Attachment{Name: name, Data: base64.StdEncoding.EncodeToString(data)}
+}
+
+// load reads a value that a model wrote. A complaint is meant for the model, which can then repair it.
+func load[T any](raw json.RawMessage) (value T, err error) {
+	if err = json.Unmarshal(raw, &value); err != nil {
+		return value, &ToolError{err.Error()}
+	}
+	for _, form := range []any{&value, value} {
+		if checked, ok := form.(interface{ Validate() error }); ok {
+			if err := checked.Validate(); err != nil {
+				return value, &ToolError{err.Error()}
+			}
+			break
+		}
+	}
+	return value, nil
+}
+
 // NewTool makes a tool whose arguments are the fields of the struct A. It panics if A has no JSON Schema.
+// If A has a method `Validate() error`, the model reads its error, and the call is not made.
 func NewTool[A, R any](name, description string, call func(context.Context, A) (R, error)) Tool {
 	parameters, err := schemaOf[A]()
 	if err != nil {
 		panic(fmt.Sprintf("rolecast: tool %s: %v", name, err))
 	}
 	decode := func(ctx context.Context, raw json.RawMessage) (any, error) {
-		var arguments A
-		if err := json.Unmarshal(raw, &arguments); err != nil {
+		arguments, err := load[A](raw)
+		if err != nil {
 			return nil, err
 		}
 		return call(ctx, arguments)
@@ -99,6 +158,31 @@ type host struct {
 	hooks      map[string]Hook
 	decide     func(context.Context, ApprovalRequest) (Answer, error)
 	onQuestion func(context.Context, QuestionRequest) (string, error)
+	middleware []steps
+	observers  []func(context.Context, Event)
+	script     Script
+	onError    func(context.Context, error)
+}
+
+func (h *host) observe(ctx context.Context, event Event) {
+	for _, observer := range h.observers {
+		func() {
+			defer func() {
+				if cause := recover(); cause != nil {
+					h.report(ctx, fmt.Errorf("an observer panicked: %v", cause))
+				}
+			}()
+			observer(ctx, event)
+		}()
+	}
+}
+
+func (h *host) report(ctx context.Context, err error) {
+	if h.onError != nil {
+		h.onError(ctx, err)
+	} else {
+		slog.ErrorContext(ctx, "a callback of rolecast failed", "error", err)
+	}
 }
 
 func (h *host) newShelf(activation int64) *shelf {
@@ -113,41 +197,62 @@ func shelve(s *shelf, tools []Tool) []HostTool {
 	s.Store(&tools)
 	specs := make([]HostTool, len(tools))
 	for i, t := range tools {
-		specs[i] = HostTool{
-			Name: t.Name, Description: t.Description, Parameters: t.Parameters,
-			NeedsConfirmation: &t.NeedsConfirmation, Ordered: &t.Ordered, Idempotent: &t.Idempotent,
-		}
-		if t.Timeout != 0 {
-			specs[i].Timeout = Ptr(t.Timeout.Seconds())
-		}
+		specs[i] = t.spec()
 	}
 	return specs
 }
 
+type toolParams struct {
+	ToolContext
+	Activation int64
+	OfRun      bool
+	Delegate   string
+	Name       string
+	Arguments  json.RawMessage
+}
+
+// toolsFor gives the tools that the called one is among.
+func (h *host) toolsFor(call toolParams, r *request) []Tool {
+	if call.OfRun {
+		return r.code.tools
+	}
+	if call.Delegate != "" {
+		for _, delegate := range slices.Backward(r.code.delegates) {
+			if delegate.Name == call.Delegate {
+				return delegate.Tools
+			}
+		}
+	} else if s, ok := h.shelves.Load(call.Activation); ok {
+		return *s.(*shelf).Load()
+	}
+	return nil
+}
+
 // prepare runs in the order of the messages, so that a release during a hook leaves nothing behind.
-func (h *host) prepare(method string, params json.RawMessage) callback {
+func (h *host) prepare(method string, params json.RawMessage, r *request) callback {
 	var (
 		activation Activation
 		approval   ApprovalRequest
 		question   QuestionRequest
-		call       struct {
-			ToolContext
-			Activation int64
-			Name       string
-			Arguments  json.RawMessage
-		}
+		call       toolParams
+		asked      ModelRequest
+		answer     struct{ Output json.RawMessage }
+		step       struct{ Middleware *int }
 	)
 	switch {
 	case method == "tool" && json.Unmarshal(params, &call) == nil:
-		if s, ok := h.shelves.Load(call.Activation); ok {
-			for _, tool := range *s.(*shelf).Load() {
-				if tool.Name == call.Name {
-					return func(ctx context.Context) (any, error) {
-						return tool.Call(context.WithValue(ctx, toolContextKey{}, call.ToolContext), call.Arguments)
-					}
+		for _, tool := range h.toolsFor(call, r) {
+			if tool.Name == call.Name {
+				return func(ctx context.Context) (any, error) {
+					result, err := tool.Call(context.WithValue(ctx, toolContextKey{}, call.ToolContext), call.Arguments)
+					return outputOf(result), err
 				}
 			}
 		}
+	case method == "model" && json.Unmarshal(params, &asked) == nil:
+		return func(ctx context.Context) (any, error) { return h.script(ctx, asked) }
+	case method == "checkOutput" && json.Unmarshal(params, &answer) == nil:
+		return func(context.Context) (any, error) { return nil, r.code.checkOutput(answer.Output) }
 	case method == "activate" && json.Unmarshal(params, &activation) == nil:
 		s := h.newShelf(activation.Activation)
 		return func(ctx context.Context) (any, error) {
@@ -163,6 +268,10 @@ func (h *host) prepare(method string, params json.RawMessage) callback {
 				return nil, err
 			}
 			return text, err
+		}
+	case json.Unmarshal(params, &step) == nil && step.Middleware != nil:
+		return func(ctx context.Context) (any, error) {
+			return h.middleware[*step.Middleware][MiddlewareStep(method)](ctx, params)
 		}
 	}
 	return func(context.Context) (any, error) {

@@ -3,8 +3,12 @@ package rolecast
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"slices"
 	"strings"
@@ -15,7 +19,9 @@ import (
 
 func open(t *testing.T, tools ...Tool) *Session {
 	home := t.TempDir()
-	session, err := Open(t.Context(), Options{Workspace: home, Environment: []string{"HOME=" + home}, Tools: tools})
+	options := Options{Workspace: home, Environment: []string{"HOME=" + home}, Tools: tools}
+	options.OnError = func(_ context.Context, err error) { t.Log(err) }
+	session, err := Open(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -133,4 +139,33 @@ func TestCallbacksGetTheValuesOfWhoeverStartedTheRun(t *testing.T) {
 		}()
 	}
 	bothEnded.Wait()
+}
+
+func TestARunsSpansGoUnderTheContextsSpan(t *testing.T) {
+	sent := make(chan []byte, 8)
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		sent <- body
+	}))
+	defer collector.Close()
+	traceID, spanID := strings.Repeat("a1", 16), strings.Repeat("b2", 8)
+	session, err := Open(t.Context(), Options{
+		Environment: []string{"HOME=" + t.TempDir(), "OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL},
+		Script:      Replies(CallTool("absent", nil), Say("Hi.")),
+		Traceparent: func(context.Context) string { return "00-" + traceID + "-" + spanID + "-01" },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := session.Run(t.Context(), "Hi.", RunOptions{Attachments: []Attachment{NewAttachment("a", []byte("b"))}}); err != nil {
+		t.Fatal(err)
+	}
+	session.Close()
+	spans := ""
+	for len(sent) > 0 {
+		spans += hex.EncodeToString(<-sent)
+	}
+	if !strings.Contains(spans, traceID) || !strings.Contains(spans, spanID) {
+		t.Errorf("got %s", spans)
+	}
 }

@@ -12,6 +12,8 @@ type ActivateResult struct {
 // A tool that the client runs.
 type HostTool struct {
 	Description string `json:"description"`
+	// Its results are `ToolOutput`s, which can hold pictures.
+	GivesOutput *bool `json:"givesOutput,omitzero"`
 	// It is safe to call again when a crash left a call's outcome unknown.
 	Idempotent *bool  `json:"idempotent,omitzero"`
 	Name       string `json:"name"`
@@ -36,6 +38,125 @@ type Activation struct {
 	Skill  string `json:"skill"`
 }
 
+// Registers a skill for the runs that start from now on. It replaces a namesake with the
+// same owner.
+type AddSkillParams struct {
+	// The id of the only caller who can see it.
+	Owner string          `json:"owner,omitzero"`
+	Skill SkillDefinition `json:"skill"`
+}
+
+// A role that a model takes on: a prompt, and the names of the tools and skills that it may
+// use.
+//
+// It is pure data. Defining or loading one runs no code.
+type SkillDefinition struct {
+	// Rules for what the skill may call. An empty list grants nothing, and an absent one
+	// inherits.
+	AllowedTools []string `json:"allowedTools,omitzero"`
+	// Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the
+	// prompt.
+	ArgumentHint string `json:"argumentHint,omitzero"`
+	// Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in
+	// the prompt.
+	Arguments []string `json:"arguments,omitzero"`
+	// A group for people and search.
+	Category string `json:"category,omitzero"`
+	// Skills that become `delegate_<name>` tools.
+	Delegates []string `json:"delegates,omitzero"`
+	// What the skill does and when to use it.
+	Description string `json:"description"`
+	// Rules taken out of the grant.
+	DisallowedTools []string `json:"disallowedTools,omitzero"`
+	// How hard the model thinks in this skill's frames. Advisory: dropped for a model that
+	// refuses it.
+	Effort *Effort `json:"effort,omitzero"`
+	// Demonstrations shown to the model.
+	Examples []Example `json:"examples,omitzero"`
+	// Skills that become `handoff_<name>` tools, through which they take over the conversation.
+	Handoffs []string `json:"handoffs,omitzero"`
+	// Hooks in Claude Code's form. They run once the skill is approved or trusted.
+	Hooks any `json:"hooks"`
+	// Where the skill works when it runs as a child. If absent, it shares its parent's
+	// workspace.
+	Isolation *Isolation `json:"isolation,omitzero"`
+	Kind      *Kind      `json:"kind,omitzero"`
+	// A lower step limit for this skill's frames.
+	MaxSteps *int64 `json:"maxSteps,omitzero"`
+	// MCP servers by name, in the usual `mcpServers` form.
+	MCPServers map[string]any `json:"mcpServers,omitzero"`
+	// Opaque data, and the front-matter keys that have no field here.
+	Metadata map[string]any `json:"metadata,omitzero"`
+	// A tier or alias. One that the runtime does not map means the caller's model.
+	Model string `json:"model,omitzero"`
+	// When false, the skill is hidden from the model and refused through `Skill`.
+	ModelInvocable *bool `json:"modelInvocable,omitzero"`
+	// Unique in a catalog.
+	Name string `json:"name"`
+	// The only hosts that its commands may ask for, such as `*.github.com`. If absent, they may
+	// ask for any.
+	Network []string `json:"network,omitzero"`
+	// The name of a hook that returns tools bound to the caller's credentials.
+	OnActivate string `json:"onActivate,omitzero"`
+	// The JSON Schema that the final answer must meet.
+	OutputSchema any `json:"outputSchema"`
+	// The prerequisites that are skipped when missing. Each must be in `requires` too.
+	Preloads []string `json:"preloads,omitzero"`
+	// Prerequisite skills, each composed in once.
+	Requires []string `json:"requires,omitzero"`
+	// The environment variables that its commands need.
+	Secrets []string `json:"secrets,omitzero"`
+	// How many frames of this skill a team starts, and how many may run at once.
+	Swarm *Swarm `json:"swarm,omitzero"`
+	// The instructions.
+	SystemPrompt string `json:"systemPrompt"`
+	// Words for search.
+	Tags []string `json:"tags,omitzero"`
+	// Advisory: dropped for a model that refuses it.
+	Temperature *float64 `json:"temperature,omitzero"`
+	// A name for people.
+	Title string `json:"title,omitzero"`
+	// Sample calls, rendered into the prompt.
+	ToolExamples []ToolExample `json:"toolExamples,omitzero"`
+	// Tools that must exist at activation. An empty list grants nothing, and an absent one
+	// inherits.
+	Tools []string `json:"tools,omitzero"`
+	// Context values, rendered into the prompt.
+	Variables map[string]any `json:"variables,omitzero"`
+	// The skill's own version.
+	Version string `json:"version,omitzero"`
+	// Follows the description in the listing and in search.
+	WhenToUse string `json:"whenToUse,omitzero"`
+}
+
+// A demonstration.
+type Example struct {
+	// A request.
+	Input string `json:"input"`
+	// A good answer to it.
+	Output string `json:"output"`
+}
+
+// How many frames of this skill a team starts, and how many may run at once.
+//
+// The size of a team of one skill.
+type Swarm struct {
+	// How many workers `run_team` starts.
+	Default *int64 `json:"default,omitzero"`
+	// How many of the skill's frames may run at once.
+	Max *int64 `json:"max,omitzero"`
+}
+
+// A sample call.
+type ToolExample struct {
+	// What the call achieves.
+	Description string `json:"description,omitzero"`
+	// The call, as text or as its arguments.
+	Example any `json:"example"`
+	// The tool's name.
+	Tool string `json:"tool"`
+}
+
 // What a person says to a call that waits.
 type Answer struct {
 	// The arguments that the call is to run with, in place of its own. They are checked against
@@ -50,6 +171,60 @@ type Answer struct {
 	Reason string `json:"reason,omitzero"`
 	// The answer to a question.
 	Text string `json:"text,omitzero"`
+}
+
+// What middleware says to an answer.
+type AnswerChange struct {
+	// Makes the frame go on, with this text as the user's next message.
+	SendBack string `json:"sendBack,omitzero"`
+}
+
+// An answer that is about to end its frame.
+type AnswerStep struct {
+	Answer string `json:"answer"`
+	// The id of who the run is for.
+	Caller string `json:"caller,omitzero"`
+	// The frame's address. The root's is `0`.
+	Frame string `json:"frame"`
+	// The conversation, which ends with the answer.
+	Messages []ModelMessage `json:"messages"`
+	// The middleware's position in the session's list, from 0.
+	Middleware int64  `json:"middleware"`
+	RunID      string `json:"runId"`
+	Skill      string `json:"skill"`
+	// Whether an earlier answer to this task was sent back.
+	WasSentBack bool `json:"wasSentBack"`
+}
+
+// One entry of a conversation.
+type ModelMessage struct {
+	// The call that a tool's message answers.
+	CallID string `json:"callId,omitzero"`
+	// The calls that an assistant's message makes.
+	Calls   []ToolCall `json:"calls"`
+	Content string     `json:"content"`
+	Images  []Image    `json:"images"`
+	// Whether that call failed or was refused.
+	IsError bool `json:"isError"`
+	// `user`, `assistant` or `tool`.
+	Role string `json:"role"`
+}
+
+// A model's request to call a tool.
+type ToolCall struct {
+	// An object, or the model's text if that is no JSON object.
+	Arguments any `json:"arguments"`
+	// Pairs the call with its result. A call that has none is given one.
+	ID   string `json:"id,omitzero"`
+	Name string `json:"name"`
+}
+
+// A PNG, JPEG, GIF or WebP picture.
+type Image struct {
+	// The file's bytes, in base64.
+	Data string `json:"data"`
+	// Such as `image/png`. A client need not give it, since it is told from the bytes.
+	MediaType string `json:"mediaType,omitzero"`
 }
 
 // A call that the policy wants somebody to approve.
@@ -105,6 +280,13 @@ type SuggestedRules struct {
 	Grant []string `json:"grant"`
 }
 
+// Approves what a skill or a plugin declares, in this workspace and until its files change.
+type ApproveSkillParams struct {
+	Name string `json:"name"`
+	// Takes the approval back.
+	Revoke *bool `json:"revoke,omitzero"`
+}
+
 // A picture, a PDF or a text that comes with the prompt. Its kind is told from its bytes.
 type Attachment struct {
 	// The file's bytes, in base64.
@@ -131,12 +313,14 @@ type RunOptions struct {
 	// The server of that model. It never gets a key of the session's.
 	BaseURL string  `json:"baseUrl,omitzero"`
 	Caller  *Caller `json:"caller,omitzero"`
+	// Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
+	CheckOutput *bool `json:"checkOutput,omitzero"`
 	// The id of a stored conversation, which the caller chooses. The run is its next turn, or
 	// its first.
 	Conversation string `json:"conversation,omitzero"`
-	// Names of more skills that the root can delegate to.
-	Delegates []string `json:"delegates,omitzero"`
-	Effort    *Effort  `json:"effort,omitzero"`
+	// More skills that the root can delegate to, each by its name or with settings of its own.
+	Delegates []Delegate `json:"delegates,omitzero"`
+	Effort    *Effort    `json:"effort,omitzero"`
 	// The types of event that a stream gives. The default is all.
 	Events []EventType `json:"events,omitzero"`
 	// Earlier messages to go on from: the `messages` of a result, or objects with a `role` and
@@ -175,11 +359,17 @@ type RunOptions struct {
 	Skills []string `json:"skills,omitzero"`
 	// Seconds from the start or the resume.
 	Timeout *float64 `json:"timeout,omitzero"`
+	// Tools for this run alone, beside the session's.
+	Tools []Tool `json:"tools,omitzero"`
+	// The W3C `traceparent` of the span that the run's spans go under.
+	Traceparent string `json:"traceparent,omitzero"`
 	// Values for the skills' variables.
 	Variables map[string]any `json:"variables,omitzero"`
 }
 
 // The caller that started the run.
+//
+// The caller that it belongs to.
 //
 // Who a run is for.
 type Caller struct {
@@ -191,6 +381,28 @@ type Caller struct {
 	Role string `json:"role,omitzero"`
 }
 
+// A skill that the root can delegate to. Its settings hold wherever the run starts that
+// skill.
+type Delegate struct {
+	// The key for that model.
+	APIKey string `json:"apiKey,omitzero"`
+	// The server of that model.
+	BaseURL string  `json:"baseUrl,omitzero"`
+	Effort  *Effort `json:"effort,omitzero"`
+	// Lowers its limit on model calls.
+	MaxSteps *int64 `json:"maxSteps,omitzero"`
+	// Its own model, as `PROVIDER:NAME` or an alias.
+	Model string `json:"model,omitzero"`
+	// The skill's name.
+	Name string `json:"name"`
+	// Narrows the policy for it and its children.
+	Policy *Policy `json:"policy,omitzero"`
+	// Tools for it and its children, in place of all others.
+	Tools []Tool `json:"tools,omitzero"`
+}
+
+// Narrows the policy for it and its children.
+//
 // Narrows the session's policy for this run.
 //
 // Permission rules. `deny` beats `ask`, which beats `allow`, which beats the default.
@@ -258,6 +470,23 @@ type ChangesParams struct {
 	RunID  string  `json:"runId"`
 }
 
+// Runs the turn that `useChat` has posted. Its events are the chunks of the AI SDK's UI
+// message stream.
+type ChatParams struct {
+	// What was posted, which has `messages`.
+	Body    any         `json:"body"`
+	Options *RunOptions `json:"options,omitzero"`
+	// Whether the chat's user is asked to approve the calls that wait.
+	UserApproves *bool `json:"userApproves,omitzero"`
+	Window       int64 `json:"window"`
+}
+
+// An answer that meets the output schema. An error from the client is a complaint, which
+// the model reads.
+type CheckOutputParams struct {
+	Output any `json:"output"`
+}
+
 // A hook that starts MCP servers with the caller's credentials.
 type ConfigHook struct {
 	// The servers, by name.
@@ -266,10 +495,39 @@ type ConfigHook struct {
 	Skills []string `json:"skills"`
 }
 
+// What middleware adds to a task or a request.
+type ContextChange struct {
+	// A message for the model, which stays in the conversation.
+	Context string `json:"context,omitzero"`
+}
+
 // Lets a request send more events.
 type CreditParams struct {
 	Events int64 `json:"events"`
 	ID     int64 `json:"id"`
+}
+
+// What a skill or a plugin declares, each as a line for a person.
+type Declared struct {
+	// Whether it is approved as its files now stand.
+	Approved bool     `json:"approved"`
+	Hooks    []string `json:"hooks"`
+	// The hosts that its commands would reach unasked.
+	Hosts []string `json:"hosts"`
+	Name  string   `json:"name"`
+	// The rules with which it can install packages.
+	Packages []string `json:"packages"`
+	// The environment variables that its commands would get.
+	Secrets []string `json:"secrets"`
+	// The MCP servers that it starts.
+	Servers []string `json:"servers"`
+	// The rules that would run unasked.
+	Tools []string `json:"tools"`
+}
+
+// Asks what a skill or a plugin declares.
+type DeclaredParams struct {
+	Name string `json:"name"`
 }
 
 // The model gave its answer.
@@ -417,6 +675,8 @@ type RunResult struct {
 }
 
 // Tokens spent.
+//
+// Its tokens, once it has ended.
 type Usage struct {
 	// The input tokens that came from a cache.
 	CachedTokens *int64 `json:"cachedTokens,omitzero"`
@@ -457,14 +717,6 @@ type EventParams struct {
 	ID    int64 `json:"id"`
 }
 
-// A demonstration.
-type Example struct {
-	// A request.
-	Input string `json:"input"`
-	// A good answer to it.
-	Output string `json:"output"`
-}
-
 // A JSON-RPC error.
 type Failure struct {
 	Code int64 `json:"code"`
@@ -478,6 +730,19 @@ type Failure struct {
 // What a program can act on in an error.
 type FailureData struct {
 	Kind ErrorKind `json:"kind"`
+}
+
+// Erases a caller's runs, conversations and skill files.
+type ForgetParams struct {
+	// The caller's id.
+	Caller string `json:"caller"`
+}
+
+// Asks for the messages of a stored conversation.
+type HistoryParams struct {
+	// The caller that it belongs to.
+	Caller       *Caller `json:"caller,omitzero"`
+	Conversation string  `json:"conversation"`
 }
 
 // A skill that matches a query.
@@ -495,15 +760,65 @@ type HostHook struct {
 	Skills []string `json:"skills,omitzero"`
 }
 
+// What a scripted model says. With no calls, it is the answer.
+type ModelReply struct {
+	Calls   []ToolCall `json:"calls,omitzero"`
+	Content string     `json:"content,omitzero"`
+	// The tokens that the request counts as having read.
+	InputTokens *int64 `json:"inputTokens,omitzero"`
+	// The tokens that it counts as having written.
+	OutputTokens *int64 `json:"outputTokens,omitzero"`
+}
+
+// What a model is sent.
+type ModelRequest struct {
+	Messages []ModelMessage `json:"messages"`
+	// The schema that the answer must meet, if there is one.
+	OutputSchema map[string]any `json:"outputSchema,omitzero"`
+	System       string         `json:"system"`
+	// The tools on offer.
+	Tools []OfferedTool `json:"tools"`
+}
+
+// A tool, as a model sees it.
+type OfferedTool struct {
+	Description string         `json:"description"`
+	Name        string         `json:"name"`
+	Parameters  map[string]any `json:"parameters"`
+}
+
+// A request that is about to go to a model.
+type ModelStep struct {
+	// The id of who the run is for.
+	Caller string `json:"caller,omitzero"`
+	// The frame's address. The root's is `0`.
+	Frame string `json:"frame"`
+	// Set if it asks for a summary, to make room in the model's context.
+	IsSummary bool `json:"isSummary"`
+	// The middleware's position in the session's list, from 0.
+	Middleware int64        `json:"middleware"`
+	Request    ModelRequest `json:"request"`
+	RunID      string       `json:"runId"`
+	Skill      string       `json:"skill"`
+}
+
 // Opens the connection's one session.
 type OpenParams struct {
 	// Whether the client answers `approve`.
 	Approver *bool      `json:"approver,omitzero"`
 	Hooks    []HostHook `json:"hooks,omitzero"`
+	// For each of the client's middlewares, the steps that it answers.
+	Middleware [][]MiddlewareStep `json:"middleware,omitzero"`
+	// The types of event that it gets. The default is all.
+	ObservedEvents []EventType `json:"observedEvents,omitzero"`
+	// Whether the client gets `observed`, for the events of every run.
+	Observer *bool `json:"observer,omitzero"`
 	// Whether the client answers `ask`.
 	OnQuestion *bool `json:"onQuestion,omitzero"`
 	// The version of the protocol that the client speaks.
-	Protocol int64     `json:"protocol"`
+	Protocol int64 `json:"protocol"`
+	// Whether the client answers `model`, in place of the model that the settings name.
+	Scripted *bool     `json:"scripted,omitzero"`
 	Settings *Settings `json:"settings,omitzero"`
 	// Inline skills. Each replaces a namesake from a folder.
 	Skills []SkillDefinition `json:"skills,omitzero"`
@@ -609,109 +924,6 @@ type Settings struct {
 	ToolAliases map[string]string `json:"toolAliases,omitzero"`
 }
 
-// A role that a model takes on: a prompt, and the names of the tools and skills that it may
-// use.
-//
-// It is pure data. Defining or loading one runs no code.
-type SkillDefinition struct {
-	// Rules for what the skill may call. An empty list grants nothing, and an absent one
-	// inherits.
-	AllowedTools []string `json:"allowedTools,omitzero"`
-	// Shows people what to pass, as in `[file] [format]`. It also turns on `$0` and `$1` in the
-	// prompt.
-	ArgumentHint string `json:"argumentHint,omitzero"`
-	// Names for the words of the task, in order. Even an empty list turns on `$0` and `$1` in
-	// the prompt.
-	Arguments []string `json:"arguments,omitzero"`
-	// A group for people and search.
-	Category string `json:"category,omitzero"`
-	// Skills that become `delegate_<name>` tools.
-	Delegates []string `json:"delegates,omitzero"`
-	// What the skill does and when to use it.
-	Description string `json:"description"`
-	// Rules taken out of the grant.
-	DisallowedTools []string `json:"disallowedTools,omitzero"`
-	// How hard the model thinks in this skill's frames. Advisory: dropped for a model that
-	// refuses it.
-	Effort *Effort `json:"effort,omitzero"`
-	// Demonstrations shown to the model.
-	Examples []Example `json:"examples,omitzero"`
-	// Skills that become `handoff_<name>` tools, through which they take over the conversation.
-	Handoffs []string `json:"handoffs,omitzero"`
-	// Hooks in Claude Code's form. They run once the skill is approved or trusted.
-	Hooks any `json:"hooks"`
-	// Where the skill works when it runs as a child. If absent, it shares its parent's
-	// workspace.
-	Isolation *Isolation `json:"isolation,omitzero"`
-	Kind      *Kind      `json:"kind,omitzero"`
-	// A lower step limit for this skill's frames.
-	MaxSteps *int64 `json:"maxSteps,omitzero"`
-	// MCP servers by name, in the usual `mcpServers` form.
-	MCPServers map[string]any `json:"mcpServers,omitzero"`
-	// Opaque data, and the front-matter keys that have no field here.
-	Metadata map[string]any `json:"metadata,omitzero"`
-	// A tier or alias. One that the runtime does not map means the caller's model.
-	Model string `json:"model,omitzero"`
-	// When false, the skill is hidden from the model and refused through `Skill`.
-	ModelInvocable *bool `json:"modelInvocable,omitzero"`
-	// Unique in a catalog.
-	Name string `json:"name"`
-	// The only hosts that its commands may ask for, such as `*.github.com`. If absent, they may
-	// ask for any.
-	Network []string `json:"network,omitzero"`
-	// The name of a hook that returns tools bound to the caller's credentials.
-	OnActivate string `json:"onActivate,omitzero"`
-	// The JSON Schema that the final answer must meet.
-	OutputSchema any `json:"outputSchema"`
-	// The prerequisites that are skipped when missing. Each must be in `requires` too.
-	Preloads []string `json:"preloads,omitzero"`
-	// Prerequisite skills, each composed in once.
-	Requires []string `json:"requires,omitzero"`
-	// The environment variables that its commands need.
-	Secrets []string `json:"secrets,omitzero"`
-	// How many frames of this skill a team starts, and how many may run at once.
-	Swarm *Swarm `json:"swarm,omitzero"`
-	// The instructions.
-	SystemPrompt string `json:"systemPrompt"`
-	// Words for search.
-	Tags []string `json:"tags,omitzero"`
-	// Advisory: dropped for a model that refuses it.
-	Temperature *float64 `json:"temperature,omitzero"`
-	// A name for people.
-	Title string `json:"title,omitzero"`
-	// Sample calls, rendered into the prompt.
-	ToolExamples []ToolExample `json:"toolExamples,omitzero"`
-	// Tools that must exist at activation. An empty list grants nothing, and an absent one
-	// inherits.
-	Tools []string `json:"tools,omitzero"`
-	// Context values, rendered into the prompt.
-	Variables map[string]any `json:"variables,omitzero"`
-	// The skill's own version.
-	Version string `json:"version,omitzero"`
-	// Follows the description in the listing and in search.
-	WhenToUse string `json:"whenToUse,omitzero"`
-}
-
-// How many frames of this skill a team starts, and how many may run at once.
-//
-// The size of a team of one skill.
-type Swarm struct {
-	// How many workers `run_team` starts.
-	Default *int64 `json:"default,omitzero"`
-	// How many of the skill's frames may run at once.
-	Max *int64 `json:"max,omitzero"`
-}
-
-// A sample call.
-type ToolExample struct {
-	// What the call achieves.
-	Description string `json:"description,omitzero"`
-	// The call, as text or as its arguments.
-	Example any `json:"example"`
-	// The tool's name.
-	Tool string `json:"tool"`
-}
-
 // The server's versions.
 type OpenResult struct {
 	Protocol int64  `json:"protocol"`
@@ -721,6 +933,62 @@ type OpenResult struct {
 // An activation's tools will not be called again.
 type ReleaseParams struct {
 	Activation int64 `json:"activation"`
+}
+
+// Takes a skill from the runs that start from now on.
+type RemoveSkillParams struct {
+	Name string `json:"name"`
+	// The id of its owner, if it has one.
+	Owner string `json:"owner,omitzero"`
+}
+
+// What middleware changes in a reply.
+type ReplyChange struct {
+	Calls   []ToolCall `json:"calls,omitzero"`
+	Content *string    `json:"content,omitzero"`
+}
+
+// A model's reply.
+type ReplyStep struct {
+	// The id of who the run is for.
+	Caller  string     `json:"caller,omitzero"`
+	Calls   []ToolCall `json:"calls"`
+	Content string     `json:"content"`
+	// The frame's address. The root's is `0`.
+	Frame string `json:"frame"`
+	// Set if it is a summary, to make room in the model's context.
+	IsSummary bool `json:"isSummary"`
+	// The middleware's position in the session's list, from 0.
+	Middleware int64  `json:"middleware"`
+	RunID      string `json:"runId"`
+	Skill      string `json:"skill"`
+}
+
+// What middleware changes in a call's result.
+type ResultChange struct {
+	Content *string     `json:"content,omitzero"`
+	Images  []Image     `json:"images,omitzero"`
+	Status  *CallStatus `json:"status,omitzero"`
+}
+
+// A tool call with its result.
+type ResultStep struct {
+	// The arguments, or their text if that is not JSON.
+	Arguments any `json:"arguments"`
+	// The call's address.
+	Call string `json:"call"`
+	// The id of who the run is for.
+	Caller  string `json:"caller,omitzero"`
+	Content string `json:"content"`
+	// The frame's address. The root's is `0`.
+	Frame  string  `json:"frame"`
+	Images []Image `json:"images"`
+	// The middleware's position in the session's list, from 0.
+	Middleware int64      `json:"middleware"`
+	Name       string     `json:"name"`
+	RunID      string     `json:"runId"`
+	Skill      string     `json:"skill"`
+	Status     CallStatus `json:"status"`
 }
 
 // How to resume a run.
@@ -736,7 +1004,11 @@ type ResumeOptions struct {
 	BaseURL string `json:"baseUrl,omitzero"`
 	// The caller that started the run.
 	Caller *Caller `json:"caller,omitzero"`
-	Effort *Effort `json:"effort,omitzero"`
+	// Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
+	CheckOutput *bool `json:"checkOutput,omitzero"`
+	// More skills that the root can delegate to, each by its name or with settings of its own.
+	Delegates []Delegate `json:"delegates,omitzero"`
+	Effort    *Effort    `json:"effort,omitzero"`
 	// The types of event that a stream gives. The default is all.
 	Events []EventType `json:"events,omitzero"`
 	// Model calls.
@@ -759,6 +1031,10 @@ type ResumeOptions struct {
 	Model string `json:"model,omitzero"`
 	// Seconds from the start or the resume.
 	Timeout *float64 `json:"timeout,omitzero"`
+	// Tools for this run alone, beside the session's.
+	Tools []Tool `json:"tools,omitzero"`
+	// The W3C `traceparent` of the span that the run's spans go under.
+	Traceparent string `json:"traceparent,omitzero"`
 }
 
 // Continues a run from the journal.
@@ -776,6 +1052,39 @@ type RunParams struct {
 	Window *int64 `json:"window,omitzero"`
 }
 
+// A line of the list of runs.
+type RunSummary struct {
+	// The run whose conversation it continues.
+	After string `json:"after,omitzero"`
+	// When it began, in milliseconds since 1970.
+	BeganMS int64 `json:"beganMs"`
+	// The id of who it was for.
+	Caller string `json:"caller,omitzero"`
+	// The id of the conversation that it is a turn of.
+	Conversation string `json:"conversation,omitzero"`
+	// The start of its prompt.
+	Prompt string `json:"prompt"`
+	// The run.
+	RunID string `json:"runId"`
+	// The root's skills.
+	Skills []string `json:"skills"`
+	// An ending's status, or else `running` or `interrupted`.
+	Status string `json:"status"`
+	// Its tokens, once it has ended.
+	Usage *Usage `json:"usage,omitzero"`
+}
+
+// Lists stored runs, latest first.
+type RunsParams struct {
+	// Only the runs of the caller with this id. The default is those of the `caller` setting,
+	// or else all.
+	Caller string `json:"caller,omitzero"`
+	// Only the turns of this conversation.
+	Conversation string `json:"conversation,omitzero"`
+	// No more than this many.
+	Limit *int64 `json:"limit,omitzero"`
+}
+
 // Finds skills by what they are for.
 type SearchParams struct {
 	// The default is 10.
@@ -789,6 +1098,42 @@ type SendParams struct {
 	RunID   string `json:"runId"`
 }
 
+// Lists the skills that a caller can see.
+type SkillsParams struct {
+	Caller *Caller `json:"caller,omitzero"`
+}
+
+// A task that a frame is about to begin.
+type TaskStep struct {
+	// The id of who the run is for.
+	Caller string `json:"caller,omitzero"`
+	// The messages of earlier turns.
+	Earlier []ModelMessage `json:"earlier"`
+	// The frame's address. The root's is `0`.
+	Frame string `json:"frame"`
+	// The middleware's position in the session's list, from 0.
+	Middleware int64  `json:"middleware"`
+	RunID      string `json:"runId"`
+	Skill      string `json:"skill"`
+	Task       string `json:"task"`
+}
+
+// What middleware changes in a call.
+type ToolChange struct {
+	Arguments map[string]any `json:"arguments,omitzero"`
+	// Makes the call need approval, for this reason.
+	Ask string `json:"ask,omitzero"`
+	// Text for the model to read after the result.
+	Context string `json:"context,omitzero"`
+}
+
+// A tool's result, with pictures.
+type ToolOutput struct {
+	// A string reaches the model as it is, and any other value as JSON.
+	Content any     `json:"content"`
+	Images  []Image `json:"images,omitzero"`
+}
+
 // A call of a host tool that has passed the permission check.
 type ToolParams struct {
 	// The activation that supplied the tool, or 0 for one of the session's.
@@ -798,12 +1143,33 @@ type ToolParams struct {
 	Call string `json:"call"`
 	// The id of who the run is for.
 	Caller string `json:"caller,omitzero"`
+	// The delegate, if the tool is from the `tools` of one.
+	Delegate string `json:"delegate,omitzero"`
 	// Names this call among all runs, and stays the same if it is made again.
 	IdempotencyKey string `json:"idempotencyKey"`
 	// The run's `metadata`.
 	Metadata map[string]any `json:"metadata"`
 	Name     string         `json:"name"`
-	RunID    string         `json:"runId"`
+	// Set if the tool is from the request's own `tools`.
+	OfRun bool   `json:"ofRun"`
+	RunID string `json:"runId"`
+}
+
+// A tool call. Its arguments are not checked yet.
+type ToolStep struct {
+	// The arguments, or their text if that is not JSON.
+	Arguments any `json:"arguments"`
+	// The call's address.
+	Call string `json:"call"`
+	// The id of who the run is for.
+	Caller string `json:"caller,omitzero"`
+	// The frame's address. The root's is `0`.
+	Frame string `json:"frame"`
+	// The middleware's position in the session's list, from 0.
+	Middleware int64  `json:"middleware"`
+	Name       string `json:"name"`
+	RunID      string `json:"runId"`
+	Skill      string `json:"skill"`
 }
 
 // What an undo did.
@@ -816,6 +1182,40 @@ type Undone struct {
 	// The changes that stay.
 	Skipped []Skipped `json:"skipped"`
 }
+
+// How hard the model thinks in this skill's frames. Advisory: dropped for a model that
+// refuses it.
+//
+// How hard models think, where a skill does not say [default: the model's own]
+//
+// How hard a model thinks before it answers.
+type Effort string
+
+const (
+	LowEffort    Effort = "low"
+	MediumEffort Effort = "medium"
+	HighEffort   Effort = "high"
+	MaxEffort    Effort = "max"
+)
+
+// Where the skill works when it runs as a child. If absent, it shares its parent's
+// workspace.
+//
+// How a child is kept apart from its parent's files.
+type Isolation string
+
+const (
+	WorktreeIsolation Isolation = "worktree"
+)
+
+// How a skill joins a frame.
+type Kind string
+
+const (
+	InstructionKind Kind = "instruction"
+	PersonaKind     Kind = "persona"
+	ToolKind        Kind = "tool"
+)
 
 // Whether the call may run. `no` also declines a question.
 //
@@ -855,21 +1255,6 @@ const (
 	DelegateLayer  Layer = "delegate"
 	WorkspaceLayer Layer = "workspace"
 	ProjectLayer   Layer = "project"
-)
-
-// How hard models think, where a skill does not say [default: the model's own]
-//
-// How hard the model thinks in this skill's frames. Advisory: dropped for a model that
-// refuses it.
-//
-// How hard a model thinks before it answers.
-type Effort string
-
-const (
-	LowEffort    Effort = "low"
-	MediumEffort Effort = "medium"
-	HighEffort   Effort = "high"
-	MaxEffort    Effort = "max"
 )
 
 // The `type` of an event.
@@ -1005,23 +1390,16 @@ const (
 	CompletedTodoStatus  TodoStatus = "completed"
 )
 
-// How a child is kept apart from its parent's files.
-//
-// Where the skill works when it runs as a child. If absent, it shares its parent's
-// workspace.
-type Isolation string
+// A callback that a middleware answers.
+type MiddlewareStep string
 
 const (
-	WorktreeIsolation Isolation = "worktree"
-)
-
-// How a skill joins a frame.
-type Kind string
-
-const (
-	InstructionKind Kind = "instruction"
-	PersonaKind     Kind = "persona"
-	ToolKind        Kind = "tool"
+	BeforeTaskMiddlewareStep   MiddlewareStep = "beforeTask"
+	BeforeAnswerMiddlewareStep MiddlewareStep = "beforeAnswer"
+	BeforeModelMiddlewareStep  MiddlewareStep = "beforeModel"
+	AfterModelMiddlewareStep   MiddlewareStep = "afterModel"
+	BeforeToolMiddlewareStep   MiddlewareStep = "beforeTool"
+	AfterToolMiddlewareStep    MiddlewareStep = "afterTool"
 )
 
 // What a call that needs approval does, in place of asking the approver.

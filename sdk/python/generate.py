@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 KEYWORD_ARGUMENTS = ["Settings", "RunOptions", "ResumeOptions"]
+WITH_TOOLS = ["RunOptions", "ResumeOptions", "Delegate"]
 
 schema, output = map(Path, sys.argv[1:])
 definitions = json.loads(schema.read_text())["definitions"]
@@ -20,3 +21,10 @@ flags = """--input-file-type jsonschema --output-model-type typing.TypedDict --t
 header = '"""The protocol\'s types. sdk/generate writes them from protocol.json: do not edit."""'
 command = [sys.executable, "-m", "datamodel_code_generator", *flags.split(), "--custom-file-header", header]
 subprocess.run([*command, "--output", output], input=json.dumps({"definitions": definitions}), text=True, check=True)
+
+# An application gives a run its `Tool`s, which are sent as `HostTool`s.
+code = output.read_text()
+for name in WITH_TOOLS:
+    code = re.sub(rf"(class {name}\(.*?)list\[HostTool\]", r'\1list["Tool[..., Any]"]', code, count=1, flags=re.DOTALL)
+imports = r"from typing import TYPE_CHECKING, \1\n\nif TYPE_CHECKING:\n    from ._host import Tool"
+output.write_text(re.sub("from typing import (.*)", imports, code, count=1))

@@ -1,17 +1,28 @@
 """The scenarios that every client passes.
 
-Each client has a player, which reads `{settings, skills, approve, steps}` on standard input, opens a session, and
-prints a line for each step: `{value}`, or `{error, message, result}` with the error as "run", "closed" or "refused".
+Each client has a player, which reads `{settings, skills, approve, extras, steps}` on standard input, opens a session,
+and prints a line for each step: `{value}`, or `{error, message, result, kind}` with the error as "run", "closed" or
+"refused". `kind` is told from the error's class.
 
 Every player offers the same callbacks:
 
-- Tools: `add(a, b)` gives `{sum}`; `echo(text, times)`; `fail` throws; `wipe` needs confirmation; `tick` counts its
+- Tools: `add(a, b)` gives `{sum}`; `echo(text, times)`; `fail` throws; `refuse` throws a tool error; `photo` gives a
+  picture; `wipe` needs confirmation; `tick` counts its
   calls; `stall` waits to be cancelled; `nested` calls `add` through the session; `kill` kills the server; `exit` ends
   the player at once; `steer` sends the run `steered` a script that answers "turned"; `who` gives its
   caller, its idempotency key and the metadata.
 - Hooks: `login` gives a tool `whoami`, which names the caller and a concealed token; `broken` throws.
 - The approver gives `approve`, throws if that is "throw", and refuses with a reason if that is "reason".
 - The question "Where?" gets the answer "east", and any other is declined.
+- The option `tools`, also of a delegate, is a list of texts. For each, the player gives a tool `mine` that returns it.
+- A typed answer has a `total`, which a validator wants to be odd, and `tags`.
+- The step `hidden` gives the errors that were logged, and `observed` the types of the events that the observer got.
+
+`extras` can have the `workspace`, a `script`, the `observedEvents` of an observer, and `guard` for this middleware:
+
+- A task that has "forbidden" is refused with "not here". The request `["nudge"]` gets the context `["nudged"]`.
+- The reply "rude" becomes "polite", and the answer "draft" is sent back with `["final"]`.
+- `add` gets the arguments 20 and 3, `tick` asks, `who` makes it throw, and the result of `echo` becomes empty.
 """
 
 import json
@@ -36,12 +47,14 @@ SKILLS = [
 FILES = {
     "shelf/zebra/SKILL.md": "---\nname: zebra\ndescription: Counts zebra stripes.\n---\nCount.\n",
     "shelf/trusted/SKILL.md": "---\nname: trusted\ndescription: Bound.\non-activate: login\n---\nHi.\n",
+    "shelf/wiper/SKILL.md": "---\nname: wiper\ndescription: Wipes.\ntools: [wipe]\n---\nHi.\n",
     "shelf/stranger/SKILL.md": "---\nname: stranger\ndescription: Unbound.\non-activate: login\n---\nHi.\n",
 }
 
 
-def session(*steps: Step, approve: str = "", **settings: Any) -> Json:
-    return {"settings": {"skillsDir": ["shelf"], **settings}, "skills": SKILLS, "approve": approve, "steps": steps}
+def session(*steps: Step, approve: str = "", extras: Json | None = None, **settings: Any) -> Json:
+    settings = {"skillsDir": ["shelf"], **settings}
+    return {"settings": settings, "skills": SKILLS, "approve": approve, "extras": extras or {}, "steps": steps}
 
 
 def run(*replies: Json | str, do: str = "run", **options: Any) -> Json:
@@ -72,8 +85,16 @@ def ends(status: str, **fields: Any) -> Json:
     return {"error": "run", "message": has(status), "result": {"status": status, **fields}}
 
 
-def refused(pattern: str) -> Json:
-    return {"error": "refused", "message": has(pattern)}
+def refused(pattern: str, **fields: Any) -> Json:
+    return {"error": "refused", "message": has(pattern), **fields}
+
+
+def lists(name: str, is_listed: bool = True) -> Json:
+    return {"value": lambda skills: (name in [skill["name"] for skill in skills]) == is_listed}
+
+
+def total(number: int) -> str:
+    return json.dumps({"total": number, "tags": ["a"]})
 
 
 def events(*types: str) -> Json:
@@ -88,6 +109,9 @@ ADD, SUM, WIPE = call("add", a=2, b=3), '{"sum":5}', call("wipe")
 BLOCKED = has("blocked by permission policy")
 ODD_TEXT = 'a\n"b"\u2028\u00e9\U0001f98a\\\0'
 TICKS = 150
+HIDDEN = "the application had an internal error"
+DONE = {"value": None}
+ZEBRA = {"name": "zebra", "tools": ["stripes"]}
 
 CASES: dict[str, list[Json]] = {
     "delegation": [
@@ -141,14 +165,17 @@ CASES: dict[str, list[Json]] = {
     "steering": [
         session(
             (run(call("steer"), runId="steered"), says("turned", "ok")),
-            (run(call("steer")), says(has("no run steered at work"), "error")),
+            (run(call("steer")), says(HIDDEN, "error")),
+            ({"do": "hidden"}, {"value": [has("steered")]}),
         )
     ],
     "tool errors": [
         session(
-            (run(call("fail"), ADD), says(has("out of order.*sum"), "error", "ok")),
+            (run(call("fail"), ADD), says(f"{HIDDEN}|{SUM}", "error", "ok")),
+            ({"do": "hidden"}, {"value": [has("out of order")]}),
+            (run(call("refuse")), says("closed today", "error")),
             (run(call("add", a="two", b=3)), says(has("/a"), "error")),
-            (direct("echo", {"text": "x", "times": 65 << 20}), ends("failed", error=has("over 64 MiB"))),
+            (direct("echo", {"text": "x", "times": 65 << 20}), ends("failed", error=has("succeeded.*over 64 MiB"))),
         )
     ],
     "text arrives whole": [
@@ -175,7 +202,134 @@ CASES: dict[str, list[Json]] = {
         )
     ],
     "typed answer": [
-        session((run(json.dumps({"total": 5, "tags": ["a"]}), do="typed"), {"value": {"total": 5, "tags": ["a"]}}))
+        session(
+            (
+                run(do="typed", runId="t"),
+                {"value": {"output": {"total": 5}, "runId": "t", "usage": {"outputTokens": 7}}},
+            ),
+            (run(do="typed"), ends("failed", error=has("2 repairs: .*must be odd"))),
+            (run(do="typed", runId="w"), ends("waiting")),
+            (resume("w", do="typedResume", answer="once"), {"value": {"output": {"total": 3, "tags": ["a"]}}}),
+            extras={
+                "script": [
+                    *(total(4), {"content": total(5), "outputTokens": 7}),
+                    *(total(2), "no JSON", total(2)),
+                    *({"calls": [{"name": "wipe"}]}, total(2), total(3)),
+                ]
+            },
+            approve="wait",
+        )
+    ],
+    "a scripted model": [
+        session(
+            (run(), says("Five.", "ok")),
+            (run(), ends("failed", error=has("no reply left"))),
+            extras={"script": [{"calls": [{"name": "add", "arguments": {"a": 2, "b": 3}}]}, "Five."]},
+        )
+    ],
+    "middleware": [
+        session(
+            (run("forbidden"), {**ends("failed", error=has("not here")), "kind": "forbidden"}),
+            (run("nudge"), says("nudged")),
+            (run("rude"), says("polite")),
+            (run("draft"), says("final")),
+            (run(ADD), says('{"sum":23}', "ok")),
+            (run(call("tick")), says(has("nobody to ask"), "denied")),
+            (run(call("who")), says(has(f"refused: {HIDDEN}$"), "denied")),
+            (direct("echo", {"text": "secret", "times": 1}), says("", "ok")),
+            extras={"guard": True},
+        )
+    ],
+    "observers": [
+        session(
+            (run(ADD), says(SUM, "ok")),
+            (run("ok", do="stream", events=["text"]), events("text")),
+            ({"do": "observed"}, {"value": ["callEnded", "runEnded", "runEnded"]}),
+            extras={"observedEvents": ["callEnded", "runEnded"]},
+        )
+    ],
+    "pictures": [
+        session(
+            (
+                run(call("photo"), messages=True),
+                {"value": {"messages": [{}, {}, {"content": "a dot", "images": [{"mediaType": "image/gif"}]}, {}]}},
+            )
+        )
+    ],
+    "a run's own tools and delegates": [
+        session(
+            (
+                run(
+                    *(call("mine"), call("delegate_zebra", task=script(call("mine"), ADD))),
+                    tools=["the root's"],
+                    delegates=[{"name": "zebra", "tools": ["the zebra's"]}],
+                ),
+                says(has("^the root's.the zebra's.There is no tool named 'add'"), "ok", "ok", "ok", "error"),
+            ),
+            (run(call("mine")), says(has("no tool named"), "error")),
+            (run(call("mine"), tools=["x"], policy={"deny": ["mine"]}), says(BLOCKED, "denied")),
+            (
+                run(call("delegate_adder", task=script(ADD, ADD)), delegates=[{"name": "adder", "maxSteps": 1}]),
+                says(has("limit"), "error", "ok"),
+            ),
+            (
+                run(
+                    call("delegate_adder", task=script(ADD)), delegates=[{"name": "adder", "policy": {"deny": ["add"]}}]
+                ),
+                says(BLOCKED, "ok", "denied"),
+            ),
+            (
+                run(WIPE, call("delegate_zebra", task=script(call("mine"))), runId="w", delegates=[ZEBRA]),
+                ends("waiting"),
+            ),
+            (resume("w", answer="once"), refused("pass that delegate again")),
+            (resume("w", answer="once", delegates=[ZEBRA]), says("wiped|stripes", "ok", "ok", "ok")),
+            approve="wait",
+        )
+    ],
+    "adding and removing skills": [
+        session(
+            ({"do": "addSkill", "skill": skill("new", tools=["add"])}, DONE),
+            ({"do": "addSkill", "skill": skill("own"), "owner": "ada"}, DONE),
+            ({"do": "addSkill", "skill": skill("bad name")}, refused("name", kind="invalid")),
+            (run(ADD, skills=["new"]), says(SUM, "ok")),
+            (run("hi", skills=["own"], caller={"id": "ada"}), says("hi")),
+            (run("hi", skills=["own"], caller={"id": "bo"}), refused("own")),
+            ({"do": "skills", "owner": "ada"}, lists("own")),
+            ({"do": "skills", "owner": "bo"}, lists("own", False)),
+            ({"do": "removeSkill", "name": "new"}, DONE),
+            (run("hi", skills=["new"]), refused("new")),
+            ({"do": "removeSkill", "name": "own"}, refused("no public skill", kind="notFound")),
+        )
+    ],
+    "approving a skill": [
+        session(
+            ({"do": "addSkill", "skill": skill("new")}, DONE),
+            ({"do": "removeSkill", "name": "zebra"}, DONE),
+            ({"do": "declared", "name": "wiper"}, {"value": {"approved": False, "tools": ["wiper: wipe"]}}),
+            (run(WIPE, skills=["wiper"]), says(has("nobody to ask"), "denied")),
+            ({"do": "approveSkill", "name": "wiper"}, {"value": {"approved": True}}),
+            (run(WIPE, skills=["wiper"]), says("wiped", "ok")),
+            ({"do": "revokeSkill", "name": "wiper"}, {"value": {"approved": False}}),
+            (run(WIPE, skills=["wiper"]), says(has("nobody to ask"), "denied")),
+            ({"do": "skills", "owner": "ada"}, lists("new")),
+            ({"do": "skills", "owner": "ada"}, lists("zebra", False)),
+            extras={"workspace": "."},
+        )
+    ],
+    "a caller's records": [
+        session(
+            (run("hi", conversation="talk", caller={"id": "ada"}, runId="first"), says("hi")),
+            (run("hi", caller={"id": "bo"}), says("hi")),
+            ({"do": "addSkill", "skill": skill("own"), "owner": "ada"}, DONE),
+            ({"do": "history", "name": "talk", "owner": "ada"}, {"value": [{"role": "user"}, {"content": "hi"}]}),
+            ({"do": "history", "name": "talk", "owner": "bo"}, refused("another caller", kind="forbidden")),
+            ({"do": "runs", "owner": "ada"}, {"value": [{"runId": "first", "status": "done"}]}),
+            ({"do": "forget", "owner": "ada"}, {"value": 1}),
+            ({"do": "history", "name": "talk", "owner": "ada"}, refused("no conversation", kind="notFound")),
+            ({"do": "skills", "owner": "ada"}, lists("own", False)),
+            ({"do": "runs", "owner": "bo"}, {"value": [{"caller": "bo"}]}),
+        )
     ],
     "catalog": [
         session(
@@ -192,7 +346,7 @@ CASES: dict[str, list[Json]] = {
             (run(call("whoami"), skills=["trusted"], caller={"id": "bo"}), says("bo [redacted]", "ok")),
             (run(call("whoami")), says(has("no tool named"), "error")),
             (run(skills=["stranger"]), refused("not registered")),
-            (run(skills=["faulty"]), ends("failed", error=has("out of order"))),
+            (run(skills=["faulty"]), ends("failed", error=has(HIDDEN))),
         )
     ],
     "cancel and resume": [

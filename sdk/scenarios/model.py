@@ -28,7 +28,8 @@ def replies(prompt: str, tools: list[str]) -> list[Json | str]:
 
 def deltas(request: Json) -> list[Json]:
     messages = request["messages"]
-    last = max(at for at, message in enumerate(messages) if message["role"] == "user")
+    # A tool's pictures come in a user's message too, whose content is a list.
+    last = max(at for at, one in enumerate(messages) if one["role"] == "user" and isinstance(one["content"], str))
     results = [message["content"] for message in messages[last:] if message["role"] == "tool"]
     planned = replies(messages[last]["content"], [tool["function"]["name"] for tool in request.get("tools", [])])
     reply = planned[len(results)] if len(results) < len(planned) else "|".join(results)

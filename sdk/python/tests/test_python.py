@@ -73,7 +73,8 @@ class Types(unittest.TestCase):
         failures = [lambda: float("nan"), lambda: object(), lambda: sys.exit(3), lambda: next(iter([]))]
         with Session(tools=[tool(one, name=f"t{n}") for n, one in enumerate(failures)]) as session:
             for n in range(len(failures)):
-                self.assertRaises(RunError, session.call, f"t{n}")
+                with self.assertLogs("rolecast"):
+                    self.assertRaisesRegex(RunError, "succeeded" if n < 2 else "internal", session.call, f"t{n}")
 
 
 class Lifetime(unittest.TestCase):

@@ -9,7 +9,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from rolecast import AsyncSession, Equipment, RunError, Session, SkillDefinition, tool
+from rolecast import AsyncSession, Equipment, RunError, Session, SkillDefinition, ToolError, tool
 from rolecast.types import Activation, Approval, ApprovalRequest
 
 TENANT = contextvars.ContextVar("tenant", default="nobody")
@@ -71,7 +71,7 @@ class Tenants(unittest.IsolatedAsyncioTestCase):
 
     def test_a_stream_keeps_the_context_in_which_it_was_made(self) -> None:
         def login(_: Activation) -> Equipment:
-            raise LookupError(f"no account for {TENANT.get()}")
+            raise ToolError(f"no account for {TENANT.get()}")
 
         with Session(**self.options(on_activate={"login": login})) as session:
             TENANT.set("ann")

@@ -1,23 +1,23 @@
 // JSON-RPC with a `rolecast serve` child process.
 import type { AsyncResource } from 'node:async_hooks'
 import { type ChildProcessByStdio, spawn } from 'node:child_process'
-import { existsSync } from 'node:fs'
 import type { Socket } from 'node:net'
-import { fileURLToPath } from 'node:url'
-import { inspect } from 'node:util'
-import { ClosedError, RolecastError, refusal } from './errors.js'
-import type { CallbackOrigin, CancelParams, Event, EventParams, Failure, ReleaseParams } from './types.js'
+import { ClosedError, InvalidError, type RolecastError, refusal, ToolError } from './errors.js'
+import type { CallbackOrigin, CancelParams, Event, EventParams, Failure, ReleaseParams, RunOptions } from './types.js'
 
 const MAX_MESSAGE_BYTES = 64 << 20
 const CLOSE_TIMEOUT_MS = 5000
 const CALLBACK_FAILED = -32000
+const HIDDEN = 'the application had an internal error'
 
 export interface Abortable {
   signal?: AbortSignal
 }
 
 export interface Callbacks {
-  answer(method: string, params: unknown, context: Required<Abortable>): unknown
+  answer(method: string, params: unknown, context: Required<Abortable>, request: Request): unknown
+  observe(event: Event): void
+  report(error: unknown): void
   release(activation: number): void
 }
 
@@ -34,11 +34,18 @@ export class Request {
   events: Event[] = []
   answer?: { result?: unknown; error?: RolecastError }
   wake?: () => void
+  loadOutput?: (output: unknown) => Promise<unknown>
+  /** The latest error of a callback that the model was not shown. */
+  hiddenError?: unknown
 
-  /** `scope` holds the async context of whoever made the request, which its callbacks run in. */
+  /**
+   * `scope` holds the async context of whoever made the request, which its callbacks run in. `options` holds the
+   * run's own tools.
+   */
   constructor(
     readonly id: number,
     readonly scope: AsyncResource,
+    readonly options: RunOptions = {},
   ) {}
 
   changed(): Promise<void> {
@@ -46,13 +53,6 @@ export class Request {
       this.wake = resolve
     })
   }
-}
-
-export function findBinary(): string {
-  const bundled = fileURLToPath(
-    new URL(`../bin/rolecast${process.platform === 'win32' ? '.exe' : ''}`, import.meta.url),
-  )
-  return process.env.ROLECAST_BIN || (existsSync(bundled) ? bundled : 'rolecast')
 }
 
 export class Connection {
@@ -88,7 +88,7 @@ export class Connection {
 
   begin(method: string, params: object, scope: AsyncResource): Request {
     if (this.#closed) throw new ClosedError(this.#closed)
-    const request = new Request(++this.#lastId, scope)
+    const request = new Request(++this.#lastId, scope, (params as { options?: RunOptions }).options)
     this.#send({ id: request.id, method, params })
     this.#requests.set(request.id, request)
     return request
@@ -119,9 +119,9 @@ export class Connection {
   }
 
   #send(message: Message): void {
-    const line = `${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`
+    const line = `${JSON.stringify({ jsonrpc: '2.0', ...message }, toJson)}\n`
     if (line.length * 3 > MAX_MESSAGE_BYTES && Buffer.byteLength(line) > MAX_MESSAGE_BYTES) {
-      throw new RolecastError('a message is over 64 MiB: pass large data in a file')
+      throw new InvalidError('a message is over 64 MiB: pass large data in a file')
     }
     if (this.#child.stdin.writable) this.#child.stdin.write(line)
   }
@@ -143,6 +143,11 @@ export class Connection {
       const { id, event } = params as EventParams
       const request = this.#requests.get(id)
       if (request?.events.push(event) === 1) request.wake?.()
+    } else if (method === 'observed') {
+      const { id, event } = params as EventParams
+      const scope = this.#requests.get(id)?.scope
+      if (scope) scope.runInAsyncScope(() => this.#host.observe(event))
+      else this.#host.observe(event)
     } else if (id !== undefined) {
       if (method) this.#startCallback(id, method, params as CallbackOrigin)
       else this.#settle(id, { result, error: error && refusal(error) })
@@ -162,34 +167,47 @@ export class Connection {
   }
 
   #startCallback(id: number, method: string, { requestId, ...params }: CallbackOrigin): void {
-    const scope = this.#requests.get(requestId)?.scope
-    if (!scope) {
+    const request = this.#requests.get(requestId)
+    if (!request) {
       this.#fail(id, 'the callback names no request: use a client and a command of the same release')
       return
     }
+    const { scope } = request
     const controller = new AbortController()
     // The signal's listeners are the callback's code too.
     this.#callbacks.set(id, () => scope.runInAsyncScope(() => controller.abort()))
-    void scope.runInAsyncScope(() => this.#answer(id, method, params, controller))
+    void scope.runInAsyncScope(() => this.#answer(id, method, params, controller, request))
   }
 
   #fail(id: number, message: string): void {
     this.#send({ id, error: { code: CALLBACK_FAILED, message: message.slice(0, 1 << 16) } })
   }
 
-  async #answer(id: number, method: string, params: unknown, controller: AbortController): Promise<void> {
+  async #answer(
+    id: number,
+    method: string,
+    params: unknown,
+    controller: AbortController,
+    request: Request,
+  ): Promise<void> {
     // Node makes the signal at its first use, and most callbacks have none.
     const context = {
       get signal() {
         return controller.signal
       },
     }
+    let hasReturned = false
     try {
-      const result = (await this.#host.answer(method, params, context)) ?? null
-      if (['function', 'symbol'].includes(typeof result)) throw new TypeError('the result cannot be written as JSON')
+      const result = (await this.#host.answer(method, params, context, request)) ?? null
+      hasReturned = true
       this.#send({ id, result })
     } catch (error) {
-      this.#fail(id, describe(error))
+      if (error instanceof ToolError) return this.#fail(id, error.message)
+      this.#fail(id, hasReturned && method === 'tool' ? lostResult(error) : HIDDEN)
+      // A callback that was told to stop usually does so by throwing.
+      if (controller.signal.aborted) return
+      request.hiddenError = error
+      this.#host.report(error)
     } finally {
       this.#callbacks.delete(id)
     }
@@ -202,6 +220,18 @@ export class Connection {
   }
 }
 
-function describe(error: unknown): string {
-  return error instanceof Error || typeof error === 'string' ? String(error) : inspect(error)
+function lostResult(error: unknown): string {
+  const reason = error instanceof InvalidError ? error.message : 'it cannot be written as JSON'
+  return `The call succeeded, so do not repeat it. Its result is lost, as ${reason}`
+}
+
+/** `JSON.stringify` throws on a `bigint`, and writes a `Map` or a `Set` as `{}`. */
+function toJson(key: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return String(value)
+  if (value instanceof Map) return Object.fromEntries(value)
+  if (value instanceof Set) return [...value]
+  if (key === 'content' && (typeof value === 'function' || typeof value === 'symbol')) {
+    throw new TypeError(`a ${typeof value} cannot be written as JSON`)
+  }
+  return value
 }

@@ -1,5 +1,11 @@
-type Checked<T> =
-  { readonly value: T; readonly issues?: undefined } | { readonly issues: readonly { message: string }[] }
+import { ToolError } from './errors.js'
+
+interface Issue {
+  readonly message: string
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined
+}
+
+type Checked<T> = { readonly value: T; readonly issues?: undefined } | { readonly issues: readonly Issue[] }
 
 /** The part of Standard Schema and Standard JSON Schema that is used here. Zod 4 has both. */
 interface StandardSchema<T> {
@@ -27,9 +33,17 @@ export function jsonSchema(schema: Schema<unknown>): Record<string, unknown> {
   return rest
 }
 
-/** The server has checked the value against the JSON Schema. A library's schema may check more, and convert. */
+/**
+ * The server has checked the value against the JSON Schema. A library's schema may check more, and convert. Its
+ * complaint is meant for the model, which can then repair its value.
+ */
 export async function load<T>(schema: Schema<T>, value: unknown): Promise<T> {
   const checked = await schema['~standard']?.validate(value)
-  if (checked?.issues) throw new TypeError(checked.issues.map((issue) => issue.message).join('; '))
+  if (checked?.issues) throw new ToolError(checked.issues.map(describe).join('; '))
   return checked ? checked.value : (value as T)
+}
+
+function describe({ message, path = [] }: Issue): string {
+  const place = path.map((part) => String(typeof part === 'object' ? part.key : part)).join('.')
+  return place ? `${place}: ${message}` : message
 }

@@ -1,16 +1,23 @@
 import { AsyncResource } from 'node:async_hooks'
-import { type Abortable, Connection, findBinary, type Request } from './connection.js'
-import { RunError } from './errors.js'
-import { type Approver, type Hook, Host, type OnActivate, type OnQuestion, type Tool } from './host.js'
+import { findBinary } from './binary.js'
+import { chatResponse } from './chat.js'
+import { type Abortable, Connection, type Request } from './connection.js'
+import { runError } from './errors.js'
+import { Host, type HostOptions } from './host.js'
 import { jsonSchema, load, type Schema } from './schema.js'
+import { traceparent } from './traces.js'
 import type {
   Caller,
   Changes,
+  Declared,
   Event,
+  EventType,
   Hit,
   ResumeOptions,
   RunOptions,
   RunResult,
+  RunSummary,
+  RunsParams,
   Settings,
   SkillDefinition,
   Undone,
@@ -22,7 +29,7 @@ const PROTOCOL = 1
 const WINDOW = 256
 
 /** The command's settings, and what only an application can give. */
-export interface SessionOptions extends Settings {
+export interface SessionOptions extends Settings, HostOptions {
   /**
    * The folder that tools work in, and that rolecast.toml and skills are read from. Without it, the session has no
    * tools for files or commands.
@@ -30,36 +37,41 @@ export interface SessionOptions extends Settings {
   workspace?: string
   /** Inline skills. */
   skills?: SkillDefinition[]
-  tools?: Tool[]
-  /** The hooks that skills name in `onActivate`. */
-  onActivate?: Record<string, Hook | OnActivate>
-  /** Answers when the policy asks. Without it, such calls are refused. */
-  approve?: Approver
-  /** Answers `ask_user`. Without it, the model is told that there is nobody to ask. */
-  onQuestion?: OnQuestion
+  /** The types of event that observers get. The default is all. */
+  observedEvents?: EventType[]
   /** The command to start. */
   binary?: string
   /** Its whole environment, in place of this process's. */
   environment?: Record<string, string | undefined>
 }
 
+/** The result of a run whose answer has a type. */
+export type Typed<T> = Omit<RunResult, 'output'> & { output: T }
+
+export interface ChatOptions extends Omit<RunOptions, 'events' | 'messages'>, Abortable {
+  /** Whether the chat's user is asked to approve the calls that wait. */
+  userApproves?: boolean
+}
+
 /** A `rolecast serve` process. It carries any number of runs at once. */
 export class Session implements AsyncDisposable {
   readonly #connection: Connection
+  readonly #host: Host
 
-  private constructor(connection: Connection) {
+  private constructor(connection: Connection, host: Host) {
+    this.#host = host
     this.#connection = connection
   }
 
   /** Starts the process. */
   static async open(options: SessionOptions = {}): Promise<Session> {
     if (typeof options !== 'object') throw new TypeError("give the options as an object, as in { workspace: '.' }")
-    const { tools = [], onActivate = {}, approve, onQuestion, ...rest } = options
-    const { workspace, skills, binary, environment, ...settings } = rest
-    const host = new Host(tools, onActivate, approve, onQuestion)
-    const session = new Session(new Connection(binary ?? findBinary(), environment, host))
+    const { tools, onActivate, approve, onQuestion, middleware, observers, script, onError, ...rest } = options
+    const { workspace, skills, observedEvents, binary, environment, ...settings } = rest
+    const host = new Host({ tools, onActivate, approve, onQuestion, middleware, observers, script, onError })
+    const session = new Session(new Connection(binary ?? findBinary(), environment, host), host)
     try {
-      await session.#request('open', { protocol: PROTOCOL, workspace, settings, skills, ...host.offer })
+      await session.#request('open', { protocol: PROTOCOL, workspace, settings, skills, observedEvents, ...host.offer })
     } catch (error) {
       await session.close()
       throw error
@@ -82,9 +94,21 @@ export class Session implements AsyncDisposable {
     return this.#stream('run', { prompt }, currentScope(), options)
   }
 
-  /** Runs a prompt whose answer must meet a schema. */
-  async typed<T>(answer: Schema<T>, prompt: string, options?: RunOptions & Abortable): Promise<T> {
-    return load(answer, (await this.run(prompt, { ...options, outputSchema: jsonSchema(answer) })).output)
+  /** Runs a prompt whose answer must meet a schema. The model gets two turns to repair one that does not. */
+  async typed<T>(answer: Schema<T>, prompt: string, options?: RunOptions & Abortable): Promise<Typed<T>> {
+    return this.#typed('run', { prompt }, answer, { ...options, outputSchema: jsonSchema(answer) })
+  }
+
+  /** Answers what the AI SDK's `useChat` has posted. If the run cannot start, it throws. */
+  chatResponse(body: unknown, { userApproves, signal, ...options }: ChatOptions = {}): Promise<Response> {
+    const gone = new AbortController()
+    const stoppable = { ...options, signal: signal ? AbortSignal.any([signal, gone.signal]) : gone.signal }
+    const chunks = this.#stream('chat', { body, userApproves }, currentScope(), stoppable)
+    return chatResponse(
+      chunks,
+      () => gone.abort(),
+      (error) => this.#host.report(error),
+    )
   }
 
   /** Makes one tool call, `Skill` included, under the same check as a model's. */
@@ -102,6 +126,11 @@ export class Session implements AsyncDisposable {
     return this.#stream('resume', { runId }, currentScope(), options)
   }
 
+  /** `resume`, for a run that `typed` began. */
+  typedResume<T>(answer: Schema<T>, runId: string, options?: ResumeOptions & Abortable): Promise<Typed<T>> {
+    return this.#typed('resume', { runId }, answer, options)
+  }
+
   /** Steers a run at work, which reads the message before its next request. It throws if the run has ended. */
   async send(runId: string, message: string): Promise<void> {
     await this.#request('send', { runId, message })
@@ -115,6 +144,46 @@ export class Session implements AsyncDisposable {
   /** The skills that best match a query, best first. */
   search(query: string, limit?: number): Promise<Hit[]> {
     return this.#request('search', { query, limit })
+  }
+
+  /** The skills that a caller can see. */
+  skills(caller?: Caller): Promise<SkillDefinition[]> {
+    return this.#request('skills', { caller })
+  }
+
+  /** Registers a skill for the runs that start from now on. With an `owner`, only that caller can see it. */
+  async addSkill(skill: SkillDefinition, owner?: string): Promise<void> {
+    await this.#request('addSkill', { skill, owner })
+  }
+
+  /** Takes a skill from the runs that start from now on. */
+  async removeSkill(name: string, owner?: string): Promise<void> {
+    await this.#request('removeSkill', { name, owner })
+  }
+
+  /** What a skill or a plugin declares, and whether that is approved. */
+  declared(name: string): Promise<Declared> {
+    return this.#request('declared', { name })
+  }
+
+  /** Approves what a skill or a plugin declares, in this workspace and until its files change. */
+  approveSkill(name: string, options?: { revoke?: boolean }): Promise<Declared> {
+    return this.#request('approveSkill', { name, ...options })
+  }
+
+  /** The messages of a stored conversation. */
+  history(conversation: string, caller?: Caller): Promise<Record<string, unknown>[]> {
+    return this.#request('history', { conversation, caller })
+  }
+
+  /** The stored runs with their usage, latest first. */
+  runs(query: RunsParams = {}): Promise<RunSummary[]> {
+    return this.#request('runs', query)
+  }
+
+  /** Erases a caller's runs, conversations and skills, and gives the number of runs. */
+  forget(caller: string): Promise<number> {
+    return this.#request('forget', { caller })
   }
 
   /** What a run changed in the workspace, by tools or commands. */
@@ -136,15 +205,31 @@ export class Session implements AsyncDisposable {
     return this.close()
   }
 
-  async #request<T>(method: string, params: object, signal?: AbortSignal): Promise<T> {
-    const [request, end] = this.#begin(method, params, currentScope(), signal)
-    while (!request.answer) await this.#connection.wait(request)
-    await end()
-    return resultOf(request)
+  async #request<T>(method: string, params: object): Promise<T> {
+    return resultOf(await this.#settled(method, params))
   }
 
-  async #finish(method: string, params: object, { signal, ...options }: Abortable = {}): Promise<RunResult> {
-    return done(await this.#request(method, { ...params, options }, signal), signal)
+  async #settled(method: string, params: object, signal?: AbortSignal, answer?: Schema<unknown>): Promise<Request> {
+    const [request, end] = this.#begin(method, params, currentScope(), signal)
+    request.loadOutput = answer && ((output) => load(answer, output))
+    while (!request.answer) await this.#connection.wait(request)
+    await end()
+    return request
+  }
+
+  async #finish(
+    method: string,
+    params: object,
+    { signal, ...options }: RunOptions & Abortable = {},
+    answer?: Schema<unknown>,
+  ): Promise<RunResult> {
+    const whole = { ...params, options: { traceparent: traceparent(), ...options } }
+    return done(await this.#settled(method, whole, signal, answer), signal)
+  }
+
+  async #typed<T>(method: string, params: object, answer: Schema<T>, options?: RunOptions): Promise<Typed<T>> {
+    const result = await this.#finish(method, params, { ...options, checkOutput: Boolean(answer['~standard']) }, answer)
+    return { ...result, output: await load(answer, result.output) }
   }
 
   /** It is given the scope, because a generator runs in that of its reader, who may be somebody else. */
@@ -154,7 +239,8 @@ export class Session implements AsyncDisposable {
     scope: AsyncResource,
     { signal, ...options }: Abortable = {},
   ): AsyncGenerator<Event, void> {
-    const [request, end] = this.#begin(method, { ...params, options, window: WINDOW }, scope, signal)
+    const traced = { traceparent: scope.runInAsyncScope(traceparent), ...options }
+    const [request, end] = this.#begin(method, { ...params, options: traced, window: WINDOW }, scope, signal)
     let read = 0
     try {
       while (request.events.length || !request.answer) {
@@ -167,7 +253,7 @@ export class Session implements AsyncDisposable {
     } finally {
       await end()
     }
-    done(resultOf(request), signal)
+    done(request, signal)
   }
 
   /** Gives a request, and a function that cancels it unless it has ended. After that, its run can be resumed. */
@@ -195,7 +281,8 @@ function resultOf<T>({ answer }: Request): T {
   return answer?.result as T
 }
 
-function done(result: RunResult, signal?: AbortSignal): RunResult {
-  if (result.status !== 'done') throw new RunError(result, signal?.aborted ? { cause: signal.reason } : undefined)
-  return result
+function done(request: Request, signal?: AbortSignal): RunResult {
+  const result = resultOf<RunResult>(request)
+  if (result.status === 'done') return result
+  throw runError(result, result.status === 'failed' ? request.hiddenError : signal?.reason)
 }

@@ -2,11 +2,16 @@
 import assert from 'node:assert/strict'
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { spawnSync } from 'node:child_process'
+import { once } from 'node:events'
 import { mkdtempSync, rmSync } from 'node:fs'
+import { createServer } from 'node:http'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { buffer } from 'node:stream/consumers'
 import { after, test } from 'node:test'
-import { Session, tool } from 'rolecast'
+import { context, trace } from '@opentelemetry/api'
+import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks'
+import { ClosedError, ForbiddenError, InvalidError, RunError, Session, tool } from 'rolecast'
 import { z } from 'zod'
 
 const home = mkdtempSync(join(tmpdir(), 'rolecast-'))
@@ -19,13 +24,13 @@ test("a library's schema checks and converts too", async () => {
   const parameters = z.object({ n: z.int().refine((n) => n % 2 === 0, 'odd'), unit: z.string().default('kg') })
   const session = await Session.open({ tools: [named('weigh', ({ n, unit }) => n + unit, parameters)] })
   assert.equal((await session.call('weigh', { n: 2 })).content, '2kg')
-  await assert.rejects(session.call('weigh', { n: 1 }), /odd/)
+  await assert.rejects(session.call('weigh', { n: 1 }), /n: odd/)
   await session.close()
 })
 
 test('every way to fail is a tool error', async () => {
-  const failures = [() => 1n, () => () => {}, () => Promise.reject(Object.create(null))]
-  const session = await Session.open({ tools: failures.map((execute, n) => named(`t${n}`, execute)) })
+  const failures = [() => ({ toJSON: () => JSON.parse('') }), () => () => {}, () => Promise.reject(Object.create(null))]
+  const session = await Session.open({ tools: failures.map((execute, n) => named(`t${n}`, execute)), onError() {} })
   for (const n of failures.keys()) await assert.rejects(session.call(`t${n}`), { name: 'RunError' })
   await session.close()
 })
@@ -103,4 +108,56 @@ test("a stream's callbacks, and their abort listeners, keep the context in which
   await assert.rejects(tenant.run('reader', read), /cancelled/)
   assert.deepEqual(seen, ['ann', 'ann'])
   await session.close()
+})
+
+test('a result may hold a bigint, a Map, a Set and a Date', async () => {
+  const session = await Session.open({ tools: [named('all', () => [1n, new Map([['a', new Set([2])]]), new Date(0)])] })
+  assert.equal((await session.call('all')).content, '["1",{"a":[2]},"1970-01-01T00:00:00.000Z"]')
+  await session.close()
+})
+
+test("an error has its kind's class, and the hidden error as its cause", async () => {
+  const cause = new Error('password')
+  const session = await Session.open({
+    script: [],
+    middleware: [{ beforeTask: () => Promise.reject(cause) }],
+    onError() {},
+  })
+  const error = await session.run('Hi.').catch((error) => error)
+  const classes = [RunError, ForbiddenError, InvalidError, ClosedError]
+  assert.deepEqual(
+    classes.map((one) => error instanceof one),
+    [true, true, false, false],
+  )
+  assert.equal(error.cause, cause)
+  assert.doesNotMatch(error.message, /password/)
+  await session.close()
+})
+
+test('a misspelled step of a middleware is refused', async () => {
+  class Guard {
+    beforeTools() {}
+  }
+  for (const one of [new Guard(), Guard]) await assert.rejects(Session.open({ middleware: [one] }), TypeError)
+})
+
+test("a run's spans go under the current span", async () => {
+  const bodies = []
+  const collector = createServer(async (request, response) => response.end(void bodies.push(await buffer(request))))
+  await once(collector.listen(0, '127.0.0.1'), 'listening')
+  const environment = { HOME: home, OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${collector.address().port}` }
+  const session = await Session.open({ environment, script: ['Hi.', 'Hi.'] })
+  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable())
+  const spans = ['a', 'b'].map((digit) => ({
+    traceId: `${digit}1`.repeat(16),
+    spanId: `${digit}2`.repeat(8),
+    traceFlags: 1,
+  }))
+  const under = (span, work) => context.with(trace.setSpanContext(context.active(), span), work)
+  await under(spans[0], () => session.run('Hi.'))
+  for await (const _ of under(spans[1], () => session.stream('Hi.')));
+  await session.close()
+  collector.close()
+  const sent = Buffer.concat(bodies).toString('hex')
+  for (const { traceId, spanId } of spans) assert.ok(sent.includes(traceId) && sent.includes(spanId))
 })

@@ -1,12 +1,25 @@
 // Plays a scenario: see sdk/scenarios/cases.py.
 import { once } from 'node:events'
 import { json } from 'node:stream/consumers'
-import { ClosedError, RolecastError, RunError, Session, tool } from 'rolecast'
+import {
+  ClosedError,
+  ForbiddenError,
+  InvalidError,
+  NotFoundError,
+  Output,
+  RolecastError,
+  RunError,
+  Session,
+  ToolError,
+  tool,
+} from 'rolecast'
 import { z } from 'zod'
 
 const plan = await json(process.stdin)
 const counts = { ticks: 0, stalls: 0 }
 const stalled = new AbortController()
+const hidden = []
+const observed = []
 let session
 
 const simple = (name, execute, more) => tool({ name, description: '', parameters: z.object({}), execute, ...more })
@@ -25,6 +38,8 @@ const tools = [
   simple('add', ({ a, b }) => ({ sum: a + b }), { parameters: z.object({ a: z.int(), b: z.int() }) }),
   simple('echo', ({ text, times }) => text.repeat(times), { parameters: { type: 'object' } }),
   simple('fail', fail),
+  simple('refuse', () => Promise.reject(new ToolError('closed today'))),
+  simple('photo', () => new Output('a dot', [Buffer.from('GIF89a\x01\0\x01\0\0\0\0;')])),
   simple('wipe', () => 'wiped', { needsConfirmation: true }),
   simple('tick', () => void counts.ticks++),
   simple('stall', stall),
@@ -42,10 +57,44 @@ async function collect(events) {
   return all
 }
 
+const guard = {
+  beforeTask({ task }) {
+    if (task.includes('forbidden')) throw new ToolError('not here')
+  },
+  beforeAnswer: async ({ answer }) => (answer === 'draft' ? { sendBack: '["final"]' } : undefined),
+  beforeModel: ({ request }) => (request.messages.at(-1).content === '["nudge"]' ? { context: '["nudged"]' } : {}),
+  afterModel: ({ content }) => (content === 'rude' ? { content: 'polite' } : {}),
+  beforeTool(step) {
+    if (step.name === 'add') step.arguments.a = 20
+    if (step.name === 'who') fail()
+    if (step.name === 'tick') return { ask: 'It counts.' }
+  },
+  afterTool: ({ name }) => (name === 'echo' ? { content: '' } : {}),
+}
+
+function addTools(holder) {
+  if (holder?.tools) holder.tools = holder.tools.map((text) => simple('mine', () => text))
+  holder?.delegates?.forEach(addTools)
+}
+
+const total = z.object({ total: z.int().refine((n) => n % 2 === 1, 'must be odd'), tags: z.array(z.string()) })
+
 const steps = {
   run: ({ prompt, options }) => session.run(prompt, options),
   stream: ({ prompt, options }) => collect(session.stream(prompt, options)),
-  typed: ({ prompt }) => session.typed(z.object({ total: z.int(), tags: z.array(z.string()) }), prompt),
+  typed: ({ prompt, options }) => session.typed(total, prompt, options),
+  typedResume: ({ runId, options }) => session.typedResume(total, runId, options),
+  skills: ({ owner }) => session.skills({ id: owner }),
+  addSkill: ({ skill, owner }) => session.addSkill(skill, owner),
+  removeSkill: ({ name, owner }) => session.removeSkill(name, owner),
+  declared: ({ name }) => session.declared(name),
+  approveSkill: ({ name }) => session.approveSkill(name),
+  revokeSkill: ({ name }) => session.approveSkill(name, { revoke: true }),
+  history: ({ name, owner }) => session.history(name, { id: owner }),
+  runs: ({ owner }) => session.runs({ caller: owner }),
+  forget: ({ owner }) => session.forget(owner),
+  hidden: async () => hidden,
+  observed: async () => observed,
   call: (step) => session.call(step.name, step.arguments, step.options),
   resume: ({ runId, options }) => session.resume(runId, options),
   streamResume: ({ runId, options }) => collect(session.streamResume(runId, options)),
@@ -67,15 +116,22 @@ const steps = {
 
 function failure(error) {
   if (!(error instanceof RolecastError)) throw error
-  const kind = error instanceof RunError ? 'run' : error instanceof ClosedError ? 'closed' : 'refused'
-  return { error: kind, message: error.message, result: error.result }
+  const sort = error instanceof RunError ? 'run' : error instanceof ClosedError ? 'closed' : 'refused'
+  const kinds = { invalid: InvalidError, notFound: NotFoundError, forbidden: ForbiddenError }
+  const kind = Object.keys(kinds).find((kind) => error instanceof kinds[kind])
+  return { error: sort, message: error.message, result: error.result, kind }
 }
 
 const approvers = { throw: fail, reason: () => ({ decision: 'no', reason: 'Not today.' }) }
 const print = (outcome) => console.log(JSON.stringify(outcome))
 
 try {
+  const { guard: isGuarded, ...extras } = plan.extras
   session = await Session.open({
+    ...extras,
+    middleware: isGuarded ? [{ afterTool() {} }, guard] : [],
+    observers: extras.observedEvents ? [({ type }) => observed.push(type)] : [],
+    onError: (error) => hidden.push(error.message),
     ...plan.settings,
     skills: plan.skills,
     tools,
@@ -83,7 +139,10 @@ try {
     approve: plan.approve ? (approvers[plan.approve] ?? (() => plan.approve)) : undefined,
     onQuestion: ({ questions }) => (questions[0].question === 'Where?' ? 'east' : null),
   })
-  for (const step of plan.steps) print(await steps[step.do](step).then((value) => ({ value }), failure))
+  for (const step of plan.steps) {
+    addTools(step.options)
+    print(await steps[step.do](step).then((value = null) => ({ value }), failure))
+  }
   await session.close()
 } catch (error) {
   print(failure(error))

@@ -18,17 +18,58 @@ import (
 type object = map[string]any
 
 type step struct {
-	Do, Prompt, Name, RunID, Query string
-	Arguments                      object
-	Options                        struct {
+	Do, Prompt, Name, RunID, Query, Owner string
+	Skill                                 rolecast.SkillDefinition
+	Arguments                             object
+	Options                               struct {
 		rolecast.RunOptions
-		Answer  *rolecast.Approval
-		Answers []rolecast.Answer
+		Answer    *rolecast.Approval
+		Answers   []rolecast.Answer
+		Tools     []string   `json:"tools"`
+		Delegates []delegate `json:"delegates"`
 	}
+}
+
+// delegate is given as a name or as an object.
+type delegate rolecast.Delegate
+
+func (d *delegate) UnmarshalJSON(raw []byte) error {
+	if json.Unmarshal(raw, &d.Name) == nil {
+		return nil
+	}
+	var whole struct {
+		rolecast.Delegate
+		Tools []string `json:"tools"`
+	}
+	err := json.Unmarshal(raw, &whole)
+	*d = delegate(whole.Delegate)
+	d.Tools = mine(whole.Tools)
+	return err
+}
+
+func mine(texts []string) (all []rolecast.Tool) {
+	for _, text := range texts {
+		all = append(all, simple("mine", func(context.Context) (any, error) { return text, nil }))
+	}
+	return all
+}
+
+type total struct {
+	Total int      `json:"total"`
+	Tags  []string `json:"tags"`
+}
+
+func (t total) Validate() error {
+	if t.Total%2 == 0 {
+		return errors.New("the total must be odd")
+	}
+	return nil
 }
 
 var (
 	session          *rolecast.Session
+	hidden, observed []string
+	hiding           sync.Mutex
 	ticks            atomic.Int64
 	stalls           sync.WaitGroup
 	stalled, onStall = context.WithCancel(context.Background())
@@ -55,6 +96,10 @@ func tools() []rolecast.Tool {
 		rolecast.NewTool("add", "", func(_ context.Context, t terms) (object, error) { return object{"sum": t.A + t.B}, nil }),
 		rolecast.NewTool("echo", "", func(_ context.Context, e echo) (string, error) { return strings.Repeat(e.Text, e.Times), nil }),
 		simple("fail", func(context.Context) (any, error) { panic(errOutOfOrder) }),
+		simple("refuse", func(context.Context) (any, error) { return nil, rolecast.ToolErrorf("closed %s", "today") }),
+		simple("photo", func(context.Context) (any, error) {
+			return rolecast.Output{Content: "a dot", Images: [][]byte{[]byte("GIF89a\x01\x00\x01\x00\x00\x00\x00;")}}, nil
+		}),
 		simple("tick", func(context.Context) (any, error) { return ticks.Add(1), nil }),
 		simple("stall", func(ctx context.Context) (any, error) {
 			if stalled.Err() == nil {
@@ -102,16 +147,43 @@ func collect(events iter.Seq2[rolecast.Event, error]) (all []rolecast.Event, err
 
 func perform(ctx context.Context, s step) (any, error) {
 	options, resume := s.Options.RunOptions, rolecast.ResumeOptions{Answer: s.Options.Answer, Answers: s.Options.Answers}
+	options.Tools = mine(s.Options.Tools)
+	for _, one := range s.Options.Delegates {
+		options.Delegates = append(options.Delegates, rolecast.Delegate(one))
+	}
+	resume.Delegates = options.Delegates
+	owner := &rolecast.Caller{ID: s.Owner}
 	switch s.Do {
 	case "run":
 		return session.Run(ctx, s.Prompt, options)
 	case "stream":
 		return collect(session.Stream(ctx, s.Prompt, options))
 	case "typed":
-		return rolecast.Typed[struct {
-			Total int      `json:"total"`
-			Tags  []string `json:"tags"`
-		}](ctx, session, s.Prompt, options)
+		return rolecast.Typed[total](ctx, session, s.Prompt, options)
+	case "typedResume":
+		return rolecast.TypedResume[total](ctx, session, s.RunID, resume)
+	case "skills":
+		return session.Skills(ctx, owner)
+	case "addSkill":
+		return nil, session.AddSkill(ctx, s.Skill, s.Owner)
+	case "removeSkill":
+		return nil, session.RemoveSkill(ctx, s.Name, s.Owner)
+	case "declared":
+		return session.Declared(ctx, s.Name)
+	case "approveSkill":
+		return session.ApproveSkill(ctx, s.Name)
+	case "revokeSkill":
+		return session.RevokeSkill(ctx, s.Name)
+	case "history":
+		return session.History(ctx, s.Name, owner)
+	case "runs":
+		return session.Runs(ctx, rolecast.RunsParams{Caller: s.Owner})
+	case "forget":
+		return session.Forget(ctx, s.Owner)
+	case "hidden":
+		return hidden, nil
+	case "observed":
+		return observed, nil
 	case "call":
 		return session.Call(ctx, s.Name, s.Arguments, options)
 	case "resume":
@@ -186,6 +258,11 @@ func report(value any, err error) {
 	} else if errors.Is(err, rolecast.ErrClosed) {
 		outcome["error"] = "closed"
 	}
+	for _, kind := range []error{rolecast.ErrInvalid, rolecast.ErrNotFound, rolecast.ErrForbidden} {
+		if errors.Is(err, kind) {
+			outcome["kind"] = kind.Error()
+		}
+	}
 	if err := json.NewEncoder(os.Stdout).Encode(outcome); err != nil {
 		log.Fatal(err)
 	}
@@ -197,6 +274,7 @@ func main() {
 		Skills   []rolecast.SkillDefinition
 		Approve  rolecast.Approval
 		Steps    []step
+		Extras   extras
 	}
 	err := json.NewDecoder(os.Stdin).Decode(&plan)
 	if err != nil {
@@ -204,6 +282,7 @@ func main() {
 	}
 	hooks := map[string]rolecast.Hook{"login": {OnActivate: login, Skills: []string{"shelf/trusted"}}, "broken": {OnActivate: broken}}
 	options := rolecast.Options{Settings: plan.Settings, Skills: plan.Skills, Tools: tools(), Hooks: hooks}
+	plan.Extras.addTo(&options)
 	options.OnQuestion = func(_ context.Context, request rolecast.QuestionRequest) (string, error) {
 		return map[string]string{"Where?": "east"}[request.Questions[0].Question], nil
 	}

@@ -5,12 +5,24 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from typing import Any, Self, TypeVar, Unpack
 
-from ._errors import ClosedError, RolecastError
-from ._session import AsyncSession, SessionOptions
-from .types import Caller, Changes, Event, Hit, ResumeOptions, RunOptions, RunResult, Undone
+from ._errors import ClosedError, InvalidError, RolecastError
+from ._session import AsyncSession, SessionOptions, Typed
+from .types import (
+    Caller,
+    Changes,
+    Declared,
+    Event,
+    Hit,
+    ResumeOptions,
+    RunOptions,
+    RunResult,
+    RunSummary,
+    SkillDefinition,
+    Undone,
+)
 
 T = TypeVar("T")
 
@@ -59,9 +71,15 @@ class Session:
         """Runs a prompt as events, of which the last holds the result. Closing the stream cancels the run."""
         return self._iterate(self._session.stream(prompt, **options))
 
-    def typed(self, answer: type[T], prompt: str, **options: Unpack[RunOptions]) -> T:
-        """Runs a prompt whose answer must fit a type, such as a dataclass."""
+    def typed(self, answer: type[T], prompt: str, **options: Unpack[RunOptions]) -> Typed[T]:
+        """Runs a prompt whose answer must fit a type. The model gets two turns to repair one that does not."""
         return self._wait(lambda: self._session.typed(answer, prompt, **options))
+
+    def chat(
+        self, body: Mapping[str, Any], *, user_approves: bool = False, **options: Unpack[RunOptions]
+    ) -> Generator[str, None, None]:
+        """Answers what the AI SDK's `useChat` has posted, as server-sent events. Send them with `CHAT_HEADERS`."""
+        return self._iterate(self._session.chat(body, user_approves=user_approves, **options))
 
     def call(self, name: str, arguments: dict[str, Any] | None = None, **options: Unpack[RunOptions]) -> RunResult:
         """Makes one tool call, `Skill` included, under the same check as a model's."""
@@ -75,6 +93,10 @@ class Session:
         """`resume`, as events."""
         return self._iterate(self._session.stream_resume(run_id, **options))
 
+    def typed_resume(self, answer_type: type[T], run_id: str, **options: Unpack[ResumeOptions]) -> Typed[T]:
+        """`resume`, for a run that `typed` began."""
+        return self._wait(lambda: self._session.typed_resume(answer_type, run_id, **options))
+
     def send(self, run_id: str, message: str) -> None:
         """Steers a run at work, from any thread. It raises if the run has ended."""
         self._wait(lambda: self._session.send(run_id, message))
@@ -86,6 +108,40 @@ class Session:
     def search(self, query: str, limit: int | None = None) -> list[Hit]:
         """The skills that best match a query, best first."""
         return self._wait(lambda: self._session.search(query, limit))
+
+    def skills(self, caller: Caller | None = None) -> list[SkillDefinition]:
+        """The skills that a caller can see."""
+        return self._wait(lambda: self._session.skills(caller))
+
+    def add_skill(self, skill: SkillDefinition, owner: str | None = None) -> None:
+        """Registers a skill for the runs that start from now on. With an `owner`, only that caller can see it."""
+        self._wait(lambda: self._session.add_skill(skill, owner))
+
+    def remove_skill(self, name: str, owner: str | None = None) -> None:
+        """Takes a skill from the runs that start from now on."""
+        self._wait(lambda: self._session.remove_skill(name, owner))
+
+    def declared(self, name: str) -> Declared:
+        """What a skill or a plugin declares, and whether that is approved."""
+        return self._wait(lambda: self._session.declared(name))
+
+    def approve_skill(self, name: str, *, revoke: bool = False) -> Declared:
+        """Approves what a skill or a plugin declares, in this workspace and until its files change."""
+        return self._wait(lambda: self._session.approve_skill(name, revoke=revoke))
+
+    def history(self, conversation: str, caller: Caller | None = None) -> list[dict[str, Any]]:
+        """The messages of a stored conversation."""
+        return self._wait(lambda: self._session.history(conversation, caller))
+
+    def runs(
+        self, *, caller: str | None = None, conversation: str | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
+        """The stored runs with their usage, latest first."""
+        return self._wait(lambda: self._session.runs(caller=caller, conversation=conversation, limit=limit))
+
+    def forget(self, caller: str) -> int:
+        """Erases a caller's runs, conversations and skills, and gives the number of runs."""
+        return self._wait(lambda: self._session.forget(caller))
 
     def diff(self, run_id: str, caller: Caller | None = None) -> Changes:
         """What a run changed in the workspace, by tools or commands."""
@@ -99,7 +155,7 @@ class Session:
         """Cancels the run under way that was given this `run_id`, from any thread."""
         self._wait(lambda: self._session.cancel(run_id))
 
-    def _iterate(self, events: AsyncGenerator[Event, None]) -> Generator[Event, None, None]:
+    def _iterate(self, events: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         try:
             while event := self._wait(lambda: anext(events, None)):
                 yield event
@@ -110,7 +166,7 @@ class Session:
 
     def _wait(self, begin: Callable[[], Awaitable[T]]) -> T:
         if threading.current_thread() is self._thread:
-            raise RolecastError("an async callback cannot wait for a Session: make it a plain function")
+            raise InvalidError("an async callback or an observer cannot wait for a Session: use a plain callback")
 
         async def work() -> T:
             return await begin()

@@ -2,20 +2,21 @@
 
 import asyncio
 import json
+import logging
 import os
 from collections import deque
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
 from contextvars import Context, copy_context
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
-from ._errors import ClosedError, RolecastError, refusal
-from ._schema import dump
+from ._errors import ClosedError, InvalidError, RolecastError, ToolError, UnavailableError, refusal
+from ._json import encode
 
 MAX_MESSAGE_BYTES = 64 << 20
 CLOSE_TIMEOUT_S = 5
 CALLBACK_FAILED = -32000
-
-Callback = Callable[[str, Any], Coroutine[Any, Any, Any]]
+HIDDEN = "the application had an internal error"
+LOG = logging.getLogger("rolecast")
 
 
 def find_binary() -> str:
@@ -23,14 +24,17 @@ def find_binary() -> str:
     return os.environ.get("ROLECAST_BIN") or (bundled if os.path.exists(bundled) else "rolecast")
 
 
-encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False, default=dump).encode
-
-
 class Request:
     """A request under way: the events that are not yet read, and then its answer."""
 
-    def __init__(self, id: int, run_id: str | None, context: Context) -> None:
-        self.id, self.run_id = id, run_id
+    def __init__(self, id: int, params: dict[str, Any], context: Context) -> None:
+        self.id = id
+        # They hold the run's own tools.
+        self.options: dict[str, Any] = params.get("options", {})
+        self.run_id = params.get("runId") or self.options.get("runId")
+        self.load_output: Callable[[Any], Any] | None = None
+        # The latest exception of a callback that the model was not shown.
+        self.hidden_error: BaseException | None = None
         # The context of whoever made the request, which its callbacks run in.
         self.context = context
         self.events: deque[Any] = deque()
@@ -45,9 +49,15 @@ class Request:
             await self.changed.wait()
 
 
+class Callbacks(Protocol):
+    async def answer(self, method: str, params: Any, request: Request) -> Any: ...
+    def observe(self, event: Any) -> None: ...
+    def release(self, activation: int) -> None: ...
+
+
 class Connection(asyncio.SubprocessProtocol):
-    def __init__(self, callback: Callback, release: Callable[[int], object]) -> None:
-        self._callback, self._release = callback, release
+    def __init__(self, host: Callbacks) -> None:
+        self._host = host
         self._requests: dict[int, Request] = {}
         self._callbacks: dict[int, asyncio.Task[None]] = {}
         self._last_id = 0
@@ -60,7 +70,7 @@ class Connection(asyncio.SubprocessProtocol):
         try:
             self._process, _ = await spawn(lambda: self, binary, "serve", stderr=None, env=environment)
         except OSError as error:
-            raise RolecastError(f"cannot start {binary} ({error}): install it, or set ROLECAST_BIN") from error
+            raise UnavailableError(f"cannot start {binary} ({error}): install it, or set ROLECAST_BIN") from error
         self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
         self.pid = self._process.get_pid()
 
@@ -69,12 +79,13 @@ class Connection(asyncio.SubprocessProtocol):
             raise ClosedError(self._closed)
         self._last_id += 1
         self._send({"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params})
-        run_id = params.get("runId") or params.get("options", {}).get("runId")
-        request = self._requests[self._last_id] = Request(self._last_id, run_id, context)
+        request = self._requests[self._last_id] = Request(self._last_id, params, context)
         return request
 
     async def request(self, method: str, params: dict[str, Any]) -> Any:
-        request = self.begin(method, params, copy_context())
+        return await self.finish(self.begin(method, params, copy_context()))
+
+    async def finish(self, request: Request) -> Any:
         try:
             await request.end()
         finally:
@@ -112,7 +123,7 @@ class Connection(asyncio.SubprocessProtocol):
         # Half of a surrogate pair, as in a file name that is not UTF-8, has no place in JSON.
         line = (encode(message) + "\n").encode(errors="replace")
         if len(line) > MAX_MESSAGE_BYTES:
-            raise RolecastError("a message is over 64 MiB: pass large data in a file")
+            raise InvalidError("a message is over 64 MiB: pass large data in a file")
         if not self._input.is_closing():
             self._input.write(line)
 
@@ -140,6 +151,9 @@ class Connection(asyncio.SubprocessProtocol):
             if not request.events:
                 request.changed.set()
             request.events.append(params["event"])
+        elif method == "observed":
+            origin = self._requests.get(message["params"]["id"])
+            (origin.context.copy() if origin else Context()).run(self._host.observe, message["params"]["event"])
         elif method is None:
             error = message.get("error")
             if answered := self._requests.pop(message["id"], None):
@@ -152,7 +166,7 @@ class Connection(asyncio.SubprocessProtocol):
         elif method == "cancel" and message["params"]["id"] in self._callbacks:
             self._callbacks[message["params"]["id"]].cancel()
         elif method == "release":
-            self._release(message["params"]["activation"])
+            self._host.release(message["params"]["activation"])
 
     def _start_callback(self, id: int, method: str, params: dict[str, Any]) -> None:
         request = self._requests.get(params.pop("requestId", 0))
@@ -160,15 +174,24 @@ class Connection(asyncio.SubprocessProtocol):
             self._fail(id, "the callback names no request: use a client and a command of the same release")
             return
         # Each callback gets a copy, so that what it sets does not reach the others.
-        task = asyncio.create_task(self._answer(id, method, params), context=request.context.copy())
+        task = asyncio.create_task(self._answer(id, method, params, request), context=request.context.copy())
         self._callbacks[id] = task
         task.add_done_callback(lambda _: self._callbacks.pop(id))
 
-    async def _answer(self, id: int, method: str, params: Any) -> None:
+    async def _answer(self, id: int, method: str, params: Any, request: Request) -> None:
+        has_returned = False
         try:
-            self._send({"jsonrpc": "2.0", "id": id, "result": await self._callback(method, params)})
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            self._fail(id, f"{type(error).__name__}: {error}")
+            result = await self._host.answer(method, params, request)
+            has_returned = True
+            self._send({"jsonrpc": "2.0", "id": id, "result": result})
+        except ToolError as error:
+            self._fail(id, str(error))
+        except asyncio.CancelledError:
+            self._fail(id, "the callback was cancelled")
+        except (Exception, SystemExit) as error:
+            request.hidden_error = error
+            LOG.exception("the callback %s failed", params["name"] if method == "tool" else method)
+            self._fail(id, lost_result(error) if has_returned and method == "tool" else HIDDEN)
 
     def _fail(self, id: int, message: str) -> None:
         self._send({"jsonrpc": "2.0", "id": id, "error": {"code": CALLBACK_FAILED, "message": message[: 1 << 16]}})
@@ -182,3 +205,8 @@ class Connection(asyncio.SubprocessProtocol):
         for task in self._callbacks.values():
             task.cancel()
         self._gone.set()
+
+
+def lost_result(error: BaseException) -> str:
+    reason = error if isinstance(error, InvalidError) else "it cannot be written as JSON"
+    return f"The call succeeded, so do not repeat it. Its result is lost, as {reason}"

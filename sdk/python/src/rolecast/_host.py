@@ -1,16 +1,18 @@
-"""The callbacks that an application supplies: tools, hooks, and who answers approvals and questions."""
+"""The callbacks that an application supplies: tools, hooks, observers, and who answers approvals and questions."""
 
-import asyncio
-import concurrent.futures
 import contextvars
 import inspect
 import os
-import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from . import _schema
-from .types import Activation, Answer, Approval, ApprovalRequest, HostTool, QuestionRequest
+from ._connection import LOG, Request
+from ._errors import ToolError
+from ._invoke import invoke
+from ._middleware import METHODS, Middleware, steps_of, take_step
+from ._script import Script, ScriptedModel
+from .types import Activation, Answer, Approval, ApprovalRequest, Event, HostTool, QuestionRequest
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -44,10 +46,21 @@ class Tool(Generic[P, R]):
             "ordered": options.get("ordered", False),
             "idempotent": options.get("idempotent", False),
             "timeout": options.get("timeout"),
+            "givesOutput": True,
         }
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def _as_json(self) -> HostTool:
+        return self.spec
+
+
+class Output(NamedTuple):
+    """A tool's result with pictures. Each is the bytes of a PNG, JPEG, GIF or WebP file."""
+
+    content: Any = ""
+    images: Sequence[bytes] = ()
 
 
 class ToolContext(NamedTuple):
@@ -91,6 +104,7 @@ class Equipment(NamedTuple):
 
 OnActivate = Callable[[Activation], Equipment | Awaitable[Equipment]]
 Approver = Callable[[ApprovalRequest], Approval | Answer | Awaitable[Approval | Answer]]
+Observer = Callable[[Event], object]
 OnQuestion = Callable[[QuestionRequest], str | None | Awaitable[str | None]]
 
 
@@ -108,26 +122,39 @@ class Host:
         hooks: Mapping[str, Hook | OnActivate],
         approve: Approver | None,
         on_question: OnQuestion | None,
+        middleware: Iterable[Middleware],
+        observers: Iterable[Observer],
+        script: Script | None,
     ) -> None:
         self._tools: dict[int, dict[str, Tool[..., Any]]] = {SESSION: {}}
         self._hooks = {name: hook if isinstance(hook, Hook) else Hook(hook) for name, hook in hooks.items()}
         self._approve = approve
         self._on_question = on_question
+        self._middleware = list(middleware)
+        self._observers = list(observers)
+        if any(map(inspect.iscoroutinefunction, self._observers)):
+            raise TypeError("an observer must be a plain function: let it start a task for slow work")
+        self._model = None if script is None else ScriptedModel(script)
         self.offer = {
             "tools": shelve(tools, self._tools[SESSION]),
             "hooks": [{"name": name, "skills": hook.skills} for name, hook in self._hooks.items()],
             "approver": approve is not None,
             "onQuestion": on_question is not None,
+            "middleware": [steps_of(one) for one in self._middleware],
+            "observer": bool(self._observers),
+            "scripted": script is not None,
         }
 
-    async def answer(self, method: str, params: Any) -> Any:
+    async def answer(self, method: str, params: Any, request: Request) -> Any:
         if method == "tool":
-            called = self._tools[params["activation"]][params["name"]]
-            context = ToolContext(
-                params["caller"], params["runId"], params["call"], params["idempotencyKey"], params["metadata"]
-            )
-            CURRENT_CALL.set(context)
-            return await invoke(called.function, **called._load(params["arguments"]))
+            return await call_tool(self._find_tool(params, request), params)
+        if method in METHODS:
+            return await take_step(self._middleware[params["middleware"]], method, params)
+        if method == "model" and self._model:
+            return await self._model.reply(params)
+        if method == "checkOutput" and request.load_output:
+            await invoke(checked, request.load_output, params["output"])
+            return None
         if method == "activate":
             return await self._activate(params)
         if method == "approve" and self._approve:
@@ -139,6 +166,24 @@ class Host:
     def release(self, activation: int) -> None:
         self._tools.pop(activation, None)
 
+    def observe(self, event: Event) -> None:
+        for observer in self._observers:
+            try:
+                observer(event)
+            except Exception:
+                LOG.exception("an observer failed")
+
+    def _find_tool(self, params: Any, request: Request) -> Tool[..., Any]:
+        if "delegate" in params:
+            delegates = (one for one in request.options["delegates"] if not isinstance(one, str))
+            tools = {one["name"]: one.get("tools") for one in delegates}[params["delegate"]]
+        elif "ofRun" in params:
+            tools = request.options["tools"]
+        else:
+            return self._tools[params["activation"]][params["name"]]
+        found: Tool[..., Any] = {one.spec["name"]: one for one in tools}[params["name"]]
+        return found
+
     async def _activate(self, activation: Activation) -> dict[str, object]:
         # The shelf is made first, so that a release during the hook leaves nothing behind.
         shelf = self._tools[activation["activation"]] = {}
@@ -146,6 +191,25 @@ class Host:
         if not isinstance(equipment, Equipment) or isinstance(equipment.conceal, str):
             raise TypeError("a hook must return Equipment(tools=[...], conceal=[...])")
         return {"tools": shelve(equipment.tools, shelf), "conceal": equipment.conceal}
+
+
+async def call_tool(called: Tool[..., Any], params: Any) -> dict[str, Any]:
+    context = ToolContext(
+        params["caller"], params["runId"], params["call"], params["idempotencyKey"], params["metadata"]
+    )
+    CURRENT_CALL.set(context)
+    result = await invoke(called.function, **checked(called._load, params["arguments"]))
+    if isinstance(result, Output):
+        return {"content": result.content, "images": [{"data": image} for image in result.images]}
+    return {"content": result}
+
+
+def checked(load: Callable[[Any], Any], value: Any) -> Any:
+    """A validator's complaint is meant for the model, which can then repair its value."""
+    try:
+        return load(value)
+    except ValueError as error:
+        raise ToolError(str(error)) from error
 
 
 def shelve(tools: Iterable[Tool[..., Any]], shelf: dict[str, Tool[..., Any]]) -> list[HostTool]:
@@ -156,24 +220,3 @@ def shelve(tools: Iterable[Tool[..., Any]], shelf: dict[str, Tool[..., Any]]) ->
         shelf.setdefault(one.spec["name"], one)
         specs.append(one.spec)
     return specs
-
-
-async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A plain function gets a thread of its own, so that it can block, or use the session, and hold up no other."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-    def work() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(function(*args, **kwargs))
-            except StopIteration:
-                # asyncio's futures refuse this one, and would never complete.
-                outcome.set_exception(RuntimeError("the function raised StopIteration"))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
-    result = await asyncio.wrap_future(outcome)
-    return await result if inspect.isawaitable(result) else result

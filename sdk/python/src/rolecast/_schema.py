@@ -1,9 +1,14 @@
-"""Type hints as JSON Schemas, and JSON as values of those types. The server does the checking."""
+"""Type hints as JSON Schemas, and JSON as values of those types.
+
+The server checks a value against its schema. Loading it may find more, and then raises `ValueError`.
+"""
 
 import dataclasses
+import datetime
+import decimal
 import enum
 import inspect
-import os
+import uuid
 from collections import abc
 from collections.abc import Callable, Container
 from types import NoneType, UnionType
@@ -21,6 +26,8 @@ from typing import (
     is_typeddict,
 )
 
+from . import _pydantic
+
 Schema = dict[str, Any]
 SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 
@@ -28,6 +35,26 @@ SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", None
 class Shape(NamedTuple):
     schema: Schema
     load: Callable[[Any], Any] = lambda value: value
+
+
+def load_decimal(value: str | float) -> decimal.Decimal:
+    try:
+        # By way of its text, 19.99 stays 19.99.
+        number = decimal.Decimal(str(value))
+    except decimal.InvalidOperation:
+        number = None
+    if number is None or not number.is_finite():
+        raise ValueError(f"{value!r} is not a decimal number")
+    return number
+
+
+STANDARD_TYPES = {
+    datetime.date: Shape({"type": "string", "format": "date"}, datetime.date.fromisoformat),
+    datetime.datetime: Shape({"type": "string", "format": "date-time"}, datetime.datetime.fromisoformat),
+    datetime.time: Shape({"type": "string", "format": "time"}, datetime.time.fromisoformat),
+    decimal.Decimal: Shape({"anyOf": [{"type": "number"}, {"type": "string"}]}, load_decimal),
+    uuid.UUID: Shape({"type": "string", "format": "uuid"}, uuid.UUID),
+}
 
 
 class Shapes:
@@ -46,9 +73,15 @@ class Shapes:
         if hint is Any or hint is object:
             return Shape({})
         if origin in (Annotated, Required, NotRequired):
-            schema, load = self.of(args[0])
+            schema, load = self._pydantic(hint) if _pydantic.is_pydantics(hint) else self.of(args[0])
             notes = " ".join(note for note in args[1:] if isinstance(note, str))
             return Shape(schema | {"description": notes} if notes else schema, load)
+        if _pydantic.is_pydantics(hint):
+            return self._pydantic(hint)
+        if hasattr(hint, "__supertype__"):
+            return self.of(hint.__supertype__)
+        if origin in STANDARD_TYPES:
+            return STANDARD_TYPES[origin]
         if origin in SCALARS:
             # To JSON Schema, 1.0 is an integer.
             return Shape({"type": SCALARS[origin]}, origin) if origin is int else Shape({"type": SCALARS[origin]})
@@ -65,10 +98,6 @@ class Shapes:
             return Shape(schema, lambda items: {key: item.load(value) for key, value in items.items()})
         if isinstance(hint, type) and issubclass(hint, enum.Enum):
             return Shape({"enum": [member.value for member in hint]}, hint)
-        if hasattr(hint, "model_json_schema"):
-            schema = hint.model_json_schema()
-            self._definitions |= schema.pop("$defs", {})
-            return Shape(schema, hint.model_validate)
         if isinstance(hint, type) and (dataclasses.is_dataclass(hint) or is_typeddict(hint)):
             return self._class(hint)
         raise TypeError(f"{hint!r} has no JSON Schema: use JSON's types, an Enum, a dataclass or a TypedDict")
@@ -77,8 +106,28 @@ class Shapes:
         parameters = inspect.signature(function).parameters.values()
         if odd := [p.name for p in parameters if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]:
             raise TypeError(f"a model passes arguments by name, so it cannot fill '{odd[0]}'")
-        required = [p.name for p in parameters if p.default is p.empty]
-        return self._object({p.name: hints.get(p.name, Any) for p in parameters}, required)
+        hints = {p.name: hints.get(p.name, Any) for p in parameters}
+        fields = {p.name: p.default for p in parameters if _pydantic.is_field(p.default)}
+        hints |= {name: Annotated[hints[name], field] for name, field in fields.items()}
+        optional = {name: field for name, field in fields.items() if not field.is_required()}
+        required = [p.name for p in parameters if p.default is p.empty or p.name in fields.keys() - optional.keys()]
+        shape = self._object(hints, required)
+        if not optional:
+            return shape
+
+        def load(values: dict[str, Any]) -> Any:
+            # Left out, such a parameter would get the `Field` itself.
+            missing = optional.keys() - values.keys()
+            return shape.load(values) | {
+                name: optional[name].get_default(call_default_factory=True) for name in missing
+            }
+
+        return Shape(shape.schema, load)
+
+    def _pydantic(self, hint: Any) -> Shape:
+        schema, load = _pydantic.adapt(hint)
+        self._definitions |= schema.pop("$defs", {})
+        return Shape(schema, load)
 
     def _object(self, hints: dict[str, Any], required: Container[str]) -> Shape:
         fields = {name: self.of(hint) for name, hint in hints.items()}
@@ -88,7 +137,14 @@ class Shapes:
             "required": [name for name in fields if name in required],
             "additionalProperties": False,
         }
-        return Shape(schema, lambda values: {name: fields[name].load(value) for name, value in values.items()})
+
+        def load(name: str, value: Any) -> Any:
+            try:
+                return fields[name].load(value)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from error
+
+        return Shape(schema, lambda values: {name: load(name, value) for name, value in values.items()})
 
     def _union(self, hint: Any, args: tuple[Any, ...]) -> Shape:
         shapes = [self.of(arg) for arg in args]
@@ -138,17 +194,3 @@ def of_type(hint: Any) -> Shape:
 def of_function(function: Callable[..., Any]) -> Shape:
     shapes = Shapes()
     return shapes.whole(shapes.of_parameters(function, get_type_hints(function, include_extras=True)))
-
-
-def dump(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    if isinstance(value, enum.Enum):
-        return value.value
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")

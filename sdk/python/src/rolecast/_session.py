@@ -1,19 +1,62 @@
 """The session for asyncio."""
 
+import contextlib
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextvars import Context, copy_context
-from typing import Any, Self, TypeVar, Unpack, cast
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar, Unpack, cast
 
 from . import _schema
-from ._connection import Connection, find_binary
-from ._errors import ClosedError, RolecastError, RunError
-from ._host import Approver, Hook, Host, OnActivate, OnQuestion, Tool
-from .types import Caller, Changes, Event, Hit, ResumeOptions, RunOptions, RunResult, Settings, SkillDefinition, Undone
+from ._connection import LOG, Connection, Request, find_binary
+from ._errors import ClosedError, InvalidError, RunError, run_error
+from ._host import Approver, Hook, Host, Observer, OnActivate, OnQuestion, Tool
+from ._json import dump, encode
+from ._middleware import Middleware
+from ._script import Script
+from ._traces import traceparent
+from .types import (
+    Attachment,
+    Caller,
+    Changes,
+    Declared,
+    Event,
+    EventType,
+    Hit,
+    ResumeOptions,
+    RunOptions,
+    RunResult,
+    RunSummary,
+    Settings,
+    SkillDefinition,
+    Undone,
+    Usage,
+)
 
 T = TypeVar("T")
 PROTOCOL = 1
 WINDOW = 256
+CHAT_HEADERS = {
+    "content-type": "text/event-stream",
+    "cache-control": "no-cache",
+    "x-vercel-ai-ui-message-stream": "v1",
+    "x-accel-buffering": "no",
+}
+
+
+@dataclass(frozen=True)
+class Typed(Generic[T]):
+    """An answer of a type, with the run that gave it."""
+
+    output: T
+    run_id: str
+    usage: Usage
+    result: RunResult
+
+
+def attachment(name: str, data: bytes) -> Attachment:
+    """A picture, a PDF or a text, for the `attachments` of a run."""
+    return {"name": name, "data": dump(data)}
 
 
 class SessionOptions(Settings, total=False):
@@ -24,6 +67,10 @@ class SessionOptions(Settings, total=False):
     on_activate: Mapping[str, Hook | OnActivate]
     approve: Approver | None
     on_question: OnQuestion | None
+    middleware: Iterable[Middleware]
+    observers: Iterable[Observer]
+    observed_events: list[EventType] | None
+    script: Script | None
     binary: str
     environment: Mapping[str, str] | None
 
@@ -41,17 +88,25 @@ class AsyncSession:
             options.pop("on_activate", {}),
             options.pop("approve", None),
             options.pop("on_question", None),
+            options.pop("middleware", ()),
+            options.pop("observers", ()),
+            options.pop("script", None),
         )
         self._command = options.pop("binary", "") or find_binary(), options.pop("environment", None)
-        skills = list(options.pop("skills", ()))
-        self._opening = {"workspace": workspace, "skills": skills, "settings": camel_case(options), **host.offer}
+        self._opening = {
+            "workspace": workspace,
+            "skills": list(options.pop("skills", ())),
+            "observedEvents": options.pop("observed_events", None),
+            "settings": camel_case(options),
+            **host.offer,
+        }
         self._host = host
         self._opened: Connection | None = None
 
     async def __aenter__(self) -> Self:
         if self._opened:
-            raise RolecastError("a session opens once: make another")
-        connection = Connection(self._host.answer, self._host.release)
+            raise InvalidError("a session opens once: make another")
+        connection = Connection(self._host)
         await connection.start(*self._command)
         self._opened = connection
         try:
@@ -82,11 +137,25 @@ class AsyncSession:
         """Runs a prompt as events, of which the last holds the result. Closing the stream cancels the run."""
         return self._stream("run", options, copy_context(), prompt=prompt)
 
-    async def typed(self, answer: type[T], prompt: str, **options: Unpack[RunOptions]) -> T:
-        """Runs a prompt whose answer must fit a type, such as a dataclass."""
-        schema, load = _schema.of_type(answer)
-        options["output_schema"] = schema
-        return cast(T, load((await self.run(prompt, **options)).get("output")))
+    async def typed(self, answer: type[T], prompt: str, **options: Unpack[RunOptions]) -> Typed[T]:
+        """Runs a prompt whose answer must fit a type. The model gets two turns to repair one that does not."""
+        shape = _schema.of_type(answer)
+        return await self._typed("run", shape, {**options, "output_schema": shape.schema}, prompt=prompt)
+
+    def chat(
+        self, body: Mapping[str, Any], *, user_approves: bool = False, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[str, None]:
+        """Answers what the AI SDK's `useChat` has posted, as server-sent events. Send them with `CHAT_HEADERS`."""
+        return server_sent(self._stream("chat", options, copy_context(), body=body, userApproves=user_approves))
+
+    async def chat_response(
+        self, body: Mapping[str, Any], *, user_approves: bool = False, **options: Unpack[RunOptions]
+    ) -> Any:
+        """`chat`, as a response for FastAPI or Starlette. If the run cannot start, it raises."""
+        from starlette.responses import StreamingResponse
+
+        events = self.chat(body, user_approves=user_approves, **options)
+        return StreamingResponse(starting_with(await anext(events), events), headers=CHAT_HEADERS)
 
     async def call(
         self, name: str, arguments: dict[str, Any] | None = None, **options: Unpack[RunOptions]
@@ -102,6 +171,10 @@ class AsyncSession:
         """`resume`, as events."""
         return self._stream("resume", options, copy_context(), runId=run_id)
 
+    async def typed_resume(self, answer_type: type[T], run_id: str, **options: Unpack[ResumeOptions]) -> Typed[T]:
+        """`resume`, for a run that `typed` began."""
+        return await self._typed("resume", _schema.of_type(answer_type), options, runId=run_id)
+
     async def send(self, run_id: str, message: str) -> None:
         """Steers a run at work, which reads the message before its next request. It raises if the run has ended."""
         await self._connection.request("send", {"runId": run_id, "message": message})
@@ -113,6 +186,42 @@ class AsyncSession:
     async def search(self, query: str, limit: int | None = None) -> list[Hit]:
         """The skills that best match a query, best first."""
         return cast(list[Hit], await self._connection.request("search", {"query": query, "limit": limit}))
+
+    async def skills(self, caller: Caller | None = None) -> list[SkillDefinition]:
+        """The skills that a caller can see."""
+        return cast(list[SkillDefinition], await self._connection.request("skills", {"caller": caller}))
+
+    async def add_skill(self, skill: SkillDefinition, owner: str | None = None) -> None:
+        """Registers a skill for the runs that start from now on. With an `owner`, only that caller can see it."""
+        await self._connection.request("addSkill", {"skill": skill, "owner": owner})
+
+    async def remove_skill(self, name: str, owner: str | None = None) -> None:
+        """Takes a skill from the runs that start from now on."""
+        await self._connection.request("removeSkill", {"name": name, "owner": owner})
+
+    async def declared(self, name: str) -> Declared:
+        """What a skill or a plugin declares, and whether that is approved."""
+        return cast(Declared, await self._connection.request("declared", {"name": name}))
+
+    async def approve_skill(self, name: str, *, revoke: bool = False) -> Declared:
+        """Approves what a skill or a plugin declares, in this workspace and until its files change."""
+        return cast(Declared, await self._connection.request("approveSkill", {"name": name, "revoke": revoke}))
+
+    async def history(self, conversation: str, caller: Caller | None = None) -> list[dict[str, Any]]:
+        """The messages of a stored conversation."""
+        params = {"conversation": conversation, "caller": caller}
+        return cast(list[dict[str, Any]], await self._connection.request("history", params))
+
+    async def runs(
+        self, *, caller: str | None = None, conversation: str | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
+        """The stored runs with their usage, latest first."""
+        params = {"caller": caller, "conversation": conversation, "limit": limit}
+        return cast(list[RunSummary], await self._connection.request("runs", params))
+
+    async def forget(self, caller: str) -> int:
+        """Erases a caller's runs, conversations and skills, and gives the number of runs."""
+        return cast(int, await self._connection.request("forget", {"caller": caller}))
 
     async def diff(self, run_id: str, caller: Caller | None = None) -> Changes:
         """What a run changed in the workspace, by tools or commands."""
@@ -133,14 +242,33 @@ class AsyncSession:
         return self._opened
 
     async def _finish(self, method: str, options: Mapping[str, object], **params: object) -> RunResult:
-        return done(await self._connection.request(method, {**params, "options": camel_case(options)}))
+        request = self._begin(method, options, copy_context(), params)
+        await self._connection.finish(request)
+        return done(request)
+
+    async def _typed(
+        self, method: str, shape: _schema.Shape, options: Mapping[str, object], **params: object
+    ) -> Typed[Any]:
+        request = self._begin(method, {**options, "check_output": True}, copy_context(), params)
+        request.load_output = shape.load
+        await self._connection.finish(request)
+        result = done(request)
+        return Typed(shape.load(result.get("output")), result["runId"], result["usage"], result)
+
+    def _begin(
+        self, method: str, options: Mapping[str, object], context: Context, params: dict[str, object]
+    ) -> Request:
+        sent = camel_case(options)
+        if "traceparent" not in sent and (parent := context.copy().run(traceparent)):
+            sent["traceparent"] = parent
+        return self._connection.begin(method, {**params, "options": sent}, context)
 
     async def _stream(
         self, method: str, options: Mapping[str, object], context: Context, **params: object
     ) -> AsyncGenerator[Event, None]:
         """It is given the context, because a generator runs in that of its reader, who may be another task."""
         connection = self._connection
-        request = connection.begin(method, {**params, "options": camel_case(options), "window": WINDOW}, context)
+        request = self._begin(method, options, context, {**params, "window": WINDOW})
         events, read = request.events, 0
         try:
             while events or not request.ended:
@@ -157,13 +285,33 @@ class AsyncSession:
             await connection.abandon(request)
         if request.error:
             raise request.error
-        done(request.result)
+        done(request)
 
 
-def done(result: RunResult) -> RunResult:
+def done(request: Request) -> RunResult:
+    result: RunResult = request.result
     if result["status"] != "done":
-        raise RunError(result)
+        raise run_error(result) from (request.hidden_error if result["status"] == "failed" else None)
     return result
+
+
+async def server_sent(chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[str, None]:
+    async with contextlib.aclosing(chunks):
+        try:
+            async for chunk in chunks:
+                yield f"data: {encode(chunk)}\n\n"
+        except RunError as error:
+            # The browser has been told how the run ended, but not why.
+            if error.result["status"] in ("failed", "limit"):
+                LOG.error("%s", error)
+    yield "data: [DONE]\n\n"
+
+
+async def starting_with(first: str, rest: AsyncGenerator[str, None]) -> AsyncGenerator[str, None]:
+    async with contextlib.aclosing(rest):
+        yield first
+        async for event in rest:
+            yield event
 
 
 def camel_case(options: Mapping[str, object]) -> dict[str, object]:

@@ -1,6 +1,9 @@
 """The protocol's types. sdk/generate writes them from protocol.json: do not edit."""
 
-from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypeAlias, TypedDict
+
+if TYPE_CHECKING:
+    from ._host import Tool
 
 
 class Activation(TypedDict):
@@ -21,10 +24,33 @@ class Activation(TypedDict):
     """
 
 
+class AnswerChange(TypedDict):
+    """
+    What middleware says to an answer.
+    """
+
+    sendBack: NotRequired[str | None]
+    """
+    Makes the frame go on, with this text as the user's next message.
+    """
+
+
 Approval: TypeAlias = Literal["once", "forRun", "no", "wait"]
 """
 The answer to an [`ApprovalRequest`].
 """
+
+
+class ApproveSkillParams(TypedDict):
+    """
+    Approves what a skill or a plugin declares, in this workspace and until its files change.
+    """
+
+    name: str
+    revoke: NotRequired[bool]
+    """
+    Takes the approval back.
+    """
 
 
 class Attachment(TypedDict):
@@ -148,6 +174,14 @@ class ChangesParams(TypedDict):
     """
 
 
+class CheckOutputParams(TypedDict):
+    """
+    An answer that meets the output schema. An error from the client is a complaint, which the model reads.
+    """
+
+    output: Any
+
+
 class CompactedEvent(TypedDict):
     """
     Earlier messages were replaced by a summary.
@@ -189,6 +223,17 @@ class ConfigHook(TypedDict):
     """
 
 
+class ContextChange(TypedDict):
+    """
+    What middleware adds to a task or a request.
+    """
+
+    context: NotRequired[str | None]
+    """
+    A message for the model, which stays in the conversation.
+    """
+
+
 class CreditParams(TypedDict):
     """
     Lets a request send more events.
@@ -202,6 +247,47 @@ Decision: TypeAlias = Literal["allow", "ask", "deny"]
 """
 What a policy says of a call.
 """
+
+
+class Declared(TypedDict):
+    """
+    What a skill or a plugin declares, each as a line for a person.
+    """
+
+    name: str
+    approved: bool
+    """
+    Whether it is approved as its files now stand.
+    """
+    tools: list[str]
+    """
+    The rules that would run unasked.
+    """
+    hosts: list[str]
+    """
+    The hosts that its commands would reach unasked.
+    """
+    secrets: list[str]
+    """
+    The environment variables that its commands would get.
+    """
+    packages: list[str]
+    """
+    The rules with which it can install packages.
+    """
+    hooks: list[str]
+    servers: list[str]
+    """
+    The MCP servers that it starts.
+    """
+
+
+class DeclaredParams(TypedDict):
+    """
+    Asks what a skill or a plugin declares.
+    """
+
+    name: str
 
 
 Effort: TypeAlias = Literal["low", "medium", "high", "max"]
@@ -292,6 +378,17 @@ class FailureData(TypedDict):
     kind: ErrorKind
 
 
+class ForgetParams(TypedDict):
+    """
+    Erases a caller's runs, conversations and skill files.
+    """
+
+    caller: str
+    """
+    The caller's id.
+    """
+
+
 class FrameStartedEvent(TypedDict):
     """
     A skill was activated on a task.
@@ -331,6 +428,18 @@ HandedOffEvent = TypedDict(
         "recalled": NotRequired[bool],
     },
 )
+
+
+class HistoryParams(TypedDict):
+    """
+    Asks for the messages of a stored conversation.
+    """
+
+    conversation: str
+    caller: NotRequired[Caller | None]
+    """
+    The caller that it belongs to.
+    """
 
 
 class Hit(TypedDict):
@@ -385,6 +494,25 @@ class HostTool(TypedDict):
     """
     Seconds for one call. The default is 600.
     """
+    givesOutput: NotRequired[bool]
+    """
+    Its results are `ToolOutput`s, which can hold pictures.
+    """
+
+
+class Image(TypedDict):
+    """
+    A PNG, JPEG, GIF or WebP picture.
+    """
+
+    mediaType: NotRequired[str | None]
+    """
+    Such as `image/png`. A client need not give it, since it is told from the bytes.
+    """
+    data: str
+    """
+    The file's bytes, in base64.
+    """
 
 
 Isolation: TypeAlias = Literal["worktree"]
@@ -435,6 +563,14 @@ MessageReceivedEvent = TypedDict(
         "recalled": NotRequired[bool],
     },
 )
+
+
+MiddlewareStep: TypeAlias = Literal[
+    "beforeTask", "beforeAnswer", "beforeModel", "afterModel", "beforeTool", "afterTool"
+]
+"""
+A callback that a middleware answers.
+"""
 
 
 class ModelAskedEvent(TypedDict):
@@ -510,6 +646,16 @@ class Objection(TypedDict):
     """
     The option of the command that would lift it.
     """
+
+
+class OfferedTool(TypedDict):
+    """
+    A tool, as a model sees it.
+    """
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
 
 
 OnAsk: TypeAlias = Literal["refuse", "wait"]
@@ -598,122 +744,77 @@ class ReleaseParams(TypedDict):
     activation: int
 
 
-class RunOptions(TypedDict):
+class RemoveSkillParams(TypedDict):
     """
-    How to run a prompt or a call.
+    Takes a skill from the runs that start from now on.
     """
 
-    skills: NotRequired[list[str] | None]
+    name: str
+    owner: NotRequired[str | None]
     """
-    Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
+    The id of its owner, if it has one.
     """
-    delegates: NotRequired[list[str]]
+
+
+class ResultChange(TypedDict):
     """
-    Names of more skills that the root can delegate to.
+    What middleware changes in a call's result.
     """
-    policy: NotRequired[Policy | None]
+
+    status: NotRequired[CallStatus | None]
+    content: NotRequired[str | None]
+    images: NotRequired[list[Image] | None]
+
+
+class ResultStep(TypedDict):
     """
-    Narrows the session's policy for this run.
+    A tool call with its result.
     """
-    caller: NotRequired[Caller | None]
-    output_schema: NotRequired[dict[str, Any] | None]
+
+    middleware: int
     """
-    The JSON Schema that the answer must meet.
+    The middleware's position in the session's list, from 0.
     """
-    run_id: NotRequired[str | None]
+    runId: str
+    caller: NotRequired[str | None]
     """
-    Names the run, so that it can be resumed after a crash. The default is a random id.
+    The id of who the run is for.
+    """
+    frame: str
+    """
+    The frame's address. The root's is `0`.
+    """
+    skill: str
+    call: str
+    """
+    The call's address.
+    """
+    name: str
+    arguments: Any
+    """
+    The arguments, or their text if that is not JSON.
+    """
+    status: CallStatus
+    content: str
+    images: list[Image]
+
+
+class RunsParams(TypedDict):
+    """
+    Lists stored runs, latest first.
+    """
+
+    caller: NotRequired[str | None]
+    """
+    Only the runs of the caller with this id. The default is those of the `caller` setting, or else all.
     """
     conversation: NotRequired[str | None]
     """
-    The id of a stored conversation, which the caller chooses. The run is its next turn, or its first.
+    Only the turns of this conversation.
     """
-    after: NotRequired[str | None]
+    limit: NotRequired[int | None]
     """
-    The id of the run whose conversation this one continues.
-    """
-    history: NotRequired[list[dict[str, Any]]]
-    """
-    Earlier messages to go on from: the `messages` of a result, or objects with a `role` and a `content`.
-    """
-    attachments: NotRequired[list[Attachment]]
-    instructions: NotRequired[str | None]
-    """
-    Text for the end of the root's system prompt.
-    """
-    variables: NotRequired[dict[str, Any]]
-    """
-    Values for the skills' variables.
-    """
-    metadata: NotRequired[dict[str, Any]]
-    """
-    Values that tools get. They are stored with the run, and no model sees them.
-    """
-    events: NotRequired[list[EventType] | None]
-    """
-    The types of event that a stream gives. The default is all.
-    """
-    messages: NotRequired[bool]
-    """
-    Whether the result has `messages`, which `history` takes.
-    """
-    model: NotRequired[str | None]
-    """
-    The run's own model, as `PROVIDER:NAME` or an alias.
-    """
-    base_url: NotRequired[str | None]
-    """
-    The server of that model. It never gets a key of the session's.
-    """
-    api_key: NotRequired[str | None]
-    """
-    The key for that model. It is never stored, so a resume needs the model and the key again.
-    """
-    effort: NotRequired[Effort | None]
-    max_steps: NotRequired[int | None]
-    """
-    Model calls of one frame.
-    """
-    max_depth: NotRequired[int | None]
-    """
-    How deep frames nest.
-    """
-    max_spawns: NotRequired[int | None]
-    """
-    Child frames.
-    """
-    max_calls: NotRequired[int | None]
-    """
-    Model calls.
-    """
-    max_parallel: NotRequired[int | None]
-    """
-    Model and tool calls under way at once.
-    """
-    max_tokens: NotRequired[int | None]
-    """
-    Input and output tokens together.
-    """
-    max_cost: NotRequired[float | None]
-    """
-    Money, for models that have prices.
-    """
-    timeout: NotRequired[float | None]
-    """
-    Seconds from the start or the resume.
-    """
-
-
-class RunParams(TypedDict):
-    """
-    Runs a prompt.
-    """
-
-    prompt: str
-    options: NotRequired[RunOptions]
-    window: NotRequired[int | None]
-    """
-    Asks for events, and says how many may be sent before the first `credit`.
+    No more than this many.
     """
 
 
@@ -982,6 +1083,14 @@ class SkillLoadedEvent(TypedDict):
     """
 
 
+class SkillsParams(TypedDict):
+    """
+    Lists the skills that a caller can see.
+    """
+
+    caller: NotRequired[Caller | None]
+
+
 class Skipped(TypedDict):
     """
     A path that is left as it is.
@@ -1083,6 +1192,38 @@ How far a step of a plan is.
 """
 
 
+class ToolCall(TypedDict):
+    """
+    A model's request to call a tool.
+    """
+
+    id: NotRequired[str | None]
+    """
+    Pairs the call with its result. A call that has none is given one.
+    """
+    name: str
+    arguments: NotRequired[Any]
+    """
+    An object, or the model's text if that is no JSON object.
+    """
+
+
+class ToolChange(TypedDict):
+    """
+    What middleware changes in a call.
+    """
+
+    arguments: NotRequired[dict[str, Any] | None]
+    ask: NotRequired[str | None]
+    """
+    Makes the call need approval, for this reason.
+    """
+    context: NotRequired[str | None]
+    """
+    Text for the model to read after the result.
+    """
+
+
 class ToolExample(TypedDict):
     """
     A sample call.
@@ -1102,6 +1243,18 @@ class ToolExample(TypedDict):
     """
 
 
+class ToolOutput(TypedDict):
+    """
+    A tool's result, with pictures.
+    """
+
+    content: NotRequired[Any]
+    """
+    A string reaches the model as it is, and any other value as JSON.
+    """
+    images: NotRequired[list[Image]]
+
+
 class ToolParams(TypedDict):
     """
     A call of a host tool that has passed the permission check.
@@ -1110,6 +1263,14 @@ class ToolParams(TypedDict):
     activation: int
     """
     The activation that supplied the tool, or 0 for one of the session's.
+    """
+    ofRun: bool
+    """
+    Set if the tool is from the request's own `tools`.
+    """
+    delegate: NotRequired[str | None]
+    """
+    The delegate, if the tool is from the `tools` of one.
     """
     name: str
     arguments: Any
@@ -1129,6 +1290,36 @@ class ToolParams(TypedDict):
     metadata: dict[str, Any]
     """
     The run's `metadata`.
+    """
+
+
+class ToolStep(TypedDict):
+    """
+    A tool call. Its arguments are not checked yet.
+    """
+
+    middleware: int
+    """
+    The middleware's position in the session's list, from 0.
+    """
+    runId: str
+    caller: NotRequired[str | None]
+    """
+    The id of who the run is for.
+    """
+    frame: str
+    """
+    The frame's address. The root's is `0`.
+    """
+    skill: str
+    call: str
+    """
+    The call's address.
+    """
+    name: str
+    arguments: Any
+    """
+    The arguments, or their text if that is not JSON.
     """
 
 
@@ -1272,17 +1463,6 @@ class ApprovalRequest(TypedDict):
     """
 
 
-class CallParams(TypedDict):
-    """
-    Makes one tool call, under the same check as a model's.
-    """
-
-    name: str
-    arguments: NotRequired[dict[str, Any]]
-    options: NotRequired[RunOptions]
-    window: NotRequired[int | None]
-
-
 class CallRecord(TypedDict):
     """
     One tool call of a run.
@@ -1358,6 +1538,42 @@ class DecidedEvent(TypedDict):
     """
 
 
+class Delegate(TypedDict):
+    """
+    A skill that the root can delegate to. Its settings hold wherever the run starts that skill.
+    """
+
+    name: str
+    """
+    The skill's name.
+    """
+    tools: NotRequired[list["Tool[..., Any]"] | None]
+    """
+    Tools for it and its children, in place of all others.
+    """
+    maxSteps: NotRequired[int | None]
+    """
+    Lowers its limit on model calls.
+    """
+    policy: NotRequired[Policy | None]
+    """
+    Narrows the policy for it and its children.
+    """
+    model: NotRequired[str | None]
+    """
+    Its own model, as `PROVIDER:NAME` or an alias.
+    """
+    baseUrl: NotRequired[str | None]
+    """
+    The server of that model.
+    """
+    apiKey: NotRequired[str | None]
+    """
+    The key for that model.
+    """
+    effort: NotRequired[Effort | None]
+
+
 class Ending2(TypedDict):
     """
     The model, a hook or the journal failed.
@@ -1393,6 +1609,31 @@ class Failure(TypedDict):
     """
 
 
+class ModelMessage(TypedDict):
+    """
+    One entry of a conversation.
+    """
+
+    role: str
+    """
+    `user`, `assistant` or `tool`.
+    """
+    content: str
+    images: list[Image]
+    calls: list[ToolCall]
+    """
+    The calls that an assistant's message makes.
+    """
+    callId: NotRequired[str | None]
+    """
+    The call that a tool's message answers.
+    """
+    isError: bool
+    """
+    Whether that call failed or was refused.
+    """
+
+
 class ModelRepliedEvent(TypedDict):
     """
     The reply is whole. It is not the answer if it makes calls.
@@ -1419,6 +1660,66 @@ class ModelRepliedEvent(TypedDict):
     """
     Set when a request or call is not made now, but taken from the journal.
     """
+
+
+class ModelReply(TypedDict):
+    """
+    What a scripted model says. With no calls, it is the answer.
+    """
+
+    content: NotRequired[str]
+    calls: NotRequired[list[ToolCall]]
+    inputTokens: NotRequired[int]
+    """
+    The tokens that the request counts as having read.
+    """
+    outputTokens: NotRequired[int]
+    """
+    The tokens that it counts as having written.
+    """
+
+
+class ModelRequest(TypedDict):
+    """
+    What a model is sent.
+    """
+
+    system: str
+    messages: list[ModelMessage]
+    tools: list[OfferedTool]
+    """
+    The tools on offer.
+    """
+    outputSchema: NotRequired[dict[str, Any] | None]
+    """
+    The schema that the answer must meet, if there is one.
+    """
+
+
+class ModelStep(TypedDict):
+    """
+    A request that is about to go to a model.
+    """
+
+    middleware: int
+    """
+    The middleware's position in the session's list, from 0.
+    """
+    runId: str
+    caller: NotRequired[str | None]
+    """
+    The id of who the run is for.
+    """
+    frame: str
+    """
+    The frame's address. The root's is `0`.
+    """
+    skill: str
+    isSummary: bool
+    """
+    Set if it asks for a summary, to make room in the model's context.
+    """
+    request: ModelRequest
 
 
 class Question(TypedDict):
@@ -1471,6 +1772,42 @@ class QuestionRequest(TypedDict):
     """
 
 
+class ReplyChange(TypedDict):
+    """
+    What middleware changes in a reply.
+    """
+
+    content: NotRequired[str | None]
+    calls: NotRequired[list[ToolCall] | None]
+
+
+class ReplyStep(TypedDict):
+    """
+    A model's reply.
+    """
+
+    middleware: int
+    """
+    The middleware's position in the session's list, from 0.
+    """
+    runId: str
+    caller: NotRequired[str | None]
+    """
+    The id of who the run is for.
+    """
+    frame: str
+    """
+    The frame's address. The root's is `0`.
+    """
+    skill: str
+    isSummary: bool
+    """
+    Set if it is a summary, to make room in the model's context.
+    """
+    content: str
+    calls: list[ToolCall]
+
+
 class ResumeOptions(TypedDict):
     """
     How to resume a run.
@@ -1495,6 +1832,22 @@ class ResumeOptions(TypedDict):
     messages: NotRequired[bool]
     """
     Whether the result has `messages`, which `history` takes.
+    """
+    traceparent: NotRequired[str | None]
+    """
+    The W3C `traceparent` of the span that the run's spans go under.
+    """
+    delegates: NotRequired[list[str | Delegate]]
+    """
+    More skills that the root can delegate to, each by its name or with settings of its own.
+    """
+    tools: NotRequired[list["Tool[..., Any]"]]
+    """
+    Tools for this run alone, beside the session's.
+    """
+    check_output: NotRequired[bool]
+    """
+    Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
     """
     model: NotRequired[str | None]
     """
@@ -1551,6 +1904,180 @@ class ResumeParams(TypedDict):
     runId: str
     options: NotRequired[ResumeOptions]
     window: NotRequired[int | None]
+
+
+class RunOptions(TypedDict):
+    """
+    How to run a prompt or a call.
+    """
+
+    skills: NotRequired[list[str] | None]
+    """
+    Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
+    """
+    policy: NotRequired[Policy | None]
+    """
+    Narrows the session's policy for this run.
+    """
+    caller: NotRequired[Caller | None]
+    output_schema: NotRequired[dict[str, Any] | None]
+    """
+    The JSON Schema that the answer must meet.
+    """
+    run_id: NotRequired[str | None]
+    """
+    Names the run, so that it can be resumed after a crash. The default is a random id.
+    """
+    conversation: NotRequired[str | None]
+    """
+    The id of a stored conversation, which the caller chooses. The run is its next turn, or its first.
+    """
+    after: NotRequired[str | None]
+    """
+    The id of the run whose conversation this one continues.
+    """
+    history: NotRequired[list[dict[str, Any]]]
+    """
+    Earlier messages to go on from: the `messages` of a result, or objects with a `role` and a `content`.
+    """
+    attachments: NotRequired[list[Attachment]]
+    instructions: NotRequired[str | None]
+    """
+    Text for the end of the root's system prompt.
+    """
+    variables: NotRequired[dict[str, Any]]
+    """
+    Values for the skills' variables.
+    """
+    metadata: NotRequired[dict[str, Any]]
+    """
+    Values that tools get. They are stored with the run, and no model sees them.
+    """
+    events: NotRequired[list[EventType] | None]
+    """
+    The types of event that a stream gives. The default is all.
+    """
+    messages: NotRequired[bool]
+    """
+    Whether the result has `messages`, which `history` takes.
+    """
+    traceparent: NotRequired[str | None]
+    """
+    The W3C `traceparent` of the span that the run's spans go under.
+    """
+    delegates: NotRequired[list[str | Delegate]]
+    """
+    More skills that the root can delegate to, each by its name or with settings of its own.
+    """
+    tools: NotRequired[list["Tool[..., Any]"]]
+    """
+    Tools for this run alone, beside the session's.
+    """
+    check_output: NotRequired[bool]
+    """
+    Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
+    """
+    model: NotRequired[str | None]
+    """
+    The run's own model, as `PROVIDER:NAME` or an alias.
+    """
+    base_url: NotRequired[str | None]
+    """
+    The server of that model. It never gets a key of the session's.
+    """
+    api_key: NotRequired[str | None]
+    """
+    The key for that model. It is never stored, so a resume needs the model and the key again.
+    """
+    effort: NotRequired[Effort | None]
+    max_steps: NotRequired[int | None]
+    """
+    Model calls of one frame.
+    """
+    max_depth: NotRequired[int | None]
+    """
+    How deep frames nest.
+    """
+    max_spawns: NotRequired[int | None]
+    """
+    Child frames.
+    """
+    max_calls: NotRequired[int | None]
+    """
+    Model calls.
+    """
+    max_parallel: NotRequired[int | None]
+    """
+    Model and tool calls under way at once.
+    """
+    max_tokens: NotRequired[int | None]
+    """
+    Input and output tokens together.
+    """
+    max_cost: NotRequired[float | None]
+    """
+    Money, for models that have prices.
+    """
+    timeout: NotRequired[float | None]
+    """
+    Seconds from the start or the resume.
+    """
+
+
+class RunParams(TypedDict):
+    """
+    Runs a prompt.
+    """
+
+    prompt: str
+    options: NotRequired[RunOptions]
+    window: NotRequired[int | None]
+    """
+    Asks for events, and says how many may be sent before the first `credit`.
+    """
+
+
+class RunSummary(TypedDict):
+    """
+    A line of the list of runs.
+    """
+
+    runId: str
+    """
+    The run.
+    """
+    status: str
+    """
+    An ending's status, or else `running` or `interrupted`.
+    """
+    beganMs: int
+    """
+    When it began, in milliseconds since 1970.
+    """
+    prompt: str
+    """
+    The start of its prompt.
+    """
+    skills: list[str]
+    """
+    The root's skills.
+    """
+    caller: NotRequired[str | None]
+    """
+    The id of who it was for.
+    """
+    after: NotRequired[str | None]
+    """
+    The run whose conversation it continues.
+    """
+    conversation: NotRequired[str | None]
+    """
+    The id of the conversation that it is a turn of.
+    """
+    usage: NotRequired[Usage | None]
+    """
+    Its tokens, once it has ended.
+    """
 
 
 class SkillDefinition(TypedDict):
@@ -1699,6 +2226,32 @@ class SkillDefinition(TypedDict):
     """
 
 
+class TaskStep(TypedDict):
+    """
+    A task that a frame is about to begin.
+    """
+
+    middleware: int
+    """
+    The middleware's position in the session's list, from 0.
+    """
+    runId: str
+    caller: NotRequired[str | None]
+    """
+    The id of who the run is for.
+    """
+    frame: str
+    """
+    The frame's address. The root's is `0`.
+    """
+    skill: str
+    task: str
+    earlier: list[ModelMessage]
+    """
+    The messages of earlier turns.
+    """
+
+
 class Todo(TypedDict):
     """
     One step of a frame's plan.
@@ -1738,6 +2291,76 @@ class TodosChangedEvent(TypedDict):
     """
     Set when a request or call is not made now, but taken from the journal.
     """
+
+
+class AddSkillParams(TypedDict):
+    """
+    Registers a skill for the runs that start from now on. It replaces a namesake with the same owner.
+    """
+
+    skill: SkillDefinition
+    owner: NotRequired[str | None]
+    """
+    The id of the only caller who can see it.
+    """
+
+
+class AnswerStep(TypedDict):
+    """
+    An answer that is about to end its frame.
+    """
+
+    middleware: int
+    """
+    The middleware's position in the session's list, from 0.
+    """
+    runId: str
+    caller: NotRequired[str | None]
+    """
+    The id of who the run is for.
+    """
+    frame: str
+    """
+    The frame's address. The root's is `0`.
+    """
+    skill: str
+    answer: str
+    messages: list[ModelMessage]
+    """
+    The conversation, which ends with the answer.
+    """
+    wasSentBack: bool
+    """
+    Whether an earlier answer to this task was sent back.
+    """
+
+
+class CallParams(TypedDict):
+    """
+    Makes one tool call, under the same check as a model's.
+    """
+
+    name: str
+    arguments: NotRequired[dict[str, Any]]
+    options: NotRequired[RunOptions]
+    window: NotRequired[int | None]
+
+
+class ChatParams(TypedDict):
+    """
+    Runs the turn that `useChat` has posted. Its events are the chunks of the AI SDK's UI message stream.
+    """
+
+    body: Any
+    """
+    What was posted, which has `messages`.
+    """
+    userApproves: NotRequired[bool]
+    """
+    Whether the chat's user is asked to approve the calls that wait.
+    """
+    options: NotRequired[RunOptions]
+    window: int
 
 
 class Ending4(TypedDict):
@@ -1830,6 +2453,22 @@ class OpenParams(TypedDict):
     onQuestion: NotRequired[bool]
     """
     Whether the client answers `ask`.
+    """
+    middleware: NotRequired[list[list[MiddlewareStep]]]
+    """
+    For each of the client's middlewares, the steps that it answers.
+    """
+    observer: NotRequired[bool]
+    """
+    Whether the client gets `observed`, for the events of every run.
+    """
+    observedEvents: NotRequired[list[EventType] | None]
+    """
+    The types of event that it gets. The default is all.
+    """
+    scripted: NotRequired[bool]
+    """
+    Whether the client answers `model`, in place of the model that the settings name.
     """
 
 
