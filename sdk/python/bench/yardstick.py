@@ -1,11 +1,12 @@
 """A benchmark driver: `yardstick.py WORKLOAD BASE_URL < plan.json` does a plan's runs and prints their answers.
 
-Permission and schema checks are on. The step limit is raised, and the journal is off.
+Permission and schema checks are on. The step limit is raised, and the journal is on, in a temporary folder.
 """
 
 import asyncio
 import json
 import sys
+import tempfile
 
 from rolecast import AsyncSession, SkillDefinition, tool
 
@@ -26,7 +27,7 @@ async def answer(session: AsyncSession) -> str:
     return "".join([event["text"] async for event in events if event["type"] == "text" and event["frame"] == "0"])
 
 
-async def main() -> list[str]:
+async def main(folder: str) -> list[str]:
     workers = [skill(**plan["delegate"])] if plan["delegate"] else []
     agent = skill("agent", "Gathers records.")
     agent["delegates"] = [worker["name"] for worker in workers]
@@ -34,7 +35,7 @@ async def main() -> list[str]:
         model=f"openai:{plan['model']}",
         base_url=sys.argv[2],
         max_steps=plan["max_steps"],
-        no_journal=True,
+        journal=f"{folder}/journal.db",
         skills=[agent, *workers],
         tools=[tool(lookup, **spec) for spec in plan["tools"]],
     ) as session:
@@ -43,4 +44,5 @@ async def main() -> list[str]:
         return [await answer(session) for _ in range(plan["runs"])]
 
 
-print("\n".join(asyncio.run(main())))
+with tempfile.TemporaryDirectory() as folder:
+    print("\n".join(asyncio.run(main(folder))))

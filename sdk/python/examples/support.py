@@ -21,7 +21,7 @@ from pydantic import Field
 
 import rolecast
 from rolecast import RunResult, SkillDefinition, ToolError, tool, tool_context
-from rolecast.types import Answer, Caller, Pending, RunOptions
+from rolecast.types import Answer, Caller, RunOptions
 
 # These stand in for your sign-in and your shop.
 CUSTOMERS = dict(pair.rsplit("=", 1) for pair in os.environ["CUSTOMER_TOKENS"].split(","))
@@ -120,7 +120,7 @@ async def use_chat(caller: Customer, body: Annotated[dict[str, Any], Body()]) ->
 
 
 @app.get("/refunds", dependencies=[Depends(staff)])
-async def waiting_refunds() -> list[Pending]:
+async def waiting_refunds() -> Any:
     waiting = []
     for run in await session.runs(limit=1000):
         if run["status"] == "waiting":
