@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use rolecast_core::{CancellationToken, Ending, EventKind, Runtime};
+use futures::StreamExt;
+use rolecast_core::{Caller, CancellationToken, Ending, EventKind, Runtime};
 
 use super::Talk;
 use super::mock::{Answer, End, KEY, Server};
@@ -75,6 +76,20 @@ async fn a_busy_server_quiets_every_frame() {
     tokio::try_join!(told.ask(&model), afterwards).unwrap();
     let seen = server.seen();
     assert!(seen.len() == 3 && seen[1].at - seen[0].at >= WAIT);
+}
+
+#[tokio::test]
+async fn one_callers_rate_limit_does_not_stall_another() {
+    let server = Server::in_turn([Answer::error(429, "").header("retry-after: 170"), good()]).await;
+    let runtime = Runtime::builder(server.model("openai")).build().unwrap();
+    let run = |caller: &str| runtime.run("Go.").caller(Caller::new(caller));
+    let mut told = run("ann").stream().await.unwrap();
+    while !matches!(told.next().await.unwrap().kind, EventKind::TextWithdrawn { .. }) {}
+    tokio::select! {
+        other = run("bob").into_future() => drop(other.unwrap()),
+        _ = told.next() => panic!("the limited caller went on"),
+        () = tokio::time::sleep(Duration::from_secs(60)) => panic!("the other caller waits too"),
+    }
 }
 
 #[tokio::test]
