@@ -1,7 +1,7 @@
 //! Runs that work outside this process: on Temporal's workers, or on a replica that shares the journal.
 
 use futures::{FutureExt, TryStreamExt};
-use rolecast_core::journal::RunSummary;
+use rolecast_core::journal::{Journal, RunSummary};
 use rolecast_core::{Caller, CancellationToken, ErrorKind, Event, EventKind, Faults, Run, RunResult};
 
 use crate::Host;
@@ -59,13 +59,21 @@ impl Host {
         Err(Faults::new(ErrorKind::Other, "the run ended without a result"))
     }
 
-    /// Who started a run on workers.
-    pub async fn caller_on_workers(&self, run_id: &str) -> Result<Caller> {
-        let run = RunSummary::of(self.runs_on_workers().await?, run_id).await?;
+    /// Where this host's runs are listed: its journal, or Temporal's server.
+    pub async fn stored_runs(&self) -> Result<&dyn Journal> {
+        if self.options.is_remote {
+            return self.runs_on_workers().await;
+        }
+        self.journal.as_deref().ok_or_else(|| "stored runs need the journal: leave out no-journal".into())
+    }
+
+    /// Who started a stored run.
+    pub async fn caller_of(&self, run_id: &str) -> Result<Caller> {
+        let run = RunSummary::of(self.stored_runs().await?, run_id).await?;
         Ok(run.caller.map(Caller::new).unwrap_or_default())
     }
 
     pub(crate) async fn check_owner_on_workers(&self, run_id: &str, caller: &Caller) -> Result<()> {
-        if self.caller_on_workers(run_id).await?.id() == caller.id() { Ok(()) } else { Err(foreign_run()) }
+        if self.caller_of(run_id).await?.id() == caller.id() { Ok(()) } else { Err(foreign_run()) }
     }
 }

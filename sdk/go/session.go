@@ -157,8 +157,27 @@ func (s *Session) StreamResume(ctx context.Context, runID string, options Resume
 }
 
 // Send steers a run at work, which reads the message before its next request. It fails if the run has ended.
-func (s *Session) Send(ctx context.Context, runID, message string) error {
-	_, err := ask[any](ctx, s, "send", SendParams{RunID: runID, Message: message})
+// The caller may be nil.
+func (s *Session) Send(ctx context.Context, runID, message string, caller *Caller) error {
+	_, err := ask[any](ctx, s, "send", SendParams{RunID: runID, Message: message, Caller: caller})
+	return err
+}
+
+// Stop cancels a run, also one of another replica's, and waits for its end. The caller may be nil.
+func (s *Session) Stop(ctx context.Context, runID string, caller *Caller) error {
+	_, err := ask[any](ctx, s, "stop", StopParams{RunID: runID, Caller: caller})
+	return err
+}
+
+// Follow gives the events of a run that somebody else has started. Leaving the loop does not cancel the run.
+func (s *Session) Follow(ctx context.Context, runID string, options FollowOptions) iter.Seq2[Event, error] {
+	s.trace(ctx, &options.Traceparent)
+	return s.stream(ctx, "follow", FollowParams{RunID: runID, Options: &options, Window: window}, runCode{})
+}
+
+// Work is a Temporal worker with this session's tools, hooks and middleware, until ctx ends.
+func (s *Session) Work(ctx context.Context) error {
+	_, err := ask[any](ctx, s, "work", object{})
 	return err
 }
 

@@ -193,6 +193,9 @@ mod postgres {
         assert_eq!(other.ask("GET /v1/runs/steered", Value::Null).1["content"], "In French.");
 
         start("cancelled");
+        for server in [&holder, &other] {
+            assert_eq!(server.ask("POST /v1/runs/cancelled/cancel?caller=bob", Value::Null).0, 403);
+        }
         assert_eq!(other.ask("POST /v1/runs/cancelled/cancel", Value::Null).1["status"], "cancelled");
     }
 }

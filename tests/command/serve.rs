@@ -204,3 +204,30 @@ fn an_approval_for_the_run_covers_only_that_shell_line() {
         assert_eq!(case.read("keep"), "work");
     }
 }
+
+#[test]
+fn a_run_is_stopped_and_followed_by_its_id_for_its_own_caller() {
+    let case = Case::calling(call("host", json!({})));
+    let mut client = Client::open(&case, json!({}));
+    let (ann, bob) = (json!({ "id": "ann" }), json!({ "id": "bob" }));
+    assert_eq!(
+        client.ask("run", json!({ "prompt": "Go.", "options": { "runId": "r", "caller": ann } }))["method"],
+        "tool"
+    );
+    client.refuses("stop", json!({ "runId": "r", "caller": bob }), "another caller");
+    client.refuses("send", json!({ "runId": "r", "message": "Hi.", "caller": bob }), "another caller");
+    client.refuses("follow", json!({ "runId": "r", "window": 9, "options": { "caller": ann } }), "use PostgreSQL");
+    client.refuses("stop", json!({ "runId": "s" }), "there is no run s");
+    client.send(json!({ "id": "stop", "method": "stop", "params": { "runId": "r", "caller": ann } }));
+    let answers: Vec<_> =
+        std::iter::repeat_with(|| client.next()).filter(|line| line["id"].is_string()).take(2).collect();
+    assert!(answers.iter().any(|answer| answer["result"]["status"] == "cancelled"), "{answers:?}");
+
+    client.refuses("follow", json!({ "runId": "r", "window": 9 }), "another caller");
+    let options = json!({ "caller": ann, "events": ["callStarted"] });
+    let first = client.ask("follow", json!({ "runId": "r", "window": 9, "options": options }));
+    assert_eq!(
+        (&first["params"]["event"]["name"], &client.next()["result"]["status"]),
+        (&json!("host"), &json!("cancelled"))
+    );
+}

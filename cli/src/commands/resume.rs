@@ -69,7 +69,7 @@ impl Resume {
         let host = setup.open(OpenOptions::remote()).await?;
         let run = async {
             let named = Some(host.caller()).filter(|caller| caller.id().is_some() || caller.role().is_some());
-            let caller = if let Some(caller) = named { caller } else { host.caller_on_workers(&self.id).await? };
+            let caller = if let Some(caller) = named { caller } else { host.caller_of(&self.id).await? };
             self.prepare(&host, &self.id, caller).await
         };
         super::temporal::finish(&host, run.await, self.output, json).await

@@ -2,11 +2,10 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use rolecast::{Address, Event, EventKind, Faults, Run, RunResult, lock};
+use rolecast::{Address, Event, EventKind, Faults, RunResult, lock};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -56,10 +55,14 @@ impl Feed {
         Arc::new(Self { peer, id, wanted, state: Mutex::new(State { credit, chunks, ..State::default() }) })
     }
 
-    /// Runs to the end, standing still while events wait for credit. The result comes once all are sent.
-    pub async fn drive(self: &Arc<Self>, run: Run) -> Result<RunResult, Faults> {
+    pub fn observer(self: &Arc<Self>) -> impl Fn(&Event) + Send + Sync + use<> {
         let feed = self.clone();
-        let mut run = pin!(run.observer(move |event| feed.on_event(event)).finish());
+        move |event| feed.on_event(event)
+    }
+
+    /// Runs to the end, standing still while the observer's events wait for credit. The result comes once all are sent.
+    pub async fn pace(&self, run: impl Future<Output = Result<RunResult, Faults>>) -> Result<RunResult, Faults> {
+        let mut run = Box::pin(run);
         let may_work = |state: &State| !state.busy.is_empty() && state.backlog.len() < MAX_BACKLOG;
         let result = poll_fn(|context| {
             std::task::ready!(self.caught_up(context, may_work));

@@ -243,14 +243,6 @@ pub struct ChangesParams {
     pub caller: Option<Caller>,
 }
 
-/// Steers a run at work. The root frame reads the message before its next request.
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct SendParams {
-    pub run_id: String,
-    pub message: String,
-}
-
 /// What an approver says: a decision alone, or one with a reason or changed arguments.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "once, forRun, no, wait, or an object with a decision")]

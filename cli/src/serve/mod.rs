@@ -1,8 +1,10 @@
 //! `rolecast serve`: one session, over JSON-RPC on standard input and output. docs/protocol.md describes the wire.
 
+mod by_id;
 mod callbacks;
 mod catalog;
 
+mod controls;
 mod event_type;
 mod failure;
 mod feed;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rolecast::{Event, lock};
+use rolecast::{ErrorKind, Event, Faults, lock};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -83,16 +83,43 @@ pub struct Peer {
     outbox: mpsc::UnboundedSender<Outgoing>,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Reply>>>,
     last_id: AtomicU64,
+    /// The id of the `work` request. A worker's jobs are tasks of their own, and their callbacks belong to it.
+    worker: Mutex<Option<Value>>,
+}
+
+/// Lasts as long as a `work` request.
+pub struct ServingWorkers(Arc<Peer>);
+
+impl Drop for ServingWorkers {
+    fn drop(&mut self) {
+        lock(&self.0.worker).take();
+    }
 }
 
 impl Peer {
     pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<Outgoing>) {
         let (outbox, receiver) = mpsc::unbounded_channel();
-        (Arc::new(Self { outbox, waiting: Mutex::default(), last_id: AtomicU64::new(0) }), receiver)
+        (
+            Arc::new(Self { outbox, waiting: Mutex::default(), last_id: AtomicU64::new(0), worker: Mutex::default() }),
+            receiver,
+        )
     }
 
     pub fn new_id(&self) -> u64 {
         self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub fn serve_workers_under(self: &Arc<Self>, id: &Value) -> Result<ServingWorkers, Faults> {
+        let mut worker = lock(&self.worker);
+        if worker.is_some() {
+            return Err(Faults::new(ErrorKind::Conflict, "the session is a worker already: open another for a second"));
+        }
+        *worker = Some(id.clone());
+        Ok(ServingWorkers(self.clone()))
+    }
+
+    fn request_id(&self) -> Option<Value> {
+        REQUEST_ID.try_with(Value::clone).ok().or_else(|| lock(&self.worker).clone())
     }
 
     pub fn respond(&self, id: &Value, outcome: Result<impl Serialize, Failure>) {
@@ -117,7 +144,12 @@ impl Peer {
 
     /// Sends an event for the client's observers. It needs no credit, since they take each as it arrives.
     pub fn observed(&self, event: &Event) {
-        let id = &REQUEST_ID.try_with(Value::clone).unwrap_or(0.into());
+        // A worker sees only part of a run's events. The session that follows the run gets them all.
+        let id = &match REQUEST_ID.try_with(Value::clone) {
+            Ok(id) => id,
+            Err(_) if lock(&self.worker).is_some() => return,
+            Err(_) => 0.into(),
+        };
         self.send(Outgoing::Batched(line(None, Body::Call { method: "observed", params: EventParams { id, event } })));
     }
 
@@ -127,7 +159,7 @@ impl Peer {
         method: &'static str,
         params: impl Serialize,
     ) -> Result<T, String> {
-        let request_id = REQUEST_ID.try_with(Value::clone).map_err(|_| "the callback belongs to no request")?;
+        let request_id = self.request_id().ok_or("the callback belongs to no request")?;
         let params = CallbackParams { own: params, origin: CallbackOrigin { request_id } };
         let waiter = Waiter { peer: self, id: self.new_id() };
         let (sender, reply) = oneshot::channel();

@@ -57,7 +57,7 @@ impl Session {
         query.caller = params.caller.or_else(|| self.host().settings().caller.clone()).map(Some);
         query.conversation = params.conversation;
         query.limit = params.limit;
-        Ok(self.journal()?.list(query).await?)
+        Ok(self.host().stored_runs().await?.list(query).await?)
     }
 
     /// Gives the number of runs that it erased.

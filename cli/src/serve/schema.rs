@@ -8,6 +8,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::by_id::{FollowParams, SendParams, StopParams};
 use super::catalog::*;
 use super::failure::Failure;
 use super::messages::*;
@@ -26,6 +27,9 @@ pub fn protocol() -> Value {
         "call": request::<CallParams, RunResult>(types),
         "resume": request::<ResumeParams, RunResult>(types),
         "send": request::<SendParams, ()>(types),
+        "stop": request::<StopParams, ()>(types),
+        "follow": request::<FollowParams, RunResult>(types),
+        "work": request::<Map<String, Value>, ()>(types),
         "tools": request::<Map<String, Value>, Vec<String>>(types),
         "search": request::<SearchParams, Vec<Hit>>(types),
         "skills": request::<SkillsParams, Vec<SkillDefinition>>(types),

@@ -7,18 +7,20 @@ use std::sync::Arc;
 
 use futures::{FutureExt, TryFutureExt};
 use rolecast::host::{HostBuilder, Settings};
-use rolecast::{CancellationToken, ErrorKind, Faults, Run, RunHandle, RunResult, Steering, random_id};
+use rolecast::{CancellationToken, ErrorKind, Faults, Run, Steering, random_id};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::task::{JoinSet, spawn_blocking};
 
+use super::by_id::{FollowParams, SendParams, StopParams};
+use super::controls::{Controls, OwnRun};
 use super::event_type::EventType;
 use super::failure::Failure;
 use super::feed::Feed;
 use super::messages::{
-    CallParams, CancelParams, CreditParams, Finished, OpenResult, PROTOCOL, ResumeParams, RunParams, SendParams,
+    CallParams, Caller, CancelParams, CreditParams, Finished, OpenResult, PROTOCOL, ResumeParams, RunParams,
 };
 use super::peer::{Incoming, Peer, REQUEST_ID};
 use super::session::Session;
@@ -49,38 +51,6 @@ struct Wanted {
 impl Wanted {
     fn new(window: Option<NonZeroU16>, events: Option<Vec<EventType>>, messages: bool) -> Self {
         Self { window, events, messages, chunks: None }
-    }
-}
-
-/// What the client's `cancel`, `credit` and `send` act on.
-#[derive(Clone, Default)]
-struct Controls {
-    cancel: CancellationToken,
-    /// It is set if the client asked for events.
-    feed: Option<Arc<Feed>>,
-    /// The id of the run, and its handle.
-    run: Option<(String, RunHandle)>,
-}
-
-impl Controls {
-    fn stop(&self) {
-        self.cancel.cancel();
-        // A run that waits for credit could not reach its end.
-        if let Some(feed) = &self.feed {
-            feed.grant(usize::MAX);
-        }
-    }
-
-    async fn drive(
-        self,
-        steering: Steering,
-        prepare: impl Future<Output = Result<Run, Faults>>,
-    ) -> Result<RunResult, Failure> {
-        let run = Box::pin(prepare).await?.cancel_on(self.cancel).steered_by(steering);
-        Ok(match self.feed {
-            Some(feed) => feed.drive(run).await?,
-            None => run.finish().await?,
-        })
     }
 }
 
@@ -177,7 +147,8 @@ impl Server {
                 let window = Some(params.window);
                 let turn = params.into_turn()?;
                 let wanted = Wanted { chunks: Some(turn.chunks()), ..Wanted::new(window, None, false) };
-                self.start(id, turn.run_id.clone(), wanted, async move { turn.prepare(&session).await })
+                let own = self.own_run(&turn.run_id, &turn.options.caller);
+                self.start(id, own, wanted, async move { turn.prepare(&session).await })
             }
             "diff" => {
                 let session = self.session()?;
@@ -193,31 +164,51 @@ impl Server {
                 let session = self.session()?;
                 let RunParams { prompt, mut options, window } = parse(params)?;
                 let wanted = Wanted::new(window, options.events.take(), options.messages);
-                let run_id = options.run_id.get_or_insert_with(random_id).clone();
-                self.start(id, run_id, wanted, async move { session.run(prompt, options).await })
+                let own = self.own_run(options.run_id.get_or_insert_with(random_id), &options.caller);
+                self.start(id, own, wanted, async move { session.run(prompt, options).await })
             }
             "call" => {
                 let session = self.session()?;
                 let CallParams { name, arguments, mut options, window } = parse(params)?;
                 let wanted = Wanted::new(window, options.events.take(), options.messages);
-                let run_id = options.run_id.get_or_insert_with(random_id).clone();
-                self.start(id, run_id, wanted, async move { session.call(name, arguments.into(), options).await })
+                let own = self.own_run(options.run_id.get_or_insert_with(random_id), &options.caller);
+                self.start(id, own, wanted, async move { session.call(name, arguments.into(), options).await })
             }
             "resume" => {
                 let session = self.session()?;
                 let ResumeParams { run_id, mut options, window } = parse(params)?;
                 let wanted = Wanted::new(window, options.events.take(), options.messages);
-                self.start(id, run_id.clone(), wanted, async move { session.resume(run_id, options).await })
+                let own = self.own_run(&run_id, &options.caller);
+                self.start(id, own, wanted, async move { session.resume(run_id, options).await })
             }
             "send" => {
-                let SendParams { run_id, message } = parse(params)?;
-                let mut runs = self.handles.values().filter_map(|controls| controls.run.as_ref());
-                let Some((_, handle)) = runs.find(|(id, _)| *id == run_id) else {
-                    let message = format!("this session has no run {run_id} at work: make the message a prompt");
-                    return Err(Failure::no_run(ErrorKind::NotFound, message));
-                };
-                let receipt = handle.send(message);
-                self.spawn(id, Controls::default(), async { Ok(receipt.await?) })
+                let params: SendParams = parse(params)?;
+                let sent = self.session()?.send(self.request_of(&params.run_id), params);
+                self.spawn(id, Controls::default(), sent.err_into())
+            }
+            "stop" => {
+                let session = self.session()?;
+                let params: StopParams = parse(params)?;
+                let own = self.request_of(&params.run_id);
+                self.spawn(id, Controls::default(), async move { Ok(session.stop(own, params).await?) })
+            }
+            "follow" => {
+                let session = self.session()?;
+                let mut params: FollowParams = parse(params)?;
+                let feed = self.feed(id, params.window, params.options.events.take(), None);
+                let controls = Controls { feed: Some(feed.clone()), ..Controls::default() };
+                let cancel = controls.cancel.clone();
+                self.spawn(id, controls, async move { Ok(session.follow(params, feed, cancel).await?) })
+            }
+            "work" => {
+                let session = self.session()?;
+                let serving = self.peer.serve_workers_under(id)?;
+                let controls = Controls::default();
+                let stop = controls.cancel.clone();
+                self.spawn(id, controls, async move {
+                    let _serving = serving;
+                    Ok(session.host().work(stop).await?)
+                })
             }
             _ => Err(Failure::no_method(method)),
         }
@@ -271,17 +262,39 @@ impl Server {
         }
     }
 
+    /// The request that is working on a run.
+    fn request_of(&self, run_id: &str) -> Option<Controls> {
+        self.handles.values().find(|controls| controls.run.as_ref().is_some_and(|run| run.id == run_id)).cloned()
+    }
+
+    fn own_run(&self, run_id: &str, caller: &Option<Caller>) -> (OwnRun, Steering) {
+        let by_default = || self.session.as_ref()?.host().settings().caller.clone();
+        let caller = caller.as_ref().map(|caller| caller.id.clone()).or_else(by_default);
+        let steering = Steering::default();
+        (OwnRun { id: run_id.into(), caller, handle: steering.handle(), has_ended: CancellationToken::new() }, steering)
+    }
+
+    fn feed(
+        &self,
+        id: &Value,
+        window: NonZeroU16,
+        events: Option<Vec<EventType>>,
+        chunks: Option<Chunks>,
+    ) -> Arc<Feed> {
+        Feed::new(self.peer.clone(), id.clone(), window.get().into(), events, chunks)
+    }
+
     fn start(
         &mut self,
         id: &Value,
-        run_id: String,
+        (run, steering): (OwnRun, Steering),
         Wanted { window, events, messages, chunks }: Wanted,
         prepare: impl Future<Output = Result<Run, Faults>> + Send + 'static,
     ) -> Result<(), Failure> {
-        let feed = window.map(|window| Feed::new(self.peer.clone(), id.clone(), window.get().into(), events, chunks));
-        let steering = Steering::default();
-        let handle = Controls { feed, run: Some((run_id, steering.handle())), ..Controls::default() };
-        let finished = handle.clone().drive(steering, prepare).map_ok(move |mut result| {
+        let host = self.session()?.host().clone();
+        let feed = window.map(|window| self.feed(id, window, events, chunks));
+        let handle = Controls { feed, run: Some(Arc::new(run)), ..Controls::default() };
+        let finished = handle.clone().drive(host, steering, prepare).err_into().map_ok(move |mut result| {
             let messages = messages.then(|| std::mem::take(&mut result.messages));
             Finished { result, messages }
         });

@@ -57,12 +57,10 @@ impl Session {
     }
 
     pub async fn on(setup: Setup) -> Result<Self, Faults> {
-        if setup.given().temporal.is_some() {
-            return Err("a session runs in its own process: leave out the temporal setting".into());
-        }
+        let options = if setup.given().temporal.is_some() { OpenOptions::remote() } else { OpenOptions::default() };
         // Tools and search need no model, so if none is named, the first run reports what is missing.
         let names_a_model = setup.settings().model.is_some() || setup.settings().base_url.is_some();
-        let host = setup.open(OpenOptions::default().check_model(names_a_model)).await?;
+        let host = setup.open(options.check_model(names_a_model)).await?;
         Ok(Self { search: host.setup().search(), host, peer: None, skill_changes: SkillChanges::default() })
     }
 

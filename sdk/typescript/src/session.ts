@@ -12,6 +12,7 @@ import type {
   Declared,
   Event,
   EventType,
+  FollowOptions,
   Hit,
   ResumeOptions,
   RunOptions,
@@ -132,8 +133,23 @@ export class Session implements AsyncDisposable {
   }
 
   /** Steers a run at work, which reads the message before its next request. It throws if the run has ended. */
-  async send(runId: string, message: string): Promise<void> {
-    await this.#request('send', { runId, message })
+  async send(runId: string, message: string, caller?: Caller): Promise<void> {
+    await this.#request('send', { runId, message, caller })
+  }
+
+  /** Cancels a run, also one of another replica's, and waits for its end. */
+  async stop(runId: string, caller?: Caller): Promise<void> {
+    await this.#request('stop', { runId, caller })
+  }
+
+  /** The events of a run that somebody else has started. Leaving the loop does not cancel the run. */
+  follow(runId: string, options?: FollowOptions & Abortable): AsyncGenerator<Event, void> {
+    return this.#stream('follow', { runId }, currentScope(), options)
+  }
+
+  /** Is a Temporal worker with this session's tools, hooks and middleware, until the signal or `close`. */
+  async work({ signal }: Abortable = {}): Promise<void> {
+    resultOf(await this.#settled('work', {}, signal))
   }
 
   /** The names of the tools. */

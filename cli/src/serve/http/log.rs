@@ -22,6 +22,7 @@ struct State {
 }
 
 pub struct Log {
+    pub caller: Option<String>,
     pub cancel: CancellationToken,
     pub handle: RunHandle,
     pub events: EventLog,
@@ -43,7 +44,9 @@ impl Logs {
         if self.get(&run_id).is_some_and(|log| !log.events.has_ended()) {
             return Err(Problem::new(ErrorKind::Busy, format!("run {run_id} is at work: wait for it, or cancel it")));
         }
-        let log = Arc::new(Log { cancel: CancellationToken::new(), handle: run.handle(), events: run.event_log() });
+        let caller = run.get_caller().id().map(Into::into);
+        let log =
+            Arc::new(Log { caller, cancel: CancellationToken::new(), handle: run.handle(), events: run.event_log() });
         let started = run.cancel_on(log.cancel.clone()).stream().await?;
         let mut state = lock(&self.0);
         state.at_work += 1;

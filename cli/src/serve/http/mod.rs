@@ -11,7 +11,7 @@ mod runs;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
@@ -42,6 +42,7 @@ type Shared = axum::extract::State<Arc<Service>>;
 pub async fn serve(address: &str, globals: &Globals) -> Result<()> {
     let gate = Arc::new(Gate::from_environment()?);
     let setup = globals.host()?.load().await?;
+    ensure!(setup.given().temporal.is_none(), "--http runs skills in its own process: leave out --temporal");
     let session = Session::on(setup).await?;
     let service = Arc::new(Service { mcp: session.host().mcp_server(), session, logs: Logs::default() });
     let mut signals = Signals::new()?;

@@ -20,9 +20,9 @@ pub async fn document() -> Json<Value> {
     let start = object("prompt", json!({ "prompt": text, "options": named("RunOptions") }));
     let message = object("message", json!({ "message": text }));
     let messages = json!({ "type": "array", "items": any });
-    let mut events = operation("Follows a run's events.", json!([id, last_event]), None, &any);
+    let mut events = operation("Follows a run's events.", json!([id, caller, last_event]), None, &any);
     events["responses"]["2XX"]["content"] = json!({ "text/event-stream": { "schema": named("Event") } });
-    let mut send = operation("Steers a run.", json!([id]), Some(&message), &any);
+    let mut send = operation("Steers a run.", json!([id, caller]), Some(&message), &any);
     send["responses"]["2XX"] = json!({ "description": "The run has the message." });
     Json(json!({
         "openapi": "3.1.0",
@@ -30,10 +30,10 @@ pub async fn document() -> Json<Value> {
         "security": [{ "token": [] }],
         "paths": {
             "/v1/runs": { "post": operation("Starts a run.", json!([wait]), Some(&start), &status) },
-            "/v1/runs/{id}": { "get": operation("Gives a run's result or status.", json!([id]), None, &status) },
+            "/v1/runs/{id}": { "get": operation("Gives a run's result or status.", json!([id, caller]), None, &status) },
             "/v1/runs/{id}/events": { "get": events },
             "/v1/runs/{id}/messages": { "post": send },
-            "/v1/runs/{id}/cancel": { "post": operation("Cancels a run.", json!([id]), None, &result) },
+            "/v1/runs/{id}/cancel": { "post": operation("Cancels a run.", json!([id, caller]), None, &result) },
             "/v1/runs/{id}/resume": { "post": operation("Resumes a run.", json!([id, wait]), Some(&named("ResumeOptions")), &status) },
             "/v1/conversations/{id}": { "get": operation("Gives a conversation's messages.", json!([id, caller]), None, &messages) },
             "/v1/models": { "get": operation("Lists the skills, as OpenAI lists models.", json!([]), None, &any) },

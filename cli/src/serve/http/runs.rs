@@ -100,7 +100,20 @@ enum Found {
     Stored(Box<RunSummary>),
 }
 
-async fn find(service: &Service, id: &str) -> Result<Found, Problem> {
+/// With a caller, another's run is refused.
+async fn find(service: &Service, id: &str, asking: Owner) -> Result<Found, Problem> {
+    let found = find_any(service, id).await?;
+    let owner = match &found {
+        Found::Here(log) => &log.caller,
+        Found::Stored(run) => &run.caller,
+    };
+    if asking.caller.is_some() && asking.caller != *owner {
+        return Err(Problem::new(ErrorKind::Forbidden, format!("run {id} belongs to another caller")));
+    }
+    Ok(found)
+}
+
+async fn find_any(service: &Service, id: &str) -> Result<Found, Problem> {
     let log = service.logs.get(id);
     let Some(journal) = service.session.host().journal() else {
         let unknown = || Problem::new(ErrorKind::NotFound, format!("there is no run {id} in this process"));
@@ -129,9 +142,13 @@ fn link(service: &Service, run: &RunSummary) -> RunLink {
     service.session.host().runtime().link(&run.run_id).caller(caller_of(run))
 }
 
-pub async fn result(State(service): Shared, Path(id): Path<String>) -> Result<Response, Problem> {
+pub async fn result(
+    State(service): Shared,
+    Path(id): Path<String>,
+    Query(asking): Query<Owner>,
+) -> Result<Response, Problem> {
     let unfinished = |status: &str| Json(json!({ "runId": id, "status": status })).into_response();
-    Ok(match find(&service, &id).await? {
+    Ok(match find(&service, &id, asking).await? {
         Found::Here(log) if log.events.has_ended() => Json(log.result().await?).into_response(),
         Found::Here(_) => unfinished("running"),
         Found::Stored(run) if run.has_ended() => {
@@ -141,9 +158,14 @@ pub async fn result(State(service): Shared, Path(id): Path<String>) -> Result<Re
     })
 }
 
-pub async fn events(State(service): Shared, Path(id): Path<String>, headers: HeaderMap) -> Result<Response, Problem> {
+pub async fn events(
+    State(service): Shared,
+    Path(id): Path<String>,
+    Query(asking): Query<Owner>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
     let last_id = headers.get("last-event-id").and_then(|value| value.to_str().ok());
-    let events = match find(&service, &id).await? {
+    let events = match find(&service, &id, asking).await? {
         Found::Here(log) => log.events.follow(last_id).map(Ok).boxed(),
         Found::Stored(run) => link(&service, &run).follow(last_id).await?,
     };
@@ -154,17 +176,26 @@ pub async fn events(State(service): Shared, Path(id): Path<String>, headers: Hea
     Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }
 
-pub async fn send(State(service): Shared, Path(id): Path<String>, body: String) -> Result<StatusCode, Problem> {
+pub async fn send(
+    State(service): Shared,
+    Path(id): Path<String>,
+    Query(asking): Query<Owner>,
+    body: String,
+) -> Result<StatusCode, Problem> {
     let Send { message } = read(&body)?;
-    match find(&service, &id).await? {
+    match find(&service, &id, asking).await? {
         Found::Here(log) => log.handle.send(message).await?,
         Found::Stored(run) => link(&service, &run).send(message).await?,
     }
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn cancel(State(service): Shared, Path(id): Path<String>) -> Result<Json<RunResult>, Problem> {
-    match find(&service, &id).await? {
+pub async fn cancel(
+    State(service): Shared,
+    Path(id): Path<String>,
+    Query(asking): Query<Owner>,
+) -> Result<Json<RunResult>, Problem> {
+    match find(&service, &id, asking).await? {
         Found::Here(log) => {
             log.cancel.cancel();
             log.result().await.map(Json)

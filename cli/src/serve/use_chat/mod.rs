@@ -70,7 +70,7 @@ struct UiApproval {
 pub struct Turn {
     pub run_id: String,
     user_approves: bool,
-    options: RunOptions,
+    pub options: RunOptions,
     work: Work,
 }
 

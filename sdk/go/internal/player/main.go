@@ -117,7 +117,7 @@ func tools() []rolecast.Tool {
 			server, _ := os.FindProcess(session.PID())
 			return nil, server.Kill()
 		}),
-		simple("steer", func(ctx context.Context) (any, error) { return nil, session.Send(ctx, "steered", `["turned"]`) }),
+		simple("steer", func(ctx context.Context) (any, error) { return nil, session.Send(ctx, "steered", `["turned"]`, nil) }),
 		simple("who", func(ctx context.Context) (any, error) {
 			call := rolecast.ToolContextOf(ctx)
 			return []any{call.Caller, call.IdempotencyKey, call.Metadata}, nil

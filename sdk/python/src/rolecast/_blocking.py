@@ -15,6 +15,7 @@ from .types import (
     Changes,
     Declared,
     Event,
+    FollowOptions,
     Hit,
     ResumeOptions,
     RunOptions,
@@ -97,9 +98,21 @@ class Session:
         """`resume`, for a run that `typed` began."""
         return self._wait(lambda: self._session.typed_resume(answer_type, run_id, **options))
 
-    def send(self, run_id: str, message: str) -> None:
+    def send(self, run_id: str, message: str, caller: Caller | None = None) -> None:
         """Steers a run at work, from any thread. It raises if the run has ended."""
-        self._wait(lambda: self._session.send(run_id, message))
+        self._wait(lambda: self._session.send(run_id, message, caller))
+
+    def stop(self, run_id: str, caller: Caller | None = None) -> None:
+        """Cancels a run, also one of another replica's, and waits for its end."""
+        self._wait(lambda: self._session.stop(run_id, caller))
+
+    def follow(self, run_id: str, **options: Unpack[FollowOptions]) -> Generator[Event, None, None]:
+        """The events of a run that somebody else has started. Closing the stream does not cancel the run."""
+        return self._iterate(self._session.follow(run_id, **options))
+
+    def work(self) -> None:
+        """Is a Temporal worker with this session's tools, hooks and middleware, until Ctrl-C or `close`."""
+        self._wait(self._session.work)
 
     def tools(self) -> list[str]:
         """The names of the tools."""

@@ -22,6 +22,7 @@ from .types import (
     Declared,
     Event,
     EventType,
+    FollowOptions,
     Hit,
     ResumeOptions,
     RunOptions,
@@ -175,9 +176,21 @@ class AsyncSession:
         """`resume`, for a run that `typed` began."""
         return await self._typed("resume", _schema.of_type(answer_type), options, runId=run_id)
 
-    async def send(self, run_id: str, message: str) -> None:
+    async def send(self, run_id: str, message: str, caller: Caller | None = None) -> None:
         """Steers a run at work, which reads the message before its next request. It raises if the run has ended."""
-        await self._connection.request("send", {"runId": run_id, "message": message})
+        await self._connection.request("send", {"runId": run_id, "message": message, "caller": caller})
+
+    async def stop(self, run_id: str, caller: Caller | None = None) -> None:
+        """Cancels a run, also one of another replica's, and waits for its end."""
+        await self._connection.request("stop", {"runId": run_id, "caller": caller})
+
+    def follow(self, run_id: str, **options: Unpack[FollowOptions]) -> AsyncGenerator[Event, None]:
+        """The events of a run that somebody else has started. Closing the stream does not cancel the run."""
+        return self._stream("follow", options, copy_context(), runId=run_id)
+
+    async def work(self) -> None:
+        """Is a Temporal worker with this session's tools, hooks and middleware, until its task is cancelled."""
+        await self._connection.request("work", {})
 
     async def tools(self) -> list[str]:
         """The names of the tools."""
