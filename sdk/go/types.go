@@ -371,6 +371,8 @@ type RunOptions struct {
 //
 // The caller that it belongs to.
 //
+// With it, another caller's run is refused.
+//
 // Who a run is for.
 type Caller struct {
 	// Secrets for the config's hooks. They are never stored, and are blanked out of all that
@@ -732,6 +734,24 @@ type FailureData struct {
 	Kind ErrorKind `json:"kind"`
 }
 
+// How to follow a run.
+type FollowOptions struct {
+	// The caller that started the run.
+	Caller *Caller `json:"caller,omitzero"`
+	// The types of event to send. The default is all.
+	Events []EventType `json:"events,omitzero"`
+	// For a run on workers, the W3C id of the span that its spans go under.
+	Traceparent string `json:"traceparent,omitzero"`
+}
+
+// Streams a stored run's events from its start. Cancelling this request does not cancel the
+// run.
+type FollowParams struct {
+	Options *FollowOptions `json:"options,omitzero"`
+	RunID   string         `json:"runId"`
+	Window  int64          `json:"window"`
+}
+
 // Erases a caller's runs, conversations and skill files.
 type ForgetParams struct {
 	// The caller's id.
@@ -912,8 +932,14 @@ type Settings struct {
 	SkillsDir []string `json:"skillsDir,omitzero"`
 	// Run on the workers of this Temporal server
 	Temporal string `json:"temporal,omitzero"`
+	// The certificate of the authority that signed the server's
+	TemporalCA string `json:"temporalCa,omitzero"`
+	// A client certificate, in PEM form
+	TemporalCERT string `json:"temporalCert,omitzero"`
 	// The folder that clients and workers share [default: $ROLECAST_HOME/temporal]
 	TemporalFolder string `json:"temporalFolder,omitzero"`
+	// The private key of that certificate
+	TemporalKey string `json:"temporalKey,omitzero"`
 	// [default: default]
 	TemporalNamespace string `json:"temporalNamespace,omitzero"`
 	// [default: rolecast]
@@ -1094,13 +1120,22 @@ type SearchParams struct {
 
 // Steers a run at work. The root frame reads the message before its next request.
 type SendParams struct {
-	Message string `json:"message"`
-	RunID   string `json:"runId"`
+	// With it, another caller's run is refused.
+	Caller  *Caller `json:"caller,omitzero"`
+	Message string  `json:"message"`
+	RunID   string  `json:"runId"`
 }
 
 // Lists the skills that a caller can see.
 type SkillsParams struct {
 	Caller *Caller `json:"caller,omitzero"`
+}
+
+// Cancels a run, and waits for its end.
+type StopParams struct {
+	// With it, another caller's run is refused.
+	Caller *Caller `json:"caller,omitzero"`
+	RunID  string  `json:"runId"`
 }
 
 // A task that a frame is about to begin.

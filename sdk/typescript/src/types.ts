@@ -1662,6 +1662,31 @@ export interface FailureData {
   kind: ErrorKind;
 }
 /**
+ * How to follow a run.
+ */
+export interface FollowOptions {
+  /**
+   * The caller that started the run.
+   */
+  caller?: Caller | null;
+  /**
+   * The types of event to send. The default is all.
+   */
+  events?: EventType[] | null;
+  /**
+   * For a run on workers, the W3C id of the span that its spans go under.
+   */
+  traceparent?: string | null;
+}
+/**
+ * Streams a stored run's events from its start. Cancelling this request does not cancel the run.
+ */
+export interface FollowParams {
+  runId: string;
+  options?: FollowOptions;
+  window: number;
+}
+/**
  * Erases a caller's runs, conversations and skill files.
  */
 export interface ForgetParams {
@@ -1952,6 +1977,18 @@ export interface Settings {
    * [default: rolecast]
    */
   temporalQueue?: string | null;
+  /**
+   * A client certificate, in PEM form
+   */
+  temporalCert?: string | null;
+  /**
+   * The private key of that certificate
+   */
+  temporalKey?: string | null;
+  /**
+   * The certificate of the authority that signed the server's
+   */
+  temporalCa?: string | null;
   /**
    * The journal: a file's path, or a postgres:// URL [default: journal/runs.db in ROLECAST_HOME]
    */
@@ -2288,11 +2325,25 @@ export interface SearchParams {
 export interface SendParams {
   runId: string;
   message: string;
+  /**
+   * With it, another caller's run is refused.
+   */
+  caller?: Caller | null;
 }
 /**
  * Lists the skills that a caller can see.
  */
 export interface SkillsParams {
+  caller?: Caller | null;
+}
+/**
+ * Cancels a run, and waits for its end.
+ */
+export interface StopParams {
+  runId: string;
+  /**
+   * With it, another caller's run is refused.
+   */
   caller?: Caller | null;
 }
 /**

@@ -378,6 +378,35 @@ class FailureData(TypedDict):
     kind: ErrorKind
 
 
+class FollowOptions(TypedDict):
+    """
+    How to follow a run.
+    """
+
+    caller: NotRequired[Caller | None]
+    """
+    The caller that started the run.
+    """
+    events: NotRequired[list[EventType] | None]
+    """
+    The types of event to send. The default is all.
+    """
+    traceparent: NotRequired[str | None]
+    """
+    For a run on workers, the W3C id of the span that its spans go under.
+    """
+
+
+class FollowParams(TypedDict):
+    """
+    Streams a stored run's events from its start. Cancelling this request does not cancel the run.
+    """
+
+    runId: str
+    options: NotRequired[FollowOptions]
+    window: int
+
+
 class ForgetParams(TypedDict):
     """
     Erases a caller's runs, conversations and skill files.
@@ -843,6 +872,10 @@ class SendParams(TypedDict):
 
     runId: str
     message: str
+    caller: NotRequired[Caller | None]
+    """
+    With it, another caller's run is refused.
+    """
 
 
 class Settings(TypedDict):
@@ -986,6 +1019,18 @@ class Settings(TypedDict):
     """
     [default: rolecast]
     """
+    temporal_cert: NotRequired[str | None]
+    """
+    A client certificate, in PEM form
+    """
+    temporal_key: NotRequired[str | None]
+    """
+    The private key of that certificate
+    """
+    temporal_ca: NotRequired[str | None]
+    """
+    The certificate of the authority that signed the server's
+    """
     journal: NotRequired[str | None]
     """
     The journal: a file's path, or a postgres:// URL [default: journal/runs.db in ROLECAST_HOME]
@@ -1103,6 +1148,18 @@ class Skipped(TypedDict):
     reason: str
     """
     Why.
+    """
+
+
+class StopParams(TypedDict):
+    """
+    Cancels a run, and waits for its end.
+    """
+
+    runId: str
+    caller: NotRequired[Caller | None]
+    """
+    With it, another caller's run is refused.
     """
 
 
