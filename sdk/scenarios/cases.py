@@ -166,7 +166,7 @@ CASES: dict[str, list[Json]] = {
         session(
             (run(call("steer"), runId="steered"), says("turned", "ok")),
             (run(call("steer")), says(HIDDEN, "error")),
-            ({"do": "hidden"}, {"value": [has("steered")]}),
+            ({"do": "hidden"}, {"value": [has("not at work")]}),
         )
     ],
     "tool errors": [
