@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Journal, JournalError};
@@ -63,8 +64,9 @@ impl RunQuery {
 }
 
 /// A line of the list of runs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(!default)]
 #[non_exhaustive]
 pub struct RunSummary {
     /// The run.

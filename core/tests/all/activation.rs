@@ -17,6 +17,16 @@ fn with_text(text: &str) -> SkillDefinition {
 }
 
 #[test]
+fn removing_a_skill_leaves_its_namesakes_of_other_owners() {
+    let runtime = runtime([Skill::from(skill("a")), Skill::from(skill("a")).owned_by("ann")]);
+    let has = |id: &str| runtime.skill("a", &Caller::new(id)).is_some();
+    assert!(!runtime.remove_skill("a", Some("bob")));
+    assert!(runtime.remove_skill("a", None));
+    assert_eq!((has("ann"), has("bob")), (true, false));
+    assert!(runtime.remove_skill("a", Some("ann")) && !has("ann"));
+}
+
+#[test]
 fn compose_joins_in_order() {
     let first = skill("a").example("1", "2").tools(["x", "y"]).delegates(["d"]).temperature(0.1).max_steps(3);
     let second = skill("b").example("3", "4").tools(["y", "z"]).delegates(["d", "e"]).temperature(0.9).max_steps(9);

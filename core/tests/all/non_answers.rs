@@ -57,6 +57,21 @@ async fn a_typed_answer_may_follow_reasoning_and_is_never_rounded() {
 }
 
 #[tokio::test]
+async fn a_complaint_of_the_runs_own_check_gets_two_repairs_and_is_journaled() {
+    let (model, seen) = script([("root", ["2", "x", "4", "6", "7"].map(Reply::say).into())]);
+    let runtime = Runtime::builder(model).journal(Memory::default()).build().unwrap();
+    let is_odd = async |number: Value| if number == 7 { Ok(()) } else { Err("it must be odd".into()) };
+    let run = runtime.run("go").id("r").output_schema(json!({ "type": "integer" })).check_output(is_odd);
+    let stopped = run.finish().await.unwrap();
+    assert!(stopped.ending.to_string().contains("2 repairs: it must be odd"), "{}", stopped.ending);
+    assert_eq!(seen.all().len(), 3);
+
+    let resumed = runtime.resume("r").check_output(is_odd).await.unwrap();
+    assert_eq!((resumed.output, seen.all().len()), (Some(json!(7)), 5));
+    assert_eq!(runtime.replay("r").await.unwrap().messages, resumed.messages);
+}
+
+#[tokio::test]
 async fn no_limit_lets_a_chain_overflow_the_stack() {
     let (model, seen) = script([("relay", vec![delegate("relay")])]);
     let limits = Limits { max_depth: 5000, max_spawns: 5000, max_calls: 9000, ..Limits::default() };
