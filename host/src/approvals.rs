@@ -15,8 +15,23 @@ use crate::settings::{Trust, digest};
 use crate::{Setup, load_if_path};
 
 /// The tools that ask only if a rule or a default says so.
-const ROUTINE_TOOLS: [&str; 9] =
-    ["read", "ls", "glob", "grep", "Skill", "load_skill", "task", "todo_write", "ask_user"];
+const ROUTINE_TOOLS: [&str; 15] = [
+    "read",
+    "ls",
+    "glob",
+    "grep",
+    "Skill",
+    "load_skill",
+    "task",
+    "todo_write",
+    "ask_user",
+    "task_create",
+    "task_update",
+    "task_get",
+    "task_list",
+    "team_create",
+    "team_delete",
+];
 
 /// What a skill or a plugin declares, each as a line for a person. Its methods block.
 #[derive(Serialize)]

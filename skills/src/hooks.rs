@@ -43,6 +43,10 @@ pub struct Hook {
     pub once: bool,
     /// False for an `async` hook, whose author did not mean it to hold anything up.
     pub can_block: bool,
+    /// Its `rewakeMessage`, which the model reads before its reason to refuse.
+    pub preface: Option<String>,
+    /// Its `rewakeSummary`, which the user is shown when it refuses.
+    pub summary: Option<String>,
     matcher: Matcher,
 }
 
@@ -80,6 +84,8 @@ struct Written {
     condition: Option<String>,
     #[serde(default)]
     once: bool,
+    rewake_message: Option<String>,
+    rewake_summary: Option<String>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -154,6 +160,8 @@ impl Hooks {
                 .map_or(DEFAULT_TIMEOUT, |seconds| Duration::from_secs_f64(seconds.min(MAX_TIMEOUT_SECONDS))),
             condition,
             once: written.once,
+            preface: written.rewake_message,
+            summary: written.rewake_summary,
             can_block: written.rest.get("async").is_none_or(|flag| *flag == false),
             matcher: matcher.clone(),
         });

@@ -102,3 +102,12 @@ lead → worker could be made to leak, if you approve its calls. It can:
         .prints("lead → worker: deny\n    policy: the deny rule bash(git push *)");
     assert_eq!(case.run("audit worker --call 'read(docs/a)' --json").json()[0]["decision"], "allow");
 }
+
+#[test]
+fn the_shown_prompt_is_the_one_that_a_run_sends() {
+    let case = Case::scripted(|_| say("ok"));
+    case.file("AGENTS.md", "Indent with tabs.").run("run MODEL --skill coder Go").exits(0);
+    let shown = case.run("show coder --prompt --json").json();
+    assert!(shown["system"].as_str().unwrap().contains("Indent with tabs."));
+    assert_eq!(shown["system"], case.asked()[0].texts("system").concat());
+}

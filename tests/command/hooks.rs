@@ -175,3 +175,37 @@ fn undo_takes_back_what_a_hook_changed() {
     case.run(&format!("undo {}", result["runId"].as_str().unwrap())).exits(0);
     assert!(!case.workspace.join("a").exists());
 }
+
+#[test]
+fn a_session_start_hook_gives_later_commands_their_variables() {
+    let case = Case::calling(call("bash", json!({ "command": "echo $TIDE" })));
+    let case = trusted(case, hook("SessionStart", "", r#"echo 'export TIDE="high water"' >> "$CLAUDE_ENV_FILE""#));
+    case.run("run MODEL --allow bash Go").exits(0);
+    assert_eq!(last_result(&case), "high water\n");
+
+    let case = Case::calling(call("bash", json!({ "command": "echo $TIDE" })));
+    let case = trusted(case, hook("SessionStart", "", r#"ln -sf "$PWD/.env" "$CLAUDE_ENV_FILE""#));
+    case.file(".env", "export TIDE=low\n").run("run MODEL --allow bash Go").says("CLAUDE_ENV_FILE is not a text");
+    assert_eq!(last_result(&case), "\n");
+}
+
+#[test]
+fn a_message_is_no_warning_and_what_has_no_effect_is_one() {
+    let output = json!({ "systemMessage": "Checked.", "hookSpecificOutput": { "permissionDecision": "allow" } });
+    let mut hooks = hook("PreToolUse", "", &prints(output));
+    hooks["Stop"] = json!([{ "hooks": [{ "type": "prompt", "prompt": "Done?" }, { "type": "http", "url": "" }] }]);
+    let run = trusted(touching(), hooks).run("run MODEL --allow bash Go");
+    let warnings: String = run.stderr.lines().filter(|line| line.contains("warning")).collect();
+    assert!(run.stderr.contains("Checked.") && !warnings.contains("Checked."), "{}", run.stderr);
+    assert!(["allows a call", "\"prompt\"", "\"http\""].iter().all(|it| warnings.contains(it)), "{warnings}");
+}
+
+#[test]
+fn a_rewake_message_comes_before_the_reason() {
+    let mut hooks = hook("PostToolUse", "", "echo findings >&2; exit 2");
+    hooks["PostToolUse"][0]["hooks"][0]["rewakeMessage"] = "Address these:".into();
+    hooks["PostToolUse"][0]["hooks"][0]["rewakeSummary"] = "The review found issues".into();
+    let case = trusted(touching(), hooks);
+    case.run("run MODEL --allow bash Go").says("The review found issues");
+    assert!(last_result(&case).contains("Address these:\n\nthe PostToolUse hook"));
+}

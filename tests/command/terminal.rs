@@ -180,3 +180,21 @@ fn one_approval_covers_all_sandboxed_work_and_nothing_more() {
         assert!(!Terminal::start(&case, &format!("run MODEL {flag} Go")).shows(ASKS).contains("[s]"));
     }
 }
+
+#[test]
+fn a_conversations_answers_hold_when_it_is_continued_and_in_no_other() {
+    let case = Case::scripted(|asked| if asked.step % 2 == 0 { bash("touch made") } else { say("finished") });
+    let mut chat = Terminal::start(&case, "chat MODEL");
+    chat.at(PROMPT, "Go\r");
+    chat.at(ASKS, "a\r");
+    chat.at(PROMPT, "/exit\r");
+    chat.shows("Pick this up");
+    drop(chat);
+    let mut chat = Terminal::start(&case, "chat MODEL --continue");
+    chat.shows("Still allowed in this conversation: bash(touch *).");
+    chat.at(PROMPT, "Again\r");
+    chat.shows("finished");
+    chat.at(PROMPT, "/clear\r");
+    chat.at(PROMPT, "Go\r");
+    chat.shows(ASKS);
+}

@@ -102,7 +102,7 @@ impl Tree {
             EventKind::Compacted { .. } => {
                 self.note(&frame, "note", "Earlier messages were replaced by a summary.".into())
             }
-            EventKind::Notice { message } => self.note(&frame, "note", message),
+            EventKind::Notice { message } | EventKind::Remark { message } => self.note(&frame, "note", message),
             EventKind::MessageReceived { from, text } => self.note(&frame, &format!("from {from}"), text),
             EventKind::HandedOff { from, reason } => {
                 let reason = reason.map(|reason| format!(" The reason: {reason}")).unwrap_or_default();

@@ -83,7 +83,7 @@ impl Show {
         let mut skills = setup.settings().skill.clone();
         skills.push(self.name);
         let run = runtime.run(self.task).caller(setup.caller()?);
-        let (system, tools) = setup.activate(&runtime, run, &skills)?.preview()?;
+        let (system, tools) = setup.activate(&runtime, run, &skills)?.preview_in_workspace()?;
         terminal::note(
             "Nothing was started: inline commands stand unrun, and the tools of hooks and servers are left out.",
         );

@@ -15,6 +15,8 @@ use super::{diff_line, escape_controls, one_line, typing};
 /// The keyboard, even when standard input is a pipe.
 pub(super) const KEYBOARD: &str = if cfg!(windows) { "CONIN$" } else { "/dev/tty" };
 
+pub(super) const ALL_CONFINED: &str = "all edits, and all commands in the sandbox";
+
 pub fn can_prompt() -> bool {
     std::io::stderr().is_terminal() && File::open(KEYBOARD).is_ok()
 }
@@ -92,7 +94,7 @@ pub(super) async fn choose(request: &ApprovalRequest, Offer { covered, can_save,
         text += &format!("  [w] yes, and always in this workspace: {covered}\n");
     }
     if is_confined {
-        text += "  [s] yes, and in this conversation: all edits, and all commands in the sandbox\n";
+        text += &format!("  [s] yes, and in this conversation: {ALL_CONFINED}\n");
     }
     text += "  [n] no. Words after the n tell the model why\n";
     let _held = HeldOutput::in_turn(&text).await;

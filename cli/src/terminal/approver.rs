@@ -1,14 +1,13 @@
 //! Answers approvals at the terminal, and remembers those that were given for longer than one call.
 
-use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use rolecast::host::settings::SavedRules;
+use rolecast::host::settings::{Answers, SavedRules, StoredAnswers};
 use rolecast::permission::{Layer, Objection, SuggestedRules};
 use rolecast::{Answer, Approval, ApprovalRequest, Host, lock};
 
-use super::approval::{Choice, Offer, choose};
-use super::{note, warning};
+use super::approval::{ALL_CONFINED, Choice, Offer, choose};
+use super::{note, one_line, warning};
 
 /// Clones share what they remember.
 #[derive(Clone, Default)]
@@ -17,11 +16,11 @@ pub struct Approver(Arc<Mutex<Memory>>);
 #[derive(Default)]
 struct Memory {
     /// What is approved for the conversation. See [`keys`].
-    approved: HashSet<String>,
+    answers: Answers,
+    stored: Option<StoredAnswers>,
     saved: Option<SavedRules>,
     /// Whether commands run in the sandbox, with the network closed.
     has_sandbox: bool,
-    approves_confined: bool,
 }
 
 impl Approver {
@@ -33,17 +32,40 @@ impl Approver {
         memory.saved = setup.workspace().ok().map(|workspace| SavedRules::of(workspace, setup.home()));
     }
 
-    /// Forgets what was approved for the conversation.
-    pub fn forget(&self) {
+    /// Takes up what was approved for this conversation, in place of the last one's, and keeps new answers with it.
+    pub async fn join(&self, host: &Host, conversation: &str) {
+        let stored = host.answers_of(conversation);
+        let file = stored.clone();
+        let answers = tokio::task::spawn_blocking(|| Some(file?.read())).await.ok().flatten().unwrap_or_default();
+        if !answers.shown.is_empty() {
+            note(&format!("Still allowed in this conversation: {}.", answers.shown.join("; ")));
+        }
         let mut memory = lock(&self.0);
-        memory.approved.clear();
-        memory.approves_confined = false;
+        memory.answers = answers;
+        memory.stored = stored;
+    }
+
+    /// Forgets what was approved for the conversation.
+    pub async fn forget(&self) {
+        self.change(|answers| *answers = Answers::default()).await;
+    }
+
+    async fn change(&self, change: impl FnOnce(&mut Answers)) {
+        let (answers, stored) = {
+            let mut memory = lock(&self.0);
+            change(&mut memory.answers);
+            (memory.answers.clone(), memory.stored.clone())
+        };
+        let Some(stored) = stored else { return };
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || stored.write(&answers)).await {
+            warning(&format!("a later `chat --continue` will not know of this: {error}"));
+        }
     }
 
     /// The run always hears "once", so that each later call comes here too.
     pub async fn answer(self, request: ApprovalRequest) -> Answer {
         let is_confined = lock(&self.0).has_sandbox && request.objections.iter().all(is_about_plain_work);
-        if is_confined && lock(&self.0).approves_confined {
+        if is_confined && lock(&self.0).answers.approves_confined {
             return Approval::Once.into();
         }
         let saved = lock(&self.0).saved.clone();
@@ -52,15 +74,29 @@ impl Approver {
         let in_file = tokio::task::spawn_blocking(move || file?.read().ok()).await.ok().flatten().unwrap_or_default();
         let always: Vec<_> = rule_keys(&in_file).collect();
         let keys = keys(&request);
-        if keys.iter().all(|key| always.contains(key) || lock(&self.0).approved.contains(key)) {
+        if keys.iter().all(|key| always.contains(key) || lock(&self.0).answers.approved.contains(key)) {
             return Approval::Once.into();
         }
         let to_save = saved.zip(request.suggested.clone());
         let offer = Offer { covered: covered(&request), can_save: to_save.is_some(), is_confined };
         match choose(&request, offer).await {
             Choice::Once => {}
-            Choice::Conversation => lock(&self.0).approved.extend(keys),
-            Choice::AllConfined => lock(&self.0).approves_confined = true,
+            Choice::Conversation => {
+                let line = request.preview.as_deref().filter(|_| request.exact && request.suggested.is_none());
+                let shown = line.map_or_else(|| covered(&request), |line| format!("`{}`", one_line(line, 100)));
+                let approve = |answers: &mut Answers| {
+                    answers.approved.extend(keys);
+                    answers.shown.push(shown);
+                };
+                self.change(approve).await;
+            }
+            Choice::AllConfined => {
+                let approve = |answers: &mut Answers| {
+                    answers.approves_confined = true;
+                    answers.shown.push(ALL_CONFINED.into());
+                };
+                self.change(approve).await;
+            }
             Choice::Always => _ = tokio::task::spawn_blocking(|| to_save.map(save)).await,
             Choice::No(reason) if reason.is_empty() => return Approval::No.into(),
             Choice::No(reason) => return Answer::from(Approval::No).because(reason),

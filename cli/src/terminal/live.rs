@@ -136,6 +136,7 @@ impl Live {
                 }
             }
             EventKind::TextWithdrawn { reason } => warning(&one_line(reason, 700)),
+            EventKind::Remark { message } => note(message),
             // Many children may each give the same one.
             EventKind::Notice { message } if self.notices.insert(message.clone()) => warning(message),
             EventKind::Compacted { messages_before, messages_after } if !self.quiet => {

@@ -4,7 +4,7 @@
 //! the model call that had it in its request. A message is thus read exactly when a model has replied to it.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{CallResult, Outcome};
+use super::{CallResult, ListCall, Outcome, TaskList};
 use crate::helpers::lock;
 use crate::model::Message;
 use crate::report::{Address, Ending, EventKind};
@@ -77,6 +77,8 @@ pub(crate) enum MailCall {
     Look { child: Address, waits: bool, timeout: Option<Duration> },
     /// Stops a background child. It gives [`Outcome::ChildEnded`].
     Stop { child: Address },
+    /// Works on the task list, for the frame with this name. It gives [`Outcome::Listed`], or an error as `Settled`.
+    List { call: ListCall, caller: String },
 }
 
 /// What a frame that has given its answer does next.
@@ -87,9 +89,9 @@ pub(crate) enum AfterAnswer {
     Wait(Ending),
 }
 
-/// The mailboxes of one run.
+/// The mailboxes of one run, and its task list.
 #[derive(Default)]
-pub(crate) struct Mail(Mutex<Mailboxes>);
+pub(crate) struct Mail(Mutex<Mailboxes>, Mutex<TaskList>);
 
 #[derive(Default)]
 struct Mailboxes {
@@ -136,6 +138,10 @@ impl Mail {
     pub fn restore(&self, letters: Vec<Letter>) {
         let mut boxes = lock(&self.0);
         letters.into_iter().for_each(|letter| boxes.post(letter));
+    }
+
+    pub fn task_list(&self) -> MutexGuard<'_, TaskList> {
+        lock(&self.1)
     }
 
     pub fn has_posted(&self, id: &Address) -> bool {
@@ -225,6 +231,10 @@ impl Mail {
     pub async fn perform(&self, frame: &Address, call: &MailCall, has_clock: bool) -> Outcome {
         match call {
             MailCall::Send(letter) => self.send(letter),
+            MailCall::List { call, caller } => match self.task_list().perform(call, caller) {
+                Ok((text, changed)) => Outcome::Listed { text, changed },
+                Err(problem) => CallResult::error(problem).into(),
+            },
             MailCall::Look { child, waits, timeout } => {
                 let look = |waits| self.when(frame, move || self.look(frame, child, waits));
                 let Some(timeout) = timeout.filter(|_| has_clock) else { return look(*waits).await };

@@ -20,6 +20,7 @@ mod permit;
 mod secrets;
 mod services;
 mod state;
+mod task_list;
 
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -32,15 +33,16 @@ pub(crate) use call::{Call, CallResult};
 #[cfg(feature = "remote")]
 pub(crate) use equipment::Equipment;
 pub(crate) use frame::{ChildMode, ChildSpec, Frame};
-pub(crate) use live::Live;
+pub(crate) use live::{Live, survey_now};
 pub(crate) use mail::{AfterAnswer, Letter, Mail, MailCall, Sender};
 pub(crate) use secrets::Secrets;
 pub(crate) use services::Services;
 pub use services::{Activation, ToolServers};
 pub(crate) use state::RunState;
+pub(crate) use task_list::{ListCall, TaskList};
 
 use crate::error::ErrorKind;
-use crate::model::{Cached, Messages, Reply, Usage};
+use crate::model::{Cached, ListEntry, Messages, Reply, Usage};
 use crate::report::{Address, Ending};
 use crate::tool::{Findings, Survey};
 
@@ -57,7 +59,7 @@ pub(crate) enum Effect {
     BeforeControl(Arc<Call>),
     /// Shows such a call's result to the middleware. It gives [`Outcome::Settled`].
     AfterControl(Arc<Call>, Box<CallResult>),
-    /// Sends a message, or turns to a background child. It always happens where the loop is.
+    /// Sends a message, or turns to a background child or the task list. It always happens where the loop is.
     Mail(Box<MailCall>),
     /// Asks the workspace for the prompt's sections and for the files that a text names. It gives [`Outcome::Surveyed`].
     Survey(Survey),
@@ -141,6 +143,12 @@ pub(crate) enum Outcome {
     ChildEnded {
         child: Address,
         report: Option<Letter>,
+    },
+    /// A call on the task list has its answer.
+    Listed {
+        text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        changed: Vec<ListEntry>,
     },
     Prepared(Preparation),
     Surveyed(Box<Findings>),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use super::{Body, FORMAT_VERSION, JournalError, Record, RunSpec};
 use crate::effect::{Approvals, Letter, Outcome, Spent};
 use crate::error::ErrorKind;
-use crate::model::Usage;
+use crate::model::{ListEntry, Usage};
 use crate::report::{Address, Pending};
 use crate::skill::Skill;
 
@@ -24,6 +24,8 @@ pub(crate) struct Recording {
     pub waiting: Vec<Pending>,
     /// Every letter that was sent or read.
     pub letters: Vec<Letter>,
+    /// Every change to the task list.
+    pub tasks: Vec<ListEntry>,
     /// The background children whose end no parent has seen.
     unreported: HashSet<Address>,
     pub(super) is_format_1: bool,
@@ -111,6 +113,7 @@ impl Recording {
                 self.letters.extend_from_slice(received);
                 self.settle(at.frame_of_request().unwrap_or_default());
             }
+            Outcome::Listed { changed, .. } => self.tasks.extend_from_slice(changed),
             Outcome::Sent { letter } => self.letters.push(letter.clone()),
             Outcome::ChildEnded { child, report } if !child.is_root() => {
                 self.unreported.remove(child);

@@ -1,5 +1,9 @@
 //! What a frame keeps from one task or turn to the next, beside its messages. It is part of the journal's format.
 
+use std::collections::BTreeSet;
+use std::fmt;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Messages;
@@ -14,6 +18,9 @@ pub(crate) struct FrameState {
     /// The children that a message can still reach, the oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<StoredChild>,
+    /// For the root, the entries of the task list that have changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<ListEntry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,4 +58,40 @@ impl ChildProfile {
 pub(crate) struct Worktree {
     pub branch: String,
     pub path: String,
+}
+
+/// A task of the shared list, or its team.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ListEntry {
+    pub id: u32,
+    /// Of two forms of one entry, that with the higher revision counts.
+    pub revision: u32,
+    pub subject: String,
+    pub description: String,
+    pub active_form: Option<String>,
+    pub status: TaskStatus,
+    pub owner: Option<String>,
+    pub blocked_by: BTreeSet<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum TaskStatus {
+    #[default]
+    Pending,
+    InProgress,
+    Completed,
+    Deleted,
+}
+
+impl fmt::Display for TaskStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pending => "pending",
+            Self::InProgress => "in_progress",
+            Self::Completed => "completed",
+            Self::Deleted => "deleted",
+        })
+    }
 }

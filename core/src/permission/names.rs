@@ -6,7 +6,7 @@
 use super::PatternKind::{self, Command, Host, Path, Skill, Text};
 use super::{NET, SECRET};
 
-const STANDARD: [(&str, PatternKind); 25] = [
+const STANDARD: [(&str, PatternKind); 31] = [
     ("read", Path),
     ("ls", Path),
     ("glob", Path),
@@ -32,6 +32,12 @@ const STANDARD: [(&str, PatternKind); 25] = [
     ("task_stop", Text),
     ("ask_user", Text),
     ("todo_write", Text),
+    ("task_create", Text),
+    ("task_update", Text),
+    ("task_get", Text),
+    ("task_list", Text),
+    ("team_create", Text),
+    ("team_delete", Text),
 ];
 
 const OTHER_SPELLINGS: &[(&str, &str)] = &[

@@ -16,6 +16,9 @@ const RUNNERS: &str = "bash bunx node npx perl php python python3 ruby sh uvx zs
 const CAUTIOUS: &str = ". awk chmod chown cp curl dd eval find kill ln mv pkill rm rsync scp sed source ssh sudo tee truncate \
     wget xargs api apply branch checkout clean config delete destroy publish push rebase reset restore stash";
 
+/// These come together, in any order and mix, so they are offered together.
+const COMMITTING: [&str; 3] = ["git add", "git commit", "git status"];
+
 /// Rules that would let a call run unasked, and others like it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -57,11 +60,19 @@ impl SuggestedRules {
 /// `subject` is the narrowest rule for the need.
 fn like(need: &Need, subject: &str) -> Option<Vec<String>> {
     let tool = subject.split('(').next()?;
-    let is_file_tool = matches!(tool, "edit" | "write" | "patch") && need.weight == Weight::Required;
+    let is_in_workspace = need.place().is_some_and(|place| place.anchors.root_of(&place.real).is_some());
+    let is_edit = need.weight == Weight::Required || (need.weight == Weight::Redirection && is_in_workspace);
+    let is_file_tool = matches!(tool, "edit" | "write" | "patch") && is_edit;
     Some(match &need.access {
         // A rule for a secret would hold for every skill that declares it.
         Access::Opaque(_) | Access::Secret(_) => return None,
-        Access::Command(command) => vec![format!("{tool}({} *)", prefix(command)?.join(" "))],
+        Access::Command(command) => {
+            let prefix = prefix(command)?.join(" ");
+            let kin = if COMMITTING.contains(&&*prefix) { &COMMITTING[..] } else { &[&*prefix] };
+            kin.iter().map(|prefix| format!("{tool}({prefix} *)")).collect()
+        }
+        // It removes no worktree that has work in it.
+        Access::Text(_) if tool == "git_worktree" => vec![tool.into()],
         Access::Write(_) if is_file_tool => vec!["edit".into(), "write".into(), "patch".into()],
         Access::Text(_) if tool == "web_search" => vec![tool.into()],
         Access::Text(text) if text.contains('*') => return None,

@@ -11,7 +11,7 @@ use crate::helpers::clip;
 use crate::model::{Cached, ToolSpec};
 use crate::permission::PatternKind;
 use crate::report::Todo;
-use crate::tool::{Body, Control, Tool, ask_user, schema_of};
+use crate::tool::{Body, Control, ListTool, Tool, ask_user, schema_of};
 
 /// The skill of a task that names none. Where no skill has this name, the child has no prompt and inherits.
 pub const GENERAL: &str = "general";
@@ -53,6 +53,9 @@ pub struct TaskArgs {
     pub attachments: Option<bool>,
     /// A model tier, such as haiku.
     pub model: Option<String>,
+    /// In Claude Code this makes it a member of a team, who works in the background.
+    #[schemars(skip)]
+    pub team_name: Option<String>,
     /// Claude Code's title for the task, which means nothing to the child.
     #[schemars(skip)]
     #[serde(rename = "description", default)]
@@ -137,7 +140,7 @@ pub struct Invocation {
     pub args: Map<String, Value>,
 }
 
-fn tool<A: JsonSchema>(name: &str, control: Control, description: &str) -> Tool {
+pub(super) fn tool<A: JsonSchema>(name: &str, control: Control, description: &str) -> Tool {
     let names_skills = control.takes_any_skill() || control.declared_skill().is_some();
     let patterns = if names_skills { PatternKind::Skill } else { PatternKind::Text };
     let aliases = argument_aliases(&control);
@@ -157,14 +160,16 @@ fn argument_aliases(control: &Control) -> &'static [(&'static str, &'static str)
         Control::Message => &[("recipient", "to"), ("content", "message")],
         Control::Output => &[("task_id", "name"), ("block", "wait")],
         Control::Stop => &[("task_id", "name")],
+        Control::List(ListTool::Get | ListTool::Update) => &[("task_id", "taskId"), ("id", "taskId")],
+        Control::List(_) => &[],
         Control::Handoff(_) | Control::ParallelTask | Control::Team | Control::Batch | Control::Todos => &[],
     }
 }
 
 /// The tools that every runtime has.
 pub fn tools() -> &'static [Tool] {
-    static TOOLS: LazyLock<[Tool; 11]> = LazyLock::new(|| {
-        [
+    static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+        let mut tools = vec![
             tool::<SkillArgs>(
                 "Skill",
                 Control::Skill,
@@ -196,9 +201,11 @@ pub fn tools() -> &'static [Tool] {
             tool::<StopArgs>("task_stop", Control::Stop, "Stops a background child."),
             tool::<TodoArgs>("todo_write", Control::Todos, "Replaces your plan, for work of many steps.").ordered(),
             ask_user(),
-        ]
+        ];
+        tools.extend(super::task_list::tools());
+        tools
     });
-    &*TOOLS
+    &TOOLS
 }
 
 /// The form for children of a tool that also serves background commands, and that another crate may register.

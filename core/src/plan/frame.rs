@@ -51,6 +51,7 @@ pub(crate) struct FramePlan {
     /// What was approved for the skill whose work this frame does.
     pub(super) borrowed_approvals: Vec<Rule>,
     /// Skills of the kind `tool` that the frame may call.
+    pub(super) shares_tasks: OnceLock<bool>,
     pub(super) tool_skills: OnceLock<Vec<Arc<CatalogEntry>>>,
 }
 
@@ -105,7 +106,17 @@ impl FramePlan {
         };
         let max_steps = [skill.max_steps, env.max_steps].into_iter().flatten().fold(planner.max_steps, u32::min);
         let depth = parent.map_or(0, |parent| parent.depth + 1);
-        Self { planner, depth, skills, env, guard, max_steps, borrowed_approvals, tool_skills: OnceLock::new() }
+        Self {
+            planner,
+            depth,
+            skills,
+            env,
+            guard,
+            max_steps,
+            borrowed_approvals,
+            shares_tasks: OnceLock::new(),
+            tool_skills: OnceLock::new(),
+        }
     }
 
     /// Plans the skill that takes over this frame. What was laid on the frame from outside goes on holding.

@@ -17,6 +17,7 @@ mod planner;
 pub(crate) mod prompt;
 mod registry;
 mod resolve;
+pub(crate) mod task_list;
 
 pub(crate) use catalog::{Catalog, CatalogEntry};
 pub(crate) use child::Rejection;

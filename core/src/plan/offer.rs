@@ -29,7 +29,8 @@ impl FramePlan {
     }
 
     pub fn is_offered(&self, tool: &Tool) -> bool {
-        self.guard.could_run(tool.traits()) && self.has_use_for(tool)
+        let is_unused = matches!(tool.control(), Some(Control::List(_))) && !self.has_use_for_task_list();
+        !is_unused && self.guard.could_run(tool.traits()) && self.has_use_for(tool)
     }
 
     /// Whether the model is offered any tool that works in the workspace.
@@ -40,7 +41,7 @@ impl FramePlan {
     /// A tool that calls or loads skills is of no use if there is no skill that it could reach.
     fn has_use_for(&self, tool: &Tool) -> bool {
         match tool.control() {
-            None | Some(Control::Batch | Control::Todos) => true,
+            None | Some(Control::Batch | Control::Todos | Control::List(_)) => true,
             Some(Control::Message) => self.depth > 0 || self.offers_control(Control::spawns),
             Some(Control::Output | Control::Stop) => self.offers_control(Control::has_default_skill),
             Some(control) if control.spawns() && self.depth >= self.planner.max_depth => false,

@@ -77,6 +77,8 @@ pub enum EventKind {
     Compacted { messages_before: usize, messages_after: usize },
     /// Something that the operator should know.
     Notice { message: String },
+    /// Words for the user that are no warning, such as a hook's `systemMessage`.
+    Remark { message: String },
     /// The frame ended.
     FrameEnded {
         #[serde(flatten)]

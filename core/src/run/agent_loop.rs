@@ -128,7 +128,7 @@ impl Agent<'_> {
 
     async fn begin(&mut self, conversation: &mut Conversation, task: Task) -> Opened {
         self.report_start(&task.prompt);
-        self.restore_children(conversation);
+        self.restore_state(conversation);
         let stop = self.repeat_handoffs(conversation).await.err();
         self.reopen_skill_folders(conversation);
         self.take_notes_from(conversation);

@@ -4,7 +4,7 @@ use super::agent::Agent;
 use super::conversation::Conversation;
 use crate::effect::{AfterAnswer, Letter};
 use crate::helpers::lock;
-use crate::model::FrameState;
+use crate::model::{FrameState, ListEntry};
 use crate::report::{Ending, Pending};
 
 /// A child's conversation is stored inside its parent's, and JSON readers bound how deep that may nest.
@@ -61,8 +61,9 @@ impl Agent<'_> {
         waiting
     }
 
-    /// Takes up the children of the frame's earlier tasks.
-    pub fn restore_children(&self, conversation: &Conversation) {
+    /// Takes up the children of the frame's earlier tasks, and the task list of earlier turns.
+    pub fn restore_state(&self, conversation: &Conversation) {
+        self.frame.run.mail.task_list().merge(conversation.states().flat_map(|state| &state.tasks));
         for child in conversation.states().flat_map(|state| &state.children) {
             lock(&self.children).restore(child);
         }
@@ -79,6 +80,11 @@ impl Agent<'_> {
         if lock(&self.children).has_any() && self.frame.plan.depth < DEEPEST_STORED && self.can_follow_up() {
             // Compaction has removed the messages that held the earlier ones.
             state.children = lock(&self.children).to_store(conversation.compactions > 0);
+        }
+        if self.frame.address.is_root() {
+            let is_stored = |entry: &&ListEntry| conversation.states().any(|state| state.tasks.contains(entry));
+            state.tasks =
+                self.frame.run.mail.task_list().entries().filter(|entry| !is_stored(entry)).cloned().collect();
         }
         if state != FrameState::default() {
             conversation.attach(state);

@@ -48,7 +48,7 @@ impl Agent<'_> {
     /// A task that replaces the whole conversation by `prompt` and a summary, which is its answer.
     pub async fn compact_alone(&mut self, conversation: &mut Conversation, prompt: String) -> FrameResult {
         self.report_start(&prompt);
-        self.restore_children(conversation);
+        self.restore_state(conversation);
         let before = conversation.messages.clone();
         let mut outcome = self.repeat_handoffs(conversation).await;
         if outcome.is_ok() && !before.is_empty() {

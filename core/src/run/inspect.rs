@@ -4,22 +4,36 @@ use std::sync::Arc;
 
 use super::Run;
 use super::options::Origin;
+use crate::effect::{Approvals, survey_now};
 use crate::error::Faults;
 use crate::helpers::{lock, random_id};
-use crate::model::ToolSpec;
+use crate::model::{Surroundings, ToolSpec};
 use crate::permission::{Layer, Policy, Verdict};
 use crate::plan::audit::{Reach, audit, explain};
 use crate::plan::{CatalogEntry, FrameEnv, FramePlan, Planner};
 use crate::report::Limits;
 use crate::skill::Skill;
+use crate::tool::Survey;
 
 impl Run {
     /// The system prompt and tools that the root's model would get. No hook, server or inline command runs.
     pub fn preview(mut self) -> Result<(String, Vec<ToolSpec>), Faults> {
         let root = self.plan(Vec::new())?;
+        Ok(self.preview_of(&root, None))
+    }
+
+    /// Like [`Run::preview`], with the environment, the project's instructions and the memory. It blocks to read those.
+    pub fn preview_in_workspace(mut self) -> Result<(String, Vec<ToolSpec>), Faults> {
+        let root = self.root(Vec::new(), Approvals::default())?;
+        let wants_surroundings = root.plan.has_workspace_tools();
+        let survey = Survey { wants_surroundings, memory_folders: root.plan.memory_folders(), mentions: Vec::new() };
+        Ok(self.preview_of(&root.plan, survey_now(&root, &survey).surroundings.as_ref()))
+    }
+
+    fn preview_of(self, root: &FramePlan, surroundings: Option<&Surroundings>) -> (String, Vec<ToolSpec>) {
         let tools = root.offered(&[]).iter().map(|spec| ToolSpec::clone(spec)).collect();
         let task = self.runtime.0.services.secrets.redacted(self.spec.prompt);
-        Ok((root.preview_prompt(&task, &self.id.unwrap_or_else(random_id)), tools))
+        (root.preview_prompt(&task, &self.id.unwrap_or_else(random_id), surroundings), tools)
     }
 
     /// Resolves the run as starting it would, and reports every fault.

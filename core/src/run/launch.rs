@@ -103,6 +103,7 @@ impl Run {
 
         let root = self.root(std::mem::take(&mut recording.skills), recording.approvals.clone())?;
         *crate::helpers::lock(&root.run.retry_usage) = recording.retry_usage;
+        root.run.mail.task_list().merge(&recording.tasks);
         root.run.mail.restore(std::mem::take(&mut recording.letters));
         let earlier = self.stored_history(journal).await?;
         let recorder = Arc::new(Recorder::new(self.budget(recording.spent), recording));

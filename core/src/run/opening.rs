@@ -1,7 +1,6 @@
 //! How a task opens and closes: its system prompt, its slash command, the files that it names, and middleware.
 
 use std::fmt::Write;
-use std::path::PathBuf;
 
 use serde_json::json;
 
@@ -117,7 +116,7 @@ impl Agent<'_> {
             let wants_surroundings = kept_surroundings.is_none();
             let mentions = self.mentions(conversation, task, wants_surroundings);
             if wants_surroundings || !mentions.is_empty() {
-                let survey = Survey { wants_surroundings, memory_folders: self.memory_folders(), mentions };
+                let survey = Survey { wants_surroundings, memory_folders: self.frame.plan.memory_folders(), mentions };
                 let request = self.frame.address.request(conversation.requests + 1);
                 fixed.surroundings = self.survey(&request.step("survey"), survey, task).await?;
             }
@@ -234,11 +233,7 @@ impl Agent<'_> {
     /// A fork may work in another worktree than its caller, and a later turn may have other skills.
     fn is_about_this_frame(&self, surroundings: &Surroundings) -> bool {
         self.frame.plan.env.anchor.as_deref() == Some(&surroundings.workspace)
-            && surroundings.memory_folders == self.memory_folders()
-    }
-
-    fn memory_folders(&self) -> Vec<PathBuf> {
-        self.frame.plan.skills.parts.iter().filter_map(|part| part.skill.memory.clone()).collect()
+            && surroundings.memory_folders == self.frame.plan.memory_folders()
     }
 
     fn shows_tasks_to_middleware(&self) -> bool {

@@ -227,6 +227,11 @@ impl ToolContext {
         rules
     }
 
+    /// Those of the [path patterns](Self::path_patterns) that close something.
+    pub fn closing_patterns(&self) -> Vec<&str> {
+        self.scope.guard().closing_patterns().collect()
+    }
+
     /// Whether a rule in force closes paths by a pattern, which may then match anywhere.
     pub fn closes_paths(&self) -> bool {
         self.scope.guard().closing_patterns().next().is_some()

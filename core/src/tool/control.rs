@@ -13,6 +13,18 @@ pub(crate) enum Control {
     Output,
     Stop,
     Todos,
+    List(ListTool),
+}
+
+/// A tool of the shared task list.
+#[derive(Clone, Copy)]
+pub(crate) enum ListTool {
+    Create,
+    Update,
+    Get,
+    List,
+    CreateTeam,
+    DeleteTeam,
 }
 
 impl Control {

@@ -25,11 +25,12 @@ pub use action::{Action, Output};
 pub(crate) use arguments::read_all;
 pub use context::ToolContext;
 pub(crate) use context::{Approved, CallScope, Refusal, ToolState};
-pub(crate) use control::Control;
+pub(crate) use control::{Control, ListTool};
 pub(crate) use question::ask_user;
 pub use question::{Question, QuestionOption};
 pub(crate) use schema::{Schema, schema_of};
 pub(crate) use shield::Shield;
+pub(crate) use survey::Surveyor;
 pub use survey::{Findings, Survey};
 
 use crate::model::{Cached, ToolSpec};

@@ -14,5 +14,6 @@ mod non_answers;
 mod permissions;
 mod properties;
 mod remote;
+mod task_list;
 mod teams;
 mod waiting;

@@ -8,7 +8,7 @@ use rolecast_core::{Message, Rule};
 use serde_json::{Map, Value, json};
 
 /// Our tools with their names there. The first is `tool_name`, and a matcher may use any, or ours.
-const NAMES: [(&str, &[&str]); 20] = [
+const NAMES: [(&str, &[&str]); 26] = [
     ("bash", &["Bash"]),
     ("read", &["Read", "NotebookRead"]),
     ("write", &["Write"]),
@@ -27,6 +27,12 @@ const NAMES: [(&str, &[&str]); 20] = [
     ("activate_skill", &["Skill"]),
     ("ask_user", &["AskUserQuestion"]),
     ("todo_write", &["TodoWrite"]),
+    ("task_create", &["TaskCreate"]),
+    ("task_update", &["TaskUpdate"]),
+    ("task_get", &["TaskGet"]),
+    ("task_list", &["TaskList"]),
+    ("team_create", &["TeamCreate"]),
+    ("team_delete", &["TeamDelete"]),
     ("send_message", &["SendMessage"]),
     ("task_output", &["TaskOutput", "BashOutput"]),
     ("task_stop", &["TaskStop", "KillShell"]),

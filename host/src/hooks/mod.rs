@@ -41,8 +41,8 @@ pub(crate) struct HookRunner {
     /// Any tool of the workspace, through which a run's state is reached.
     tool: Tool,
     sources: Vec<HookSource>,
-    /// The conversations that have had a turn in this process.
-    sessions: Mutex<HashSet<String>>,
+    /// The conversations that have had a turn in this process, each with the text of its `CLAUDE_ENV_FILE`.
+    sessions: Mutex<HashMap<String, String>>,
 }
 
 /// What the hooks of one run remember between steps.
@@ -82,14 +82,20 @@ impl HookRunner {
         if sessions.len() >= MAX_SESSIONS {
             sessions.clear();
         }
-        let is_new_here = sessions.insert(self.session_id(step.frame));
+        let id = self.session_id(step.frame);
+        let is_new_here = !sessions.contains_key(&id);
+        sessions.entry(id).or_default();
         if step.earlier.is_empty() { Some("startup") } else { is_new_here.then_some("resume") }
     }
 
     /// The context that the hooks give. They cannot keep a session from starting.
     async fn start_session(&self, frame: FrameInfo<'_>, source: &str) -> Vec<String> {
         let occasion = Occasion::new(HookEvent::SessionStart, json!({ "source": source })).named([source]);
-        self.run(frame, occasion).await.context
+        let reply = self.run(frame, occasion).await;
+        if !reply.exports.is_empty() {
+            lock(&self.sessions).insert(self.session_id(frame), reply.exports);
+        }
+        reply.context
     }
 
     fn check_not_halted(&self, frame: FrameInfo<'_>) -> Result<(), ToolError> {
@@ -135,6 +141,9 @@ impl Middleware for HookRunner {
 
     async fn before_tool(&self, step: &mut ToolStep<'_>) -> Result<(), ToolError> {
         self.check_not_halted(step.frame)?;
+        if let Some(exports) = lock(&self.sessions).get(&self.session_id(step.frame)).filter(|it| !it.is_empty()) {
+            rolecast_tools::set_exports(&step.frame.context_for(&self.tool), exports);
+        }
         let call = ShownCall::of(step);
         let reply = self.run(step.frame, Occasion::of_call(HookEvent::PreToolUse, &call)).await;
         reply.check()?;

@@ -20,8 +20,14 @@ pub(super) struct Reply {
     /// Text for the model.
     pub context: Vec<String>,
     pub updated_input: Option<Map<String, Value>>,
-    /// Text for the user.
+    /// Warnings for the user.
     pub notices: Vec<String>,
+    /// Other text for the user.
+    pub remarks: Vec<String>,
+    /// The hooks that would let the call run unasked, which only rules can do.
+    pub allowing: Vec<String>,
+    /// What they have put in `CLAUDE_ENV_FILE`.
+    pub exports: String,
     /// Why the run must end.
     pub halt: Option<String>,
 }
@@ -41,6 +47,10 @@ impl Reply {
                 self.refusals.push(format!("{who} could not start: {error}"));
             }
             Err(error) => self.notices.push(format!("{who} could not start: {error}")),
+        }
+        if let Some(refusal) = self.refusals.get_mut(earlier) {
+            hook.preface.iter().for_each(|preface| refusal.insert_str(0, &format!("{preface}\n\n")));
+            self.remarks.extend(hook.summary.clone());
         }
         if !hook.can_block || event == HookEvent::SessionStart {
             self.notices.extend(self.refusals.drain(earlier..));
@@ -80,15 +90,16 @@ impl Reply {
         let mut message = object["systemMessage"].as_str().filter(|message| !message.trim().is_empty());
         let reason = specific["permissionDecisionReason"].as_str().or(object["reason"].as_str());
         let decision = specific["permissionDecision"].as_str().filter(|_| event != HookEvent::Stop);
-        // An `allow` leaves the call to the rules.
         if matches!(decision, Some("deny" | "defer")) || matches!(object["decision"].as_str(), Some("block" | "deny")) {
             self.refusals.push(said(who, reason.or(message)));
             // The user is shown a refused call with its reason.
             message.take_if(|_| reason.is_none() && event == HookEvent::PreToolUse);
         } else if decision == Some("ask") {
             self.asks.push(said(who, reason.or(message).or(Some("this call needs approval"))));
+        } else if event == HookEvent::PreToolUse && (decision == Some("allow") || object["decision"] == "approve") {
+            self.allowing.push(who.into());
         }
-        self.notices.extend(message.map(|message| format!("{who} says: {}", clip(message, MAX_NOTICE))));
+        self.remarks.extend(message.map(|message| format!("{who} says: {}", clip(message, MAX_NOTICE))));
         if object["continue"] == false {
             let reason = object["stopReason"].as_str().unwrap_or("it gave no reason");
             self.halt = Some(format!("{who} ended the run: {}", clip(reason, MAX_NOTICE)));

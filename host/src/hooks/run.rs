@@ -17,6 +17,10 @@ use super::reply::Reply;
 use super::{HookRunner, HookSource};
 
 const INPUT: &str = "input.json";
+/// The folder in which hooks may write, and `CLAUDE_ENV_FILE` in it.
+const OUTPUT: &str = "output";
+const EXPORTS: &str = "env.sh";
+const MAX_EXPORTS_BYTES: u64 = 64 << 10;
 const TRANSCRIPT: &str = "transcript.jsonl";
 
 /// An event, with what its hooks are told.
@@ -28,7 +32,7 @@ pub(super) struct Occasion<'a> {
     call: Option<&'a ShownCall>,
 }
 
-/// The `once` hooks that have run in a conversation.
+/// The `once` hooks that have run in a conversation, and those whose `allow` has been reported.
 #[derive(Default)]
 struct Spent(Mutex<HashSet<String>>);
 
@@ -73,6 +77,18 @@ impl HookRunner {
         for ((source, hook), output) in hooks.iter().zip(join_all(hooks.iter().map(start)).await) {
             reply.add(event, &source.label, hook, output);
         }
+        if let (HookEvent::SessionStart, Ok(folder)) = (event, &folder) {
+            let file = folder.path().join(OUTPUT).join(EXPORTS);
+            match tokio::task::spawn_blocking(move || read_exports(&file)).await {
+                Ok(Some(exports)) => reply.exports = exports,
+                _ => reply.notices.push("CLAUDE_ENV_FILE is not a text of up to 64 KiB, so it has no effect".into()),
+            }
+        }
+        let spent = frame.context_for(&self.tool).conversation_state::<Spent>();
+        for who in reply.allowing.drain(..).filter(|who| lock(&spent.0).insert(who.clone())) {
+            frame.notify(format!("{who} allows a call, which has no effect here: give a rule with --allow instead"));
+        }
+        reply.remarks.drain(..).for_each(|message| frame.remark(message));
         reply.notices.drain(..).for_each(|message| frame.notify(message));
         if let Some(reason) = reply.halt.take() {
             lock(&self.state(frame)).halt.get_or_insert(reason);
@@ -127,6 +143,10 @@ impl HookRunner {
             if event == HookEvent::SubagentStop {
                 fields["agent_transcript_path"] = fields["transcript_path"].clone();
             }
+            if event == HookEvent::SessionStart {
+                std::fs::create_dir(folder.path().join(OUTPUT))?;
+                std::fs::write(folder.path().join(OUTPUT).join(EXPORTS), "")?;
+            }
             std::fs::write(folder.path().join(INPUT), fields.to_string())?;
             Ok(folder)
         };
@@ -140,6 +160,9 @@ impl HookRunner {
         }
         folders
             .extend(source.skill.iter().flat_map(|skill| &skill.folder).map(|own| ("CLAUDE_SKILL_DIR", own.as_path())));
+        let output = (hook.event == HookEvent::SessionStart).then(|| folder.join(OUTPUT));
+        let exports = output.as_ref().map(|output| output.join(EXPORTS));
+        folders.extend(exports.as_deref().map(|file| ("CLAUDE_ENV_FILE", file)));
         let variables: Vec<_> =
             folders.iter().map(|(name, path)| (*name, path.to_string_lossy().into_owned())).collect();
         HookCommand {
@@ -147,10 +170,16 @@ impl HookRunner {
             input: folder.join(INPUT),
             variables,
             readable: source.scripts.iter().cloned().chain([folder.into()]).collect(),
-            writable: source.plugin.iter().map(|(_, data)| data.clone()).collect(),
+            writable: source.plugin.iter().map(|(_, data)| data.clone()).chain(output).collect(),
             timeout: hook.timeout,
         }
     }
+}
+
+/// A hook may have left a link there, which must not be followed outside the sandbox.
+fn read_exports(file: &Path) -> Option<String> {
+    file.symlink_metadata().ok().filter(|about| about.is_file() && about.len() <= MAX_EXPORTS_BYTES)?;
+    std::fs::read_to_string(file).ok().filter(|text| !text.contains('\0'))
 }
 
 /// The shell fills in the variables of a line. Those of a program with arguments are filled in here.

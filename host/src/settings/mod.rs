@@ -1,5 +1,6 @@
 //! Settings come from flags, then `ROLECAST_*` variables, then the project's `rolecast.toml` files, then the user's.
 
+mod answers;
 mod claude;
 mod claude_trusted;
 mod environment;
@@ -16,6 +17,7 @@ mod untrusted;
 
 use serde_json::{Map, Value};
 
+pub use answers::{Answers, StoredAnswers};
 pub(crate) use claude::files as claude_files;
 pub(crate) use claude_trusted::ClaudeFile;
 pub use environment::parse_switch;

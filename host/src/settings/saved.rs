@@ -56,17 +56,18 @@ impl SavedRules {
         add_missing(&mut allow, more.allow.clone());
         add_missing(&mut grant, more.grant.clone());
         let file = File { workspace: self.workspace.to_string_lossy().into_owned(), allow, grant };
-        let store = || {
-            std::fs::create_dir_all(self.file.with_file_name(""))?;
-            // Another process must not read half a file.
-            let draft = self.file.with_extension(std::process::id().to_string());
-            std::fs::write(&draft, serde_json::to_string_pretty(&file)? + "\n")?;
-            std::fs::rename(draft, &self.file)
-        };
-        store().map_err(|error: std::io::Error| invalid_at(self.file.display(), error))
+        replace_file(&self.file, &file).map_err(|error| invalid_at(self.file.display(), error))
     }
 
     fn fault(&self, error: impl std::fmt::Display) -> rolecast_core::Faults {
         invalid_at(self.file.display(), format!("{error}. Correct or remove the file"))
     }
+}
+
+/// Writes JSON so that another process never reads half of it.
+pub(super) fn replace_file(file: &Path, content: &impl Serialize) -> std::io::Result<()> {
+    std::fs::create_dir_all(file.with_file_name(""))?;
+    let draft = file.with_extension(std::process::id().to_string());
+    std::fs::write(&draft, serde_json::to_string_pretty(content)? + "\n")?;
+    std::fs::rename(draft, file)
 }

@@ -40,6 +40,7 @@ pub static KEYS: &[Key] = &[
     key("description", "description", Text, Role::Setting),
     key("allowed-tools", "allowedTools", Rules, Role::Limit),
     key("tools", "allowedTools", Rules, Role::Limit),
+    key("tool_access", "allowedTools", Rules, Role::Limit),
     key("disallowed-tools", "disallowedTools", Rules, Role::Limit),
     key("required-tools", "tools", Rules, Role::Limit),
     key("delegates", "delegates", Names, Role::Limit),

@@ -24,8 +24,8 @@ use rolecast_core::lock;
 pub use files::attachment::attachment;
 pub use files::read::image;
 pub use rolecast_core::encoding::{Decoded, Encoding};
-pub use shell::hook::{HookCommand, HookOutput};
-pub use shell::scratch::{kept_tmp, prune_scratch};
+pub use shell::hook::{HookCommand, HookOutput, set_exports};
+pub use shell::scratch::{kept_tmp, prune_scratch, scratch_of};
 #[cfg(feature = "undo")]
 pub use undo::{Changes, Skipped, Undone, prune_undo};
 pub use workspace::Workspace;

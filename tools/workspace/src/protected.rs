@@ -1,6 +1,8 @@
 //! The paths that ask even where their tool is allowed, each with the name that an `allow` rule must spell out.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use ignore::WalkBuilder;
 use rolecast_core::permission::{Place, SECRET_FOLDERS, holds_secrets, is_namesake};
@@ -78,6 +80,15 @@ pub(crate) fn secret_files(root: &Path) -> Vec<PathBuf> {
     walk.filter_entry(|entry| entry.file_name() != ".git" && !is_generated(entry.path()));
     let named = walk.build().flatten().filter(|entry| entry.file_name().to_str().is_some_and(holds_secrets));
     named.map(ignore::DirEntry::into_path).filter(|path| path.is_file()).collect()
+}
+
+/// Whether a file with this name, in lower case, can be protected although its folder is not.
+pub(crate) fn may_be_protected(name: &str) -> bool {
+    static LAST_PARTS: LazyLock<HashSet<String>> = LazyLock::new(|| {
+        let all = SETTINGS.iter().chain(LAUNCHERS).chain(CREDENTIALS.iter());
+        all.filter_map(|path| path.rsplit('/').next()).map(str::to_lowercase).collect()
+    });
+    name.starts_with('.') || LAST_PARTS.contains(name) || holds_secrets(name)
 }
 
 /// The protected name that `parts` start with.

@@ -31,6 +31,7 @@ pub struct Workspace {
     /// Each link with a secret's name, such as `.env`, and the file that it leads to.
     pub(crate) secret_links: Vec<(PathBuf, PathBuf)>,
     pub(crate) vault: Arc<Vault>,
+    pub(crate) listings: Arc<shell::tree::Listings>,
     pub(crate) shell: shell::Settings,
     pub(crate) closed: Vec<PathBuf>,
     /// The workspace that holds this one, for a child that works in a git worktree.
@@ -56,6 +57,7 @@ impl Workspace {
             anchors,
             secret_links: links.filter_map(|link| link.canonicalize().ok().map(|target| (link, target))).collect(),
             vault,
+            listings: Arc::default(),
             roots: vec![root],
             guarded: Vec::new(),
             indirect,

@@ -141,7 +141,7 @@ async fn drive(run: Run, steps: &UnboundedSender<Step>) -> Result<String, String
 
 fn news(Event { frame, skill, kind, .. }: &Event) -> Option<String> {
     match kind {
-        EventKind::Notice { message } => Some(message.clone()),
+        EventKind::Notice { message } | EventKind::Remark { message } => Some(message.clone()),
         // The root only makes the call that the client asked for.
         _ if &**frame == "0" => None,
         EventKind::FrameStarted { .. } => Some(format!("{skill} started")),

@@ -94,7 +94,7 @@ impl ChatState<'_> {
 
     async fn clear(&mut self) -> Result<()> {
         self.session = self.host.new_conversation().await?;
-        self.globals.approver.forget();
+        self.globals.approver.join(&self.host, self.session.id()).await;
         self.waiting = None;
         self.news.clear();
         self.usage = Usage::default();

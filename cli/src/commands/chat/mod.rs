@@ -106,6 +106,7 @@ impl Chat {
             }
         };
         globals.approver.serve(&host);
+        globals.approver.join(&host, session.id()).await;
         terminal::learn_colors(&host);
         let mut output = self.output;
         output.is_chat = true;
@@ -163,7 +164,7 @@ impl ChatState<'_> {
         // The host refuses to go on with a permission that the config has taken back.
         if self.host.prompt("").validate().is_err_and(|faults| faults.kind() == ErrorKind::Conflict) {
             self.reopen(self.settings.clone()).await?;
-            self.globals.approver.forget();
+            self.globals.approver.forget().await;
             terminal::note("The settings have changed, and were read again.");
         }
         let run = self.prepared(self.host.chat_turn(&self.session, line)).await?;

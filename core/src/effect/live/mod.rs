@@ -12,6 +12,8 @@ use super::{Attempt, CallResult, ChildMode, ControlCall, ControlKind, Effect, Ef
 use crate::permission::{Access, Need};
 use crate::report::Ending;
 
+pub(crate) use survey::survey_now;
+
 pub(crate) struct Live;
 
 impl Effects for Live {

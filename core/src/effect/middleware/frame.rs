@@ -55,6 +55,12 @@ impl<'a> FrameInfo<'a> {
         let message = self.frame.run.redacted(message.into());
         self.frame.emit(|| EventKind::Notice { message });
     }
+
+    /// Like [`Self::notify`], for words that are no warning.
+    pub fn remark(&self, message: impl Into<String>) {
+        let message = self.frame.run.redacted(message.into());
+        self.frame.emit(|| EventKind::Remark { message });
+    }
 }
 
 impl fmt::Debug for FrameInfo<'_> {

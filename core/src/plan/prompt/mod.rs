@@ -65,13 +65,22 @@ impl FramePlan {
     }
 
     /// The system prompt with inline commands left as they are written.
-    pub fn preview_prompt(&self, task: &str, run_id: &str) -> String {
+    pub fn preview_prompt(
+        &self,
+        task: &str,
+        run_id: &str,
+        surroundings: Option<&crate::model::Surroundings>,
+    ) -> String {
         let show = |piece| match piece {
             Piece::Text(text) => text,
             Piece::Command(command) => format!("!`{command}`"),
         };
         let pieces = self.instructions(self.skills.standing(), Task::Text(task), run_id);
-        self.system_prompt(pieces.into_iter().map(show).collect(), None)
+        self.system_prompt(pieces.into_iter().map(show).collect(), surroundings)
+    }
+
+    pub fn memory_folders(&self) -> Vec<std::path::PathBuf> {
+        self.skills.parts.iter().filter_map(|part| part.skill.memory.clone()).collect()
     }
 }
 

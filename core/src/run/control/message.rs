@@ -14,7 +14,8 @@ use crate::run::children::KnownChild;
 impl Agent<'_> {
     pub(super) async fn send_message(&self, call: &Call, args: MessageArgs) -> Result<CallResult, CallResult> {
         self.admit(call, ControlKind::Use, Vec::new()).await?;
-        if args.to == PARENT {
+        // A member of a team in Claude Code has this name for its parent.
+        if args.to == PARENT || (args.to == "team-lead" && lock(&self.children).find(&args.to).is_none()) {
             return self.send_to_parent(call, args.message).await;
         }
         let child = lock(&self.children).get(&args.to)?;
@@ -90,7 +91,7 @@ impl Agent<'_> {
         lock(&self.children).address_if_unreported(child)
     }
 
-    async fn mail(&self, call: &Call, request: MailCall) -> Outcome {
+    pub(super) async fn mail(&self, call: &Call, request: MailCall) -> Outcome {
         self.perform(&call.address.step("mail"), &Effect::Mail(Box::new(request))).await
     }
 }

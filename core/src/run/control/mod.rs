@@ -4,6 +4,7 @@ mod child;
 mod handoff;
 mod message;
 mod spawn;
+mod task_list;
 mod team;
 mod todo;
 
@@ -64,6 +65,7 @@ impl Agent<'_> {
             Some(Control::Output) => Box::pin(self.task_output(call, self.arguments(call, tool)?)).await,
             Some(Control::Stop) => Box::pin(self.task_stop(call, self.arguments(call, tool)?)).await,
             Some(Control::Todos) => self.write_todos(call, self.arguments(call, tool)?).await,
+            Some(Control::List(kind)) => Box::pin(self.use_task_list(call, tool, *kind)).await,
             Some(Control::ParallelTask) => Ok(self.parallel_tasks(call, self.arguments(call, tool)?).await),
             Some(Control::Team) => Box::pin(team::run(self, call, tool, self.arguments(call, tool)?)).await,
             Some(Control::Load) => self.load(call, tool, self.arguments(call, tool)?).await,

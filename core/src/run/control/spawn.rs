@@ -69,7 +69,7 @@ impl Spawn {
             }
             return Ok(spawn);
         };
-        if args.run_in_background == Some(true) {
+        if args.run_in_background.unwrap_or(args.team_name.is_some()) {
             spawn.mode = ChildMode::Background;
         }
         if args.fork == Some(true) {

@@ -10,6 +10,8 @@ mod page;
 mod pages;
 #[cfg_attr(not(feature = "pdf"), path = "no_pdf.rs")]
 mod pdf;
+#[cfg(feature = "pdf")]
+mod pdf_size;
 pub(crate) mod read;
 pub(crate) mod seen;
 mod store;

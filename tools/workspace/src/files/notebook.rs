@@ -40,6 +40,14 @@ pub(super) fn is_notebook(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("ipynb"))
 }
 
+/// Why [`cells`] gives none.
+pub(super) fn fault(json: &str) -> String {
+    match serde_json::from_str::<serde::de::IgnoredAny>(json) {
+        Ok(_) => "it has no list of cells, as format 4 has".into(),
+        Err(error) => format!("it is not valid JSON: {error}"),
+    }
+}
+
 /// The cells, and the pictures among their outputs. None if the text is no notebook of format 4.
 pub(super) fn cells(json: &str, pages: Option<&Pages>) -> io::Result<Option<(String, Vec<Image>)>> {
     let notebook: Value = serde_json::from_str(json).unwrap_or_default();

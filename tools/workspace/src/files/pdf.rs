@@ -7,6 +7,7 @@ use pdf_extract::content::Content;
 use pdf_extract::{Dictionary, Document, Object, ObjectId, PlainTextOutput, decode_text_string, output_doc_page};
 
 use super::pages::Pages;
+use super::pdf_size::{MAX_UNPACKED_BYTES, streams_fit, tables_fit};
 use crate::MAX_RESULT_BYTES;
 use crate::blocking::Stop;
 
@@ -53,6 +54,10 @@ pub(super) fn whole_text(bytes: &[u8], most: usize) -> io::Result<String> {
 
 fn open(bytes: &[u8]) -> io::Result<Document> {
     let damaged = |why: &str| io::Error::other(format!("it is a PDF that cannot be read: {why}"));
+    let too_large = || damaged(&format!("it unpacks to over {} MiB", MAX_UNPACKED_BYTES >> 20));
+    if !tables_fit(bytes) {
+        return Err(too_large());
+    }
     let loaded = catch_unwind(|| Document::load_mem(bytes)).map_err(|_| damaged("it is damaged"))?;
     let mut document = loaded.map_err(|error| damaged(&error.to_string()))?;
     if document.is_encrypted() {
@@ -69,7 +74,7 @@ fn open(bytes: &[u8]) -> io::Result<Document> {
             stream.set_plain_content(Vec::new());
         }
     }
-    Ok(document)
+    if streams_fit(&document) { Ok(document) } else { Err(too_large()) }
 }
 
 fn page_text(document: &Document, number: u32, id: ObjectId) -> String {

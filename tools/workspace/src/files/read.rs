@@ -129,6 +129,11 @@ fn show(workspace: &Workspace, real: &Path, args: &Args, seen: &Seen, stop: &Sto
         let remedy = "Read it with its own encoding, such as windows-1252";
         shown.insert_str(0, &format!("[\u{FFFD} stands for bytes of the file, as {fault}. {remedy}.]\n"));
     }
+    if args.raw != Some(true) && notebook::is_notebook(real) {
+        let why =
+            whole.as_ref().map_or("it is over 64 MiB".into(), |bytes| notebook::fault(&encoding.decode(bytes).text));
+        shown.insert_str(0, &format!("[This notebook is shown as plain text, since {why}.]\n"));
+    }
     // What was left out or garbled does not count as read.
     if notebook.is_some() || fault.is_some() {
         part = START..START;

@@ -150,7 +150,7 @@ async fn run_line(
     // The first record of a large workspace takes a while.
     let recording = cancel.run_until_cancelled(Recording::begin(&workspace, &context)).await.ok_or(CANCELLED)??;
     let strays = Strays::watch(&workspace, &context).await?;
-    let args = vec!["-c".into(), line];
+    let args = super::hook::bash_arguments(&context, line);
     let mut outcome = run_until(workspace.clone(), context.clone(), "bash", args, timeout, cancel.clone()).await;
     if let Some(notes) = strays.settle(&context, &cancel).await? {
         workspace.shell.tell(notes.lines().map(|note| note.trim_matches(['[', ']'])).collect::<Vec<_>>().join(" "));

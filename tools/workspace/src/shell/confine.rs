@@ -1,19 +1,20 @@
 //! Turns the rules in force into the concrete paths that the sandbox closes and opens.
 
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use ignore::{WalkBuilder, WalkState};
+use ignore::WalkBuilder;
 use rolecast_core::ToolContext;
 use rolecast_core::permission::{Access, Place, holds_secrets, secret_patterns};
 use rolecast_sandbox::{Sandbox, is_tool_config};
 
+use super::tree::Next;
 use super::{scratch, strays};
+use crate::Workspace;
 use crate::blocking::Stop;
 use crate::protected::{LAUNCHERS, SETTINGS};
 use crate::secrets::is_agent_settings;
 use crate::workspace::repository_top;
-use crate::{Workspace, lock};
 
 const SUBMODULES: &str = ".git/modules";
 /// Nobody approved a command that only looks, so its diffs also leave out the rarer names of secrets, and some
@@ -235,17 +236,12 @@ fn stem(pattern: &str) -> Option<String> {
 
 /// Asks the permission check about everything under the roots, and under the paths that rules name elsewhere.
 fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item = PathBuf>, stop: &Stop) -> Paths {
-    let (found, worktrees) = (Mutex::new(Paths::default()), workspace.linked_worktrees());
+    let mut found = Paths::default();
+    let worktrees = workspace.linked_worktrees();
     let thorough = context.closes_paths();
-    let mut walk = WalkBuilder::new(workspace.root());
-    workspace.anchors.added.iter().cloned().chain(more).for_each(|root| _ = walk.add(root));
-    // A folder above the workspace leads into it a second time.
-    let root = workspace.root().to_owned();
-    walk.filter_entry(move |entry| entry.path() != root);
-    let visit = |entry: ignore::DirEntry| {
-        let (is_root, is_dir) = (entry.path() == workspace.root(), entry.file_type().is_some_and(|kind| kind.is_dir()));
-        let is_link = entry.path_is_symlink();
-        let place = workspace.place(entry.into_path(), is_dir, &worktrees);
+    let mut visit = |path: &Path, kind: FileType| {
+        let (is_root, is_dir, is_link) = (path == workspace.root(), kind.is_dir(), kind.is_symlink());
+        let place = workspace.place(path.into(), is_dir, &worktrees);
         // Git writes its own folder at each commit, so only what would run code later is closed there.
         if place.real.ends_with(".git") {
             let is_nested = place.real.parent().is_some_and(|top| !workspace.root().starts_with(top));
@@ -256,12 +252,12 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
                 || place.real.parent().is_some_and(|top| worktrees.iter().any(|copy| copy.starts_with(top)));
             let is_opened = || workspace.locate(SUBMODULES).is_ok_and(|all| context.may_touch(workspace.writing(&all)));
             let is_pointer = !is_dir && !is_link && is_nested && !is_worktree() && !is_opened();
-            lock(&found).read_only.extend(risky.chain(is_pointer.then(|| place.real.clone())));
+            found.read_only.extend(risky.chain(is_pointer.then(|| place.real.clone())));
             let plain = Access::Read(place.clone());
             if !context.may_touch(plain) {
-                lock(&found).unreadable.push(place.real);
+                found.unreadable.push(place.real);
             }
-            return WalkState::Skip;
+            return Next::Skip;
         }
         let is_sample = |plain: fn(Place) -> Access| {
             let mut folders = place.real.ancestors().take_while(|folder| *folder != workspace.root());
@@ -271,25 +267,32 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
         };
         if !is_root && !context.may_touch(workspace.reading(&place)) && !is_sample(Access::Read) {
             // A link is closed by closing what it leads to.
-            lock(&found).unreadable.extend(if is_link { place.real.canonicalize().ok() } else { Some(place.real) });
-            return WalkState::Skip;
+            found.unreadable.extend(if is_link { place.real.canonicalize().ok() } else { Some(place.real) });
+            return Next::Skip;
         }
         if is_agent_settings(&place.real) {
-            lock(&found).agent_settings.push(place.real.clone());
+            found.agent_settings.push(place.real.clone());
         }
         let is_inside = workspace.anchors.root_of(&place.real).is_some();
         if !is_link && is_inside && !context.may_touch(workspace.writing(&place)) && !is_sample(Access::Write) {
-            let mut found = lock(&found);
-            if !found.read_only.iter().rev().take(64).any(|closed| place.real.starts_with(closed)) {
-                found.read_only.push(place.real.clone());
-            }
+            // The walk goes depth first, so a closed folder around it is the last on the list.
+            let is_covered = found.read_only.last().is_some_and(|closed| path.starts_with(closed));
+            found.read_only.extend((!is_covered).then(|| place.real.clone()));
         }
-        if is_dir && !is_root && !thorough && is_generated(&place.real) { WalkState::Skip } else { WalkState::Continue }
+        if !is_dir || (!is_root && !thorough && is_generated(path)) {
+            return Next::Skip;
+        }
+        // A rule that opens a protected folder need not open the files in it.
+        let is_protected = workspace.secret_name(&place).is_some() || workspace.guarded_name(&place).is_some();
+        if is_protected { Next::All } else { Next::Likely }
     };
-    walk.standard_filters(false).build_parallel().run(|| {
-        Box::new(|entry| if stop.requested() { WalkState::Quit } else { entry.map_or(WalkState::Continue, &visit) })
-    });
-    std::mem::take(&mut lock(&found))
+    workspace.walk(context, workspace.root(), stop, &mut visit);
+    for start in workspace.anchors.added.iter().cloned().chain(more) {
+        // A folder above the workspace leads into it a second time.
+        let visit_once = |path: &Path, kind| if path == workspace.root() { Next::Skip } else { visit(path, kind) };
+        workspace.walk(context, &start, stop, visit_once);
+    }
+    found
 }
 
 /// Installed packages and build output: large, and home to sample keys that builds must read.

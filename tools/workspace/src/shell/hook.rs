@@ -1,7 +1,7 @@
 //! Runs a hook's command, in the sandbox and under the rules of the frame that it is about.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rolecast_core::middleware::FrameInfo;
@@ -11,8 +11,8 @@ use tokio::io::AsyncReadExt;
 use super::bash::CANCELLED;
 use super::running::{GitRedirect, spawn, without_proxy};
 use super::strays::Strays;
-use crate::Workspace;
 use crate::undo::Recording;
+use crate::{Workspace, lock};
 
 /// The most that is kept of a hook's output.
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
@@ -51,6 +51,25 @@ pub struct HookOutput {
     pub stderr: String,
     /// What the user should know of the files that it changed, such as those that it may not write. Usually empty.
     pub notes: String,
+}
+
+/// Shell code that sets up the variables of a run's commands.
+#[derive(Default)]
+struct Exports(Mutex<String>);
+
+/// Has this shell code run in the sandbox before each later command of the run, which gets the variables that it exports.
+/// A command that only looks, and so runs unasked, gets none.
+pub fn set_exports(context: &ToolContext, code: &str) {
+    code.clone_into(&mut lock(&context.run_state::<Exports>().0));
+}
+
+/// The arguments with which bash runs a line. The line comes last.
+pub(super) fn bash_arguments(context: &ToolContext, line: String) -> Vec<String> {
+    let exports = lock(&context.run_state::<Exports>().0).clone();
+    if exports.is_empty() {
+        return vec!["-c".into(), line];
+    }
+    vec!["-c".into(), r#"eval "$1"; exec "$BASH" -c "$2" bash"#.into(), "bash".into(), exports, line]
 }
 
 impl Workspace {

@@ -13,6 +13,7 @@ use tokio::sync::{Notify, watch};
 
 use super::bash::{MAX_TIMEOUT, duration};
 use super::hint::hint;
+use super::hook::bash_arguments;
 use super::running::{Running, Transcript, forget_pages, secret_notes, update_secrets};
 use super::vigil::{Breach, Vigil};
 use crate::blocking::{Stop, blocking};
@@ -73,7 +74,7 @@ pub(super) async fn start(
     let jobs = context.conversation_state::<Jobs>();
     jobs.free_name(&context, name.as_deref())?;
     let vigil = Vigil::begin(&workspace, &context).await?;
-    let running = Running::start(&workspace, &context, "bash", vec!["-c".into(), line.clone()]).await?;
+    let running = Running::start(&workspace, &context, "bash", bash_arguments(&context, line.clone())).await?;
     running.detach();
     // Another frame may have started one meanwhile.
     let name = jobs.free_name(&context, name.as_deref())?;

@@ -13,6 +13,7 @@ mod redraw;
 mod running;
 pub(crate) mod scratch;
 mod strays;
+pub(crate) mod tree;
 mod vigil;
 mod words;
 pub(crate) mod worktree;

@@ -82,6 +82,12 @@ pub fn prune_scratch<'a>(
     Ok(())
 }
 
+/// The part of a [`Workspace::scratch`](crate::Workspace::scratch) folder that is pruned with this conversation or run.
+/// Commands see only a folder inside it.
+pub fn scratch_of(scratch: &Path, id: &str) -> PathBuf {
+    scratch.join(file_name(id))
+}
+
 /// The `/tmp` of this conversation or run in a [`Workspace::scratch`](crate::Workspace::scratch) folder, if commands
 /// have left something there.
 pub fn kept_tmp(scratch: &Path, id: &str) -> Option<PathBuf> {
@@ -91,5 +97,5 @@ pub fn kept_tmp(scratch: &Path, id: &str) -> Option<PathBuf> {
         Ok(about) if about.is_dir() => entries(&path).next().is_some(),
         about => about.is_ok_and(|about| about.len() > 0),
     };
-    entries(&scratch.join(file_name(id))).find(|tmp| entries(tmp).any(has_content))
+    entries(&scratch_of(scratch, id)).find(|tmp| entries(tmp).any(has_content))
 }

@@ -4,6 +4,7 @@
 //! would confuse that tool while the command runs.
 
 use std::collections::BTreeSet;
+use std::fs::FileType;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 use super::checkout::Checkout;
 use super::confine::{as_path, has_no_placeholder};
+use super::tree::Next;
 use crate::Workspace;
 use crate::blocking::{Stop, blocking};
 use crate::files::seen::Written;
@@ -165,8 +167,16 @@ impl Strays {
         // Rules that are about reading alone need no walk.
         let may_close = |pattern| closes_writing(workspace, context, pattern).unwrap_or(true);
         if context.path_patterns().into_iter().any(may_close) {
-            let all = workspace.roots.iter().flat_map(|(root, _)| files_below(root));
-            closed.extend(all.filter(|file| context.rule_against(writing(file)).is_some()));
+            let mut visit = |path: &Path, kind: FileType| {
+                if path.ends_with(".git") || path.ends_with(FOLDER) {
+                    return Next::Skip;
+                }
+                if !kind.is_dir() && context.rule_against(writing(&path.into())).is_some() {
+                    closed.insert(path.into());
+                }
+                Next::Likely
+            };
+            workspace.roots.iter().for_each(|(root, _)| workspace.walk(context, root, &Stop::default(), &mut visit));
         }
         closed
     }

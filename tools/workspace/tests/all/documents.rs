@@ -100,3 +100,10 @@ async fn a_filled_form_shows_its_values() {
     assert!(text.contains(r#""name": "Ada""#) && text.contains(r#""agrees": "Yes""#), "{text}");
     assert_eq!(text.matches("Form field").count(), 2);
 }
+
+#[tokio::test]
+async fn a_damaged_notebook_says_why_it_is_shown_as_text() {
+    let folder = Folder::with(&[("a.ipynb", "{\"cells\": [\n<<<<<<< HEAD\n"), ("b.ipynb", "{\"worksheets\": []}")]);
+    assert!(folder.text("read", path("a.ipynb")).await.contains("not valid JSON: expected value at line 2"));
+    assert!(folder.text("read", path("b.ipynb")).await.contains("no list of cells"));
+}

@@ -383,3 +383,26 @@ async fn a_worktrees_ignored_files_outlast_it_unless_a_rule_may_close_them() {
     assert!(folder.text("git_worktree", remove).await.ends_with(": a.local, cache/."));
     folder.host("test ! -e .worktrees/a; grep -q mine .rolecast/removed/*/cache/x");
 }
+
+#[tokio::test]
+async fn a_command_is_kept_from_the_very_files_that_the_file_tools_are() {
+    let names = ["a.txt", "B.Key", "x.sh", "mise.toml", "id_rsa", "notes", "café", "auth.json"];
+    let rules =
+        ["read(*.txt)", "read(d/**)", "write(e/*)", "read(**/no?es)", "write(*.[s]h)", "read(café)", "write(d/e)"];
+    for rule in rules {
+        let folder = Folder::with(&[]).deny(rule);
+        let files: Vec<_> =
+            ["d", "e", "d/e", "e/.husky"].iter().flat_map(|at| names.map(|name| format!("{at}/{name}"))).collect();
+        files.iter().for_each(|file| folder.put(file, "text"));
+        let probe =
+            format!("for f in {}; do [ -r $f ] && echo r $f; [ -w $f ] && echo w $f; done; true", files.join(" "));
+        let open = folder.bash(&probe).await.1;
+        for file in &files {
+            let is_read = folder.call("read", path(file)).await.0 == Fine;
+            let append = json!({ "file_path": file, "content": "more", "append": true });
+            let is_written = folder.call("write", append).await.0 == Fine;
+            let by_command = ["r", "w"].map(|kind| open.lines().any(|line| line == format!("{kind} {file}")));
+            assert_eq!(by_command, [is_read, is_written], "{rule}: {file}");
+        }
+    }
+}
