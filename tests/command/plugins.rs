@@ -143,10 +143,10 @@ fn check_names_all_that_has_no_effect() {
     let hooks = json!({"hooks": {"Notification": [], "Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}});
     case.plugin("a").file("../src/a/hooks/hooks.json", hooks.to_string()).file("../src/a/.lsp.json", "{}");
     case.file("../src/a/.claude-plugin/plugin.json", r#"{"name": "a", "license": "MIT", "userConfig": {}}"#);
-    let front = "description: B.\nlicense: MIT\nglobs: '*.rs'\ntools: Read, TeamCreate\nmodel: huge";
+    let front = "description: B.\nlicense: MIT\nglobs: '*.rs'\ntools: Read, CronCreate\nmodel: huge";
     case.file("../src/a/agents/b.md", format!("---\n{front}\n---\nB."));
     let mut checked = case.run("check ../src/a").exits(0).says("Warnings: 7");
-    for name in ["Notification", "\"prompt\"", ".lsp.json", "'userConfig'", "'globs'", "TeamCreate", "'huge'"] {
+    for name in ["Notification", "\"prompt\"", ".lsp.json", "'userConfig'", "'globs'", "CronCreate", "'huge'"] {
         checked = checked.prints(name);
     }
 }

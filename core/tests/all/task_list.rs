@@ -62,10 +62,11 @@ async fn the_list_lasts_through_a_resume_and_into_a_later_turn() {
     });
     let runtime = Runtime::builder(model).skill(member()).journal(Memory::default()).build().unwrap();
     let one_call = Limits { max_calls: 1, ..Limits::default() };
-    let stopped = runtime.run("first").conversation("c").limits(one_call).finish().await.unwrap();
+    let stopped = runtime.session().turn("first").limits(one_call).finish().await.unwrap();
     let resumed = runtime.resume(&stopped.run_id).limits(Limits::default()).await.unwrap();
     assert_eq!(resumed.content, "Created #2 [pending] Plant");
-    assert_eq!(runtime.run("second").conversation("c").await.unwrap().content, "#2 [pending] Plant\n\nIn full.");
+    let restarted = runtime.session().after(&resumed.run_id).await.unwrap();
+    assert_eq!(restarted.turn("second").await.unwrap().content, "#2 [pending] Plant\n\nIn full.");
 }
 
 #[tokio::test]

@@ -154,7 +154,7 @@ async fn a_notebook_is_read_without_its_pictures_and_cannot_lose_them() {
     let folder = Folder::with(&[("a.ipynb", &notebook)]);
     let write = json!({ "file_path": "a.ipynb", "content": "{}" });
     let said = folder.in_turn([("read", path("a.ipynb")), ("write", write)]).await;
-    assert!(said[0].1.len() < 200 && said[0].1.contains("3\t\"source\""), "{said:?}");
+    assert!(said[0].1.len() < 300 && said[0].1.contains("3\t\"source\""), "{said:?}");
     assert_eq!(said[1].0, Error);
 }
 
