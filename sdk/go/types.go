@@ -597,8 +597,14 @@ type Settings struct {
 	SkillsDir []string `json:"skillsDir,omitzero"`
 	// Run on the workers of this Temporal server
 	Temporal string `json:"temporal,omitzero"`
+	// The certificate of the authority that signed the server's
+	TemporalCA string `json:"temporalCa,omitzero"`
+	// A client certificate, in PEM form
+	TemporalCERT string `json:"temporalCert,omitzero"`
 	// The folder that clients and workers share [default: $ROLECAST_HOME/temporal]
 	TemporalFolder string `json:"temporalFolder,omitzero"`
+	// The private key of that certificate
+	TemporalKey string `json:"temporalKey,omitzero"`
 	// [default: default]
 	TemporalNamespace string `json:"temporalNamespace,omitzero"`
 	// [default: rolecast]
@@ -893,6 +899,7 @@ const (
 	SkillCreatedEventType    EventType = "skillCreated"
 	CompactedEventType       EventType = "compacted"
 	NoticeEventType          EventType = "notice"
+	RemarkEventType          EventType = "remark"
 	FrameEndedEventType      EventType = "frameEnded"
 	RunEndedEventType        EventType = "runEnded"
 )

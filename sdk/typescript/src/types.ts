@@ -89,6 +89,7 @@ export type EventType =
   | "skillCreated"
   | "compacted"
   | "notice"
+  | "remark"
   | "frameEnded"
   | "runEnded";
 /**
@@ -116,6 +117,7 @@ export type Event =
   | SkillCreatedEvent
   | CompactedEvent
   | NoticeEvent
+  | RemarkEvent
   | FrameEndedEvent
   | RunEndedEvent;
 /**
@@ -1092,6 +1094,29 @@ export interface NoticeEvent {
   recalled?: boolean;
 }
 /**
+ * Words for the user that are no warning, such as a hook's `systemMessage`.
+ */
+export interface RemarkEvent {
+  type: "remark";
+  message: string;
+  /**
+   * The run.
+   */
+  runId: string;
+  /**
+   * The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+   */
+  frame: string;
+  /**
+   * The frame's skill.
+   */
+  skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
+}
+/**
  * The frame ended.
  */
 export interface FrameEndedEvent {
@@ -1442,6 +1467,18 @@ export interface Settings {
    * [default: rolecast]
    */
   temporalQueue?: string | null;
+  /**
+   * A client certificate, in PEM form
+   */
+  temporalCert?: string | null;
+  /**
+   * The private key of that certificate
+   */
+  temporalKey?: string | null;
+  /**
+   * The certificate of the authority that signed the server's
+   */
+  temporalCa?: string | null;
   /**
    * The journal: a file's path, or a postgres:// URL [default: journal/runs.db in ROLECAST_HOME]
    */

@@ -261,6 +261,7 @@ EventType: TypeAlias = Literal[
     "skillCreated",
     "compacted",
     "notice",
+    "remark",
     "frameEnded",
     "runEnded",
 ]
@@ -598,6 +599,31 @@ class ReleaseParams(TypedDict):
     activation: int
 
 
+class RemarkEvent(TypedDict):
+    """
+    Words for the user that are no warning, such as a hook's `systemMessage`.
+    """
+
+    type: Literal["remark"]
+    message: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
+
+
 class RunOptions(TypedDict):
     """
     How to run a prompt or a call.
@@ -884,6 +910,18 @@ class Settings(TypedDict):
     temporal_queue: NotRequired[str | None]
     """
     [default: rolecast]
+    """
+    temporal_cert: NotRequired[str | None]
+    """
+    A client certificate, in PEM form
+    """
+    temporal_key: NotRequired[str | None]
+    """
+    The private key of that certificate
+    """
+    temporal_ca: NotRequired[str | None]
+    """
+    The certificate of the authority that signed the server's
     """
     journal: NotRequired[str | None]
     """
@@ -1970,6 +2008,7 @@ Event: TypeAlias = (
     | SkillCreatedEvent
     | CompactedEvent
     | NoticeEvent
+    | RemarkEvent
     | FrameEndedEvent
     | RunEndedEvent
 )

@@ -90,9 +90,9 @@ fn clue_in(pattern: &str) -> String {
         return String::new();
     }
     // An accent can be encoded in two ways, in one of which the plain letter comes first.
-    let runs = pattern.split(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter));
+    let mut runs = pattern.split(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter));
     let is_ascii = pattern.is_ascii();
-    runs.filter(|run| is_ascii && *run != "." && !run.is_empty()).next_back().unwrap_or_default().to_ascii_lowercase()
+    runs.rfind(|run| is_ascii && *run != "." && !run.is_empty()).unwrap_or_default().to_ascii_lowercase()
 }
 
 fn lowercase(path: &Path) -> String {
