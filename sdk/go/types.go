@@ -1313,6 +1313,7 @@ const (
 	SkillCreatedEventType    EventType = "skillCreated"
 	CompactedEventType       EventType = "compacted"
 	NoticeEventType          EventType = "notice"
+	RemarkEventType          EventType = "remark"
 	FrameEndedEventType      EventType = "frameEnded"
 	RunEndedEventType        EventType = "runEnded"
 )

@@ -102,6 +102,7 @@ export type EventType =
   | "skillCreated"
   | "compacted"
   | "notice"
+  | "remark"
   | "frameEnded"
   | "runEnded";
 /**
@@ -125,6 +126,7 @@ export type Event =
   | SkillCreatedEvent
   | CompactedEvent
   | NoticeEvent
+  | RemarkEvent
   | FrameEndedEvent
   | RunEndedEvent;
 /**
@@ -1495,6 +1497,29 @@ export interface SkillCreatedEvent {
  */
 export interface NoticeEvent {
   type: "notice";
+  message: string;
+  /**
+   * The run.
+   */
+  runId: string;
+  /**
+   * The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+   */
+  frame: string;
+  /**
+   * The frame's skill.
+   */
+  skill: string;
+  /**
+   * Set when a request or call is not made now, but taken from the journal.
+   */
+  recalled?: boolean;
+}
+/**
+ * Words for the user that are no warning, such as a hook's `systemMessage`.
+ */
+export interface RemarkEvent {
+  type: "remark";
   message: string;
   /**
    * The run.

@@ -106,6 +106,7 @@ impl Chat {
             }
         };
         globals.approver.serve(&host);
+        globals.approver.join(&host, session.id()).await;
         terminal::learn_colors(&host);
         let mut output = self.output;
         output.is_chat = true;
@@ -162,7 +163,7 @@ impl ChatState<'_> {
     async fn take_turn(&mut self, line: &str) -> Result<()> {
         if self.host.is_outdated() {
             self.reopen(self.settings.clone()).await?;
-            self.globals.approver.forget();
+            self.globals.approver.forget().await;
             terminal::note("The settings have changed, and were read again.");
         }
         let run = self.prepared(self.host.chat_turn(&self.session, line)).await?;

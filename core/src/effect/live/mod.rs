@@ -14,6 +14,8 @@ use crate::helpers::catch_panic;
 use crate::permission::{Access, Need};
 use crate::report::Ending;
 
+pub(crate) use survey::survey_now;
+
 pub(crate) struct Live;
 
 impl Effects for Live {
