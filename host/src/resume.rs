@@ -25,7 +25,7 @@ impl Host {
     /// | `Conflict` | Its workspace, or lack of one, differs from this host's. Or it needs an application's own code. |
     pub async fn resume(&self, run_id: &str, caller: Caller) -> Result<Run> {
         if self.options.is_remote {
-            return self.resume_on_workers(run_id, caller).await;
+            return self.resume_on_workers(run_id, Some(caller)).await;
         }
         let journal = self.journal.as_ref().ok_or("resume needs the journal: leave out no-journal")?;
         let stored = StoredRun::read(journal, run_id).await?;
@@ -60,7 +60,8 @@ impl Host {
     }
 
     /// The workers have the run's settings, so only what is given now is sent.
-    async fn resume_on_workers(&self, run_id: &str, caller: Caller) -> Result<Run> {
+    /// Like [`Host::resume`], for a run on workers. Without a `caller`, it goes on for whoever started it.
+    pub async fn resume_on_workers(&self, run_id: &str, caller: Option<Caller>) -> Result<Run> {
         let Setup { given, settings, .. } = &*self.setup;
         if !given.direct.is_empty()
             || !given.allow_for.is_empty()
@@ -70,7 +71,10 @@ impl Host {
                 "a run on workers can only be narrowed: resume it without --direct, --allow and --allow-for".into()
             );
         }
-        self.check_owner_on_workers(run_id, &caller).await?;
+        let caller = match caller {
+            Some(caller) => self.check_owner_on_workers(run_id, &caller).await.map(|()| caller)?,
+            None => self.caller_of(run_id).await?,
+        };
         let mut run = self.runtime.resume(run_id).caller(caller);
         if let Some(policy) = self.setup.added_policy(&Settings::default())? {
             run = run.policy(policy);

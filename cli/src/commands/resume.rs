@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use rolecast::host::{OpenOptions, Setup, StoredRun};
+use rolecast::host::{Faults, OpenOptions, Setup, StoredRun};
 use rolecast::journal::Journal;
-use rolecast::{Answer, Approval, Caller, Host, Run};
+use rolecast::{Answer, Approval, Run};
 use serde_json::{Map, Value};
 
 use super::drive::Output;
@@ -60,24 +60,22 @@ impl Resume {
         let stored = StoredRun::read(&journal, &id).await?;
         let host = globals.interactive_host()?.open_to_resume(stored).await?;
         globals.approver.serve(&host);
-        let run = self.prepare(&host, &id, host.caller()).await?;
+        let run = self.answer(host.resume(&id, host.caller())).await?;
         self.output.is_resumable = true;
         self.output.finish(&host, run, globals.json).await
     }
 
     async fn on_temporal(self, setup: Setup, json: bool) -> Result<u8> {
         let host = setup.open(OpenOptions::remote()).await?;
-        let run = async {
-            let named = Some(host.caller()).filter(|caller| caller.id().is_some() || caller.role().is_some());
-            let caller = if let Some(caller) = named { caller } else { host.caller_of(&self.id).await? };
-            self.prepare(&host, &self.id, caller).await
-        };
-        super::temporal::finish(&host, run.await, self.output, json).await
+        let named = Some(host.caller()).filter(|caller| caller.id().is_some() || caller.role().is_some());
+        let run = self.answer(host.resume_on_workers(&self.id, named)).await;
+        super::temporal::finish(&host, run, self.output, json).await
     }
 
-    async fn prepare(&self, host: &Host, id: &str, caller: Caller) -> Result<Run> {
+    /// Checks the answers before it looks for the run.
+    async fn answer(&self, resumed: impl Future<Output = Result<Run, Faults>>) -> Result<Run> {
         let answers = self.answers()?;
-        Ok(answers.into_iter().fold(host.resume(id, caller).await?, Run::answer))
+        Ok(answers.into_iter().fold(resumed.await?, Run::answer))
     }
 
     fn answers(&self) -> Result<Vec<Answer>> {

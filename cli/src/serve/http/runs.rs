@@ -211,9 +211,5 @@ pub async fn conversation(
 ) -> Result<Json<Vec<Message>>, Problem> {
     let host = service.session.host();
     let caller = owner.caller.map_or_else(|| host.caller(), Caller::new);
-    let session = host.runtime().session().caller(caller).open(&id).await?;
-    if session.last_run().is_none() {
-        return Err(Problem::new(ErrorKind::NotFound, format!("there is no conversation '{id}': a run starts it")));
-    }
-    Ok(Json(session.messages().to_vec()))
+    Ok(Json(service.session.messages_of(&id, caller).await?))
 }
