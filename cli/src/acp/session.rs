@@ -48,6 +48,7 @@ impl Session {
         }
         host.activate(host.prompt(""), &skills).await?.validate()?;
         approver.serve(&host);
+        approver.join(&host, conversation.id()).await;
         editor.settle(id.unwrap_or_else(|| SessionId::new(conversation.id())), host.setup().workspace()?.into());
         let chat = Chat { builder, host, approver, conversation, earlier, skills };
         Ok(Self { editor, cancel: Mutex::default(), chat: chat.into() })
@@ -164,7 +165,7 @@ impl Chat {
         if self.host.is_outdated() {
             self.host = open_host(&self.builder, self.earlier.as_ref()).await?;
             self.conversation.move_to(self.host.runtime());
-            self.approver.forget();
+            self.approver.forget().await;
             self.approver.serve(&self.host);
             editor.warn("The settings have changed, and were read again.");
         }

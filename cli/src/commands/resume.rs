@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use rolecast::host::{Faults, OpenOptions, Setup, StoredRun};
+use rolecast::host::{OpenOptions, Setup, StoredRun};
 use rolecast::journal::Journal;
-use rolecast::{Answer, Approval, Run};
+use rolecast::{Answer, Approval, Faults, Run};
 use serde_json::{Map, Value};
 
 use super::drive::Output;

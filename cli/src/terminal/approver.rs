@@ -87,11 +87,11 @@ impl Approver {
         }
         let to_save = saved.zip(request.suggested.clone());
         let offer = Offer { covered: covered(&request), can_save: to_save.is_some(), is_confined };
+        let line = request.preview.as_deref().filter(|_| request.exact && request.suggested.is_none());
+        let shown = line.map_or_else(|| covered(&request), |line| format!("`{}`", one_line(line, 100)));
         match choose(request, offer).await {
             Choice::Once => {}
             Choice::Conversation => {
-                let line = request.preview.as_deref().filter(|_| request.exact && request.suggested.is_none());
-                let shown = line.map_or_else(|| covered(&request), |line| format!("`{}`", one_line(line, 100)));
                 let approve = |answers: &mut Answers| {
                     answers.approved.extend(keys);
                     answers.shown.push(shown);
