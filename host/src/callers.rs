@@ -19,17 +19,12 @@ impl Setup {
     ///
     /// A caller's skills stay out of the workspace, where a commit or a copy would show them to the other callers.
     pub(crate) fn created_skills_folder(&self, caller: Option<&str>, scope: Scope) -> Option<PathBuf> {
-        let mut folder = self.home.clone();
-        if let Some(id) = caller {
-            folder = folder.join("callers").join(short_digest(id));
-        }
-        if scope != Scope::User {
-            let workspace = self.workspace.as_ref()?;
-            folder = match caller {
-                Some(_) => folder.join("workspaces").join(short_digest(workspace.as_os_str().as_encoded_bytes())),
-                None => workspace.join(".rolecast"),
-            };
-        }
+        let workspace = if scope == Scope::User { Path::new("") } else { self.workspace.as_deref()? };
+        let folder = match caller {
+            Some(id) => own_folder(&self.home, id, scope, workspace),
+            None if scope == Scope::User => self.home.clone(),
+            None => workspace.join(".rolecast"),
+        };
         Some(folder.join("skills"))
     }
 
@@ -104,6 +99,15 @@ impl Setup {
             return Err(Faults::new(ErrorKind::Forbidden, message));
         }
         Ok(())
+    }
+}
+
+/// Where a caller's skills and notes are kept: those for all workspaces, or those for this one.
+pub(crate) fn own_folder(home: &Path, id: &str, scope: Scope, workspace: &Path) -> PathBuf {
+    let folder = home.join("callers").join(short_digest(id));
+    match scope {
+        Scope::User => folder,
+        _ => folder.join("workspaces").join(short_digest(workspace.as_os_str().as_encoded_bytes())),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use rolecast_core::Skill;
+use rolecast_core::{Scope, Skill};
 use rolecast_mcp::McpServers;
 use rolecast_packages::Installer;
 use rolecast_skills::{Diagnostic, Found, Hooks, Plugin};
@@ -161,11 +161,19 @@ impl Setup {
         let all = match scope {
             "project" => self.workspace.as_ref()?.join(".claude/agent-memory"),
             // A stranger's skill must not open a folder in the user's home.
-            "user" if !skill.is_untrusted => std::env::home_dir()?.canonicalize().ok()?.join(".claude/agent-memory"),
-            "user" | "local" => self.workspace.as_ref()?.join(".claude/agent-memory-local"),
+            "user" if !skill.is_untrusted => self.personal_memory(Scope::User)?,
+            "user" | "local" => self.personal_memory(Scope::Workspace)?,
             _ => return None,
         };
         Some(all.join(skill.name.replace(':', "-")))
+    }
+
+    /// The folder of the notes that are one person's, for all workspaces or for this one. Each caller has their own.
+    pub(crate) fn personal_memory(&self, scope: Scope) -> Option<PathBuf> {
+        match scope {
+            Scope::User => Some(std::env::home_dir()?.canonicalize().ok()?.join(".claude/agent-memory")),
+            _ => Some(self.workspace.as_ref()?.join(".claude/agent-memory-local")),
+        }
     }
 
     fn trust_in(&self, plugin: &Plugin) -> Trust {

@@ -56,7 +56,7 @@ impl LaterRules {
         paths.extend(project.configs(home)?.into_iter().map(|(_, file)| file.path));
         paths.extend(project.main_checkouts().map(|(_, main)| main.join("rolecast.toml")));
         paths.extend(claude_files(project).into_iter().map(|(_, path)| path));
-        paths.extend(subproject_files(project));
+        paths.extend(subproject_files(project, &self.setup.settings.add_dir));
         paths.extend(self.setup.workspace.iter().map(|workspace| SavedRules::of(workspace, home).path().into()));
         // The stamps come first, so that a change during the reading is seen next time.
         let stamps = paths.into_iter().map(|path| (path.clone(), stamp(&path))).collect();

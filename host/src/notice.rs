@@ -22,6 +22,10 @@ pub enum Notice {
     UntrustedConfig { path: PathBuf, ignored: Vec<String> },
     /// A subfolder's settings cannot be read. They may restrict its files, so all of those are closed.
     FolderClosed { folder: PathBuf, error: String },
+    /// The settings of a subfolder or an added folder deny all commands, which holds for the whole run.
+    CommandsDenied { folder: PathBuf },
+    /// There are too many folders below this one to search them all for settings.
+    SettingsSearchCut { folder: PathBuf },
     /// A plugin is not approved as its files stand, so what it runs by itself is `off`.
     NotApproved { name: String, off: Vec<String> },
     /// A skill file did not load, or loaded with a warning.
@@ -80,6 +84,15 @@ impl fmt::Display for Notice {
             Self::FolderClosed { folder, error } => {
                 write!(f, "{} is closed to tools until its settings can be read: {error}", folder.display())
             }
+            Self::CommandsDenied { folder } => {
+                write!(f, "no command runs, as the settings in {} deny them and any could go there", folder.display())
+            }
+            Self::SettingsSearchCut { folder } => write!(
+                f,
+                "only the nearest {} folders of {} were searched for rules: copy those of deeper ones to its rolecast.toml",
+                crate::project::MAX_SEARCHED_FOLDERS,
+                folder.display()
+            ),
             Self::NotApproved { name, off } => {
                 write!(
                     f,

@@ -1,19 +1,34 @@
 //! The folders from a workspace upwards whose settings and skills hold in it.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use rolecast_core::Scope;
 
 use crate::error::Result;
 use crate::settings::{ConfigFile, read_text};
 
-/// The search runs at each start, so it looks only where repositories usually keep their parts.
-const SUBPROJECT_DEPTH: usize = 3;
+/// The search for subfolders' settings runs at each start, so it ends after this many folders, the nearest first.
+pub(crate) const MAX_SEARCHED_FOLDERS: usize = 50_000;
+/// These hold installed packages, caches and other checkouts, and no part of the project.
+const NOT_SEARCHED: [&str; 9] =
+    [".git", ".claude", ".rolecast", ".worktrees", ".cache", ".venv", "node_modules", "site-packages", "target"];
 
 #[derive(Clone, Default)]
 pub(crate) struct Project {
     /// The workspace and the folders above it, nearest first. They end below the user's home folder.
     folders: Vec<PathBuf>,
+    subprojects: Arc<OnceLock<Subprojects>>,
+}
+
+/// The folders below the top of a repository that have settings.
+#[derive(Default)]
+pub(crate) struct Subprojects {
+    /// Each with its path from the top.
+    pub folders: Vec<(PathBuf, PathBuf)>,
+    /// Whether there were too many folders to search them all.
+    pub is_cut: bool,
 }
 
 impl Project {
@@ -22,7 +37,7 @@ impl Project {
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         let holds_home = |folder: &Path| home.as_ref().is_some_and(|home| home.starts_with(folder));
         let above = workspace.ancestors().skip(1).take_while(|folder| !holds_home(folder));
-        Self { folders: std::iter::once(workspace).chain(above).map(Into::into).collect() }
+        Self { folders: std::iter::once(workspace).chain(above).map(Into::into).collect(), ..Self::default() }
     }
 
     /// The folders whose settings hold, each with how many levels it is above the workspace.
@@ -46,16 +61,17 @@ impl Project {
         })
     }
 
-    /// The repository's other folders that have settings, each with its path from the top.
-    pub fn subprojects(&self) -> Vec<(PathBuf, PathBuf)> {
-        let Some(top) = self.repository().last() else { return Vec::new() };
-        let main = self.main_checkouts().find(|(levels, _)| *levels == self.top_level()).map(|(_, main)| main);
-        let mut found = Vec::new();
-        for checkout in std::iter::once(top).chain(&main) {
-            find_subprojects(checkout, Path::new(""), &mut found);
-        }
-        found.retain(|(_, from_top)| !self.folders.contains(&top.join(from_top)));
-        found
+    /// The repository's other folders that have settings, as they were at the first call.
+    pub fn subprojects(&self) -> &Subprojects {
+        self.subprojects.get_or_init(|| {
+            let mut found = Subprojects::default();
+            let Some(top) = self.repository().last() else { return found };
+            let main = self.main_checkouts().find(|(levels, _)| *levels == self.top_level()).map(|(_, main)| main);
+            std::iter::once(top).chain(&main).for_each(|checkout| found.search(checkout));
+            found.folders.retain(|(_, from_top)| !self.folders.contains(&top.join(from_top)));
+            found.folders.sort();
+            found
+        })
     }
 
     /// The configs of those folders, nearest first. The user's own, in `home`, is not among them.
@@ -86,20 +102,30 @@ impl Project {
     }
 }
 
-fn find_subprojects(folder: &Path, from_top: &Path, found: &mut Vec<(PathBuf, PathBuf)>) {
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let is_skipped = name.as_encoded_bytes().starts_with(b".") || name == "node_modules" || name == "target";
-        if is_skipped || !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            continue;
+impl Subprojects {
+    fn search(&mut self, top: &Path) {
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let mut waiting = VecDeque::from([PathBuf::new()]);
+        for _ in 0..MAX_SEARCHED_FOLDERS {
+            let Some(from_top) = waiting.pop_front() else { return };
+            let folder: PathBuf = top.components().chain(from_top.components()).collect();
+            // The hidden folders at home are those of programs.
+            let is_home = Some(&folder) == home.as_ref();
+            let mut has_settings = false;
+            for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+                let name = entry.file_name();
+                has_settings |= name == ".claude" || name == "rolecast.toml";
+                let is_skipped = || {
+                    NOT_SEARCHED.iter().any(|it| name == *it) || (is_home && name.as_encoded_bytes().starts_with(b"."))
+                };
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_skipped() {
+                    waiting.push_back(from_top.join(name));
+                }
+            }
+            if has_settings && folder != top {
+                self.folders.push((folder, from_top));
+            }
         }
-        let path = entry.path();
-        let from_top = from_top.join(name);
-        if from_top.components().count() < SUBPROJECT_DEPTH {
-            find_subprojects(&path, &from_top, found);
-        }
-        if path.join("rolecast.toml").is_file() || path.join(".claude").is_dir() {
-            found.push((path, from_top));
-        }
+        self.is_cut |= !waiting.is_empty();
     }
 }

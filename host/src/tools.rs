@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use rolecast_core::{Skill, Tool};
+use rolecast_core::{Scope, Skill, Tool};
 use rolecast_packages::install_skill;
 use rolecast_skills::{Search, create_skill};
 use rolecast_tools::Workspace;
 use rolecast_web::{SearchEngine, web_fetch, web_search};
 
 use crate::Setup;
+use crate::callers::own_folder;
 use crate::error::{Result, invalid, invalid_at};
 use crate::folders::short_digest;
 use crate::models::embedded;
@@ -58,6 +59,11 @@ impl Setup {
         {
             let added = std::fs::create_dir_all(memory).and_then(|()| workspace.add_dir(memory));
             workspace = added.map_err(|error| invalid_at(memory.display(), error))?;
+        }
+        for scope in [Scope::User, Scope::Workspace] {
+            let Some(folder) = self.personal_memory(scope) else { continue };
+            let (home, root) = (self.home.clone(), root.to_owned());
+            workspace = workspace.per_caller(folder, move |id| own_folder(&home, id, scope, &root).join("memory"));
         }
         workspace = workspace.protect(self.protected_paths(skills)?);
         workspace = workspace.keep_secret(self.home.join("rolecast.toml"));

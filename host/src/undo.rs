@@ -31,6 +31,11 @@ impl Host {
         self.changes_of(run_id, caller).await?.undo().await
     }
 
+    /// Reverses [`Host::undo`] for these files and folders, given from the workspace, or for all if none is named.
+    pub async fn redo(&self, run_id: &str, files: Vec<PathBuf>, caller: &Caller) -> Result<Undone> {
+        self.changes_of(run_id, caller).await?.redo(files).await
+    }
+
     async fn changes_of(&self, run_id: &str, caller: &Caller) -> Result<RunChanges> {
         let journal = self.journal.as_ref().ok_or("diff and undo need the journal: leave out no-journal")?;
         let run = StoredRun::read(journal, run_id).await?;
@@ -80,7 +85,15 @@ impl RunChanges {
         self.with(Workspace::undo).await
     }
 
-    async fn with<T: Send + 'static>(&self, work: fn(&Workspace, &str) -> std::io::Result<T>) -> Result<T> {
+    /// See [`Host::redo`].
+    pub async fn redo(&self, files: Vec<PathBuf>) -> Result<Undone> {
+        self.with(move |workspace, run| workspace.redo(run, &files)).await
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace, &str) -> std::io::Result<T> + Send + 'static,
+    ) -> Result<T> {
         let Self { run_id, workspace, record, passed_env } = self.clone();
         blocking(move || {
             let workspace = Workspace::new(workspace).map(|opened| opened.pass_env(passed_env).record_changes(record));

@@ -222,6 +222,11 @@ func (s *Session) Undo(ctx context.Context, runID string, caller *Caller) (Undon
 	return ask[Undone](ctx, s, "undo", ChangesParams{RunID: runID, Caller: caller})
 }
 
+// Redo reverses Undo for these files and folders, or for all if none is named. The caller may be nil.
+func (s *Session) Redo(ctx context.Context, runID string, caller *Caller, files ...string) (Undone, error) {
+	return ask[Undone](ctx, s, "redo", RedoParams{RunID: runID, Files: files, Caller: caller})
+}
+
 func ask[T any](ctx context.Context, s *Session, method string, params any) (result T, err error) {
 	r, err := s.connection.begin(ctx, method, params, runCode{})
 	if err == nil {

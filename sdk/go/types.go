@@ -956,6 +956,15 @@ type OpenResult struct {
 	Version  string `json:"version"`
 }
 
+// Names the run whose undo `redo` reverses.
+type RedoParams struct {
+	// The caller that started the run.
+	Caller *Caller `json:"caller,omitzero"`
+	// Only these files or folders, as `undo` named them.
+	Files []string `json:"files,omitzero"`
+	RunID string   `json:"runId"`
+}
+
 // An activation's tools will not be called again.
 type ReleaseParams struct {
 	Activation int64 `json:"activation"`
@@ -1207,13 +1216,15 @@ type ToolStep struct {
 	Skill      string `json:"skill"`
 }
 
-// What an undo did.
+// What an undo or a redo did.
 type Undone struct {
-	// The files whose changes were taken back.
+	// The files whose changes were taken back, or made again.
 	Files []string `json:"files"`
 	// The ignored files and folders that the run's commands made or removed. They stay as they
 	// are.
 	Ignored []string `json:"ignored"`
+	// The folder with a copy of each file that was replaced or removed, if there was one.
+	Kept string `json:"kept,omitzero"`
 	// The changes that stay.
 	Skipped []Skipped `json:"skipped"`
 }

@@ -220,3 +220,66 @@ fn an_open_session_does_not_keep_what_was_taken_back() {
         client.refuses("run", json!({ "prompt": "Go" }), "taken back");
     }
 }
+
+#[test]
+fn an_added_projects_rules_hold_for_its_files() {
+    let claude = json!({ "permissions": { "deny": ["Read(./data/**)"] } }).to_string();
+    for (file, text, added) in [
+        ("rolecast.toml", "deny = ['read(data/**)']", ""),
+        ("rolecast.toml", "deny = ['read(*.csv)']", "data"),
+        ("rolecast.toml", "deny = [", ""),
+        (".claude/settings.json", &claude, ""),
+        ("data/rolecast.toml", "ask = ['read']", ""),
+    ] {
+        let path = "../other/data/a.csv";
+        let case = Case::calling(calls(&[
+            ("read", json!({ "file_path": path })),
+            ("grep", json!({ "pattern": ".", "path": format!("../other/{added}") })),
+            ("bash", json!({ "command": format!("cat {path}") })),
+        ]));
+        case.file(path, SECRET).file(&format!("../other/{file}"), text).file("data/a.csv", "ours");
+        case.run(&format!("run MODEL --allow bash --add-dir ../other/{added} Go")).exits(0);
+        assert!(!has_leaked(&case), "{text}");
+        case.run(r#"tool read '{"path": "data/a.csv"}' --add-dir ../other"#).exits(0).prints("ours");
+    }
+}
+
+#[test]
+fn rules_hold_from_any_depth_and_also_for_commands() {
+    for folder in ["infra", "a/b/c/d/e/f", ".github/tools", "../other"] {
+        let case = Case::new();
+        case.file(&format!("{folder}/rolecast.toml"), "deny = ['bash(touch *)', 'read(a.csv)']");
+        case.file(&format!("{folder}/a.csv"), SECRET).file("../other/a", "");
+        let tool = |line: &str| case.run(&format!("tool {line} --allow bash --add-dir ../other"));
+        tool(&format!(r#"bash '{{"command": "cd {folder} && touch x"}}'"#)).exits(1).says("deny rule bash(touch *)");
+        tool(&format!(r#"read '{{"path": "{folder}/a.csv"}}'"#)).exits(1).says("deny rule");
+        tool(r#"bash '{"command": "mkdir x"}'"#).exits(0);
+    }
+    let case = Case::new();
+    case.file("infra/rolecast.toml", "deny = ['*']").file("a", "");
+    case.run(r#"tool bash '{"command": "true"}' --allow bash"#).exits(1).says("infra deny them");
+    case.run(r#"tool read '{"path": "a"}'"#).exits(0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_rule_holds_in_a_worktree_in_the_commands_tmp() {
+    let bash = |command: &str| call("bash", json!({ "command": command }));
+    let steps = [
+        bash("git worktree add -q --detach /tmp/made-up-tree"),
+        bash("cat /tmp/made-up-tree/open /tmp/made-up-tree/data/a.csv"),
+        call("read", json!({ "file_path": "/tmp/made-up-tree/data/a.csv" })),
+        call("grep", json!({ "pattern": ".", "path": "/tmp/made-up-tree" })),
+        bash("cd /tmp; mv made-up-tree/data made-up-tree/moved; mv made-up-tree moved"),
+        bash("grep -r . /tmp/made-up-tree /tmp/moved"),
+    ];
+    for flags in ["", "--no-journal"] {
+        let steps = steps.clone();
+        let case = Case::scripted(move |asked| steps.get(asked.step).cloned().unwrap_or(say("ok")));
+        case.file("data/a.csv", SECRET).file("open", "plain text");
+        case.shell("git init -q; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm a");
+        case.run(&format!("run MODEL --allow bash --deny 'read(data/*.csv)' {flags} Go")).exits(0);
+        let results = case.asked().pop().unwrap();
+        assert!(!has_leaked(&case) && results.texts("tool")[1].contains("plain text"), "{:#?}", results.texts("tool"));
+    }
+}

@@ -149,3 +149,31 @@ fn secrets_in_instructions_and_memory_are_blanked() {
     assert!(["Push with", "MORE", "LEARNED"].iter().all(|text| system.contains(text)), "{system}");
     assert!(!system.contains(&token) && !system.contains("harbour"), "{system}");
 }
+
+#[test]
+fn each_caller_has_their_own_personal_memory() {
+    for (scope, folder) in [("user", "~/.claude/agent-memory/a"), ("local", ".claude/agent-memory-local/a")] {
+        let case = Case::scripted(move |asked| {
+            let note = json!({ "file_path": format!("{folder}/MEMORY.md"), "content": asked.texts("user")[0], "append": true });
+            let mut all = vec![
+                ("read", json!({ "file_path": format!("{folder}/MEMORY.md") })),
+                ("read", json!({ "file_path": format!("{folder}/../a/MEMORY.md") })),
+                ("grep", json!({ "pattern": "NOTE", "path": folder })),
+                ("grep", json!({ "pattern": "NOTE" })),
+                ("bash", json!({ "command": format!("grep -r NOTE {folder} ~/.rolecast/callers") })),
+            ];
+            all.insert(0, ("write", note));
+            if asked.step == 0 { calls(&all) } else { say("ok") }
+        });
+        case.file("../home/.claude/agents/a.md", format!("---\nname: a\ndescription: A.\nmemory: {scope}\n---\nHelp."));
+        let people = [("", "NOTE-op"), ("--caller ada", "NOTE-ada"), ("--caller bo", "NOTE-bo")];
+        for (round, (flag, note)) in people.repeat(2).into_iter().enumerate() {
+            case.run(&format!("run MODEL --skill a --allow '*' {flag} '{note} {round}'")).exits(0);
+            let asked = case.asked().pop().unwrap();
+            let is_known = |(_, note): &&(&str, &str)| asked.body.to_string().contains(note);
+            assert_eq!(people.iter().filter(is_known).count(), 1, "{scope} {flag}: {}", asked.body["messages"]);
+            assert!(asked.texts("tool")[1].contains(note), "{scope} {flag}: {:?}", asked.texts("tool"));
+            assert_eq!(asked.texts("system")[0].contains(note), round >= 3, "{scope} {flag}");
+        }
+    }
+}

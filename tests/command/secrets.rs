@@ -48,3 +48,48 @@ fn a_token_in_the_config_is_blanked() {
         assert!(!outcome.stdout.contains("4711"));
     }
 }
+
+fn bash(command: &str) -> Value {
+    call("bash", json!({ "command": command }))
+}
+
+#[test]
+fn a_named_value_is_blanked_apart_from_its_name() {
+    let value = "hidden9F8a7S6d5f4G";
+    for first in [
+        bash("grep -roh 'hid[[:alnum:]]*' ."),
+        bash("cd a/b; cut -d'\"' -f2 *.ts"),
+        bash("tail -1 *.yml"),
+        bash("sh show"),
+        call("read", json!({ "file_path": "pod.yml", "offset": 2 })),
+        call("read", json!({ "file_path": "log" })),
+        call("grep", json!({ "pattern": "got", "path": "log" })),
+    ] {
+        let case = Case::calling(first.clone());
+        case.file("a/b/app.ts", format!("const apiKey: string = \"{value}\";\n")).file("log", format!("got {value}\n"));
+        case.file("pod.yml", format!("- name: TOKEN\n  value: {value}1\n"));
+        case.file("show", format!("DB_PASSWORD={value}2\necho $DB_PASSWORD\n"));
+        case.run("run MODEL --allow bash Go").exits(0);
+        assert!(
+            !result(&case).contains("hidden") && result(&case).contains("[redacted]"),
+            "{first}: {}",
+            result(&case)
+        );
+    }
+}
+
+#[test]
+fn a_secret_files_values_are_blanked_wherever_it_lies_and_however_they_are_escaped() {
+    let secrets = "PASSPHRASE=\"hidden horse battery staple\"\nSECRET_KEY='hidden+/a&b (c)%41#9z'\n";
+    let copies = "hidden horse battery staple\nhidden+horse+battery+staple\nhidden%20horse%20battery%20staple\n\
+        hidden+/a&b (c)%41#9z\nhidden%2B%2Fa%26b%20%28c%29%2541%239z\nhidden%2b/a%26b+(c)%2541%239z\n\
+        hidden%252B%252Fa%2526b%2520(c)%252541%25239z\nhidden+/a&amp;b (c)%41#9z\nhidden+\\/a\\u0026b (c)%41#9z\n";
+    for file in [".env", "a/b/c/d/e/.env", "../other/.env", "../other/api/.env"] {
+        for first in [call("read", json!({ "file_path": "log" })), bash("cat -n log")] {
+            let case = Case::calling(first);
+            case.file("../other/a", "").file(file, secrets).file("log", copies);
+            case.run("run MODEL --allow bash --add-dir ../other Go").exits(0);
+            assert_eq!(result(&case).matches("\t[redacted]\n").count(), 9, "{file}: {}", result(&case));
+        }
+    }
+}

@@ -65,10 +65,13 @@ fn any_mix_of_changes_is_taken_back() {
         std::os::unix::fs::symlink("a", case.workspace.join("link")).unwrap();
         let before = tree(&case.workspace);
         let id = case.run("run MODEL --json --allow 'bash, write' Go").json()["runId"].clone();
-        assert_ne!(tree(&case.workspace), before);
+        let after = tree(&case.workspace);
+        assert_ne!(after, before);
         case.run(&format!("undo {id}")).exits(0);
         assert_eq!(tree(&case.workspace), before, "seed {seed}");
         case.run(&format!("undo {id}")).exits(0).says("nothing to undo");
+        case.run(&format!("redo {id}")).exits(0);
+        assert_eq!(tree(&case.workspace), after, "seed {seed}");
     }
 }
 
@@ -131,12 +134,12 @@ fn only_its_caller_reaches_a_runs_changes() {
     let mut client = Client::open(&case, json!({ "settings": { "allow": ["write"] } }));
     let ada = json!({ "id": "ada" });
     let id = client.ask("run", json!({ "prompt": "Go", "options": { "caller": ada } }))["result"]["runId"].clone();
-    for method in ["diff", "undo"] {
+    for method in ["diff", "undo", "redo"] {
         client.refuses(method, json!({ "runId": id }), "another caller");
         case.run(&format!("{method} {id} --caller bo")).exits(2);
         assert_eq!(client.ask(method, json!({ "runId": id, "caller": ada }))["result"]["files"], json!(["a"]));
     }
-    assert!(!case.workspace.join("a").exists());
+    assert_eq!(case.read("a"), "new");
 }
 
 #[test]
@@ -171,4 +174,55 @@ fn a_rule_that_the_run_writes_takes_no_file_out_of_undo() {
     assert!(!case.workspace.join("notes").exists());
     case.run(&format!("undo {id}")).exits(0);
     assert_eq!(case.read("notes/a"), "mine");
+}
+
+#[test]
+fn a_tracked_file_is_covered_although_a_rule_ignores_it() {
+    let case = shell();
+    let tracked = ["a.log", "dist/b/c.js", "node_modules/d/e.js", "inner/f.log"];
+    tracked.iter().chain(&["dist/other", "node_modules/d/other", "late.log"]).for_each(|name| _ = case.file(name, "1"));
+    case.file(".gitignore", "*.log\ndist\n");
+    case.shell("git init -q; git add -f a.log dist/b node_modules/d/e.js; cd inner; git init -q; git add -f f.log");
+    let id = run_command(&case, "echo 2 | tee a.log dist/other node_modules/d/* inner/f.log; rm -r dist/b");
+    assert_eq!(case.run(&format!("undo {id} --json")).exits(0).json()["files"].as_array().unwrap().len(), 4);
+    assert_eq!(tracked.map(|name| case.read(name)), ["1"; 4]);
+
+    let steps = [bash("git add -f late.log"), bash("rm late.log")];
+    let later = Case::scripted(move |asked| steps.get(asked.step).cloned().unwrap_or(say("ok")));
+    later.file(".gitignore", "*.log\n").file("late.log", "1").shell("git init -q");
+    let id = later.run("run MODEL --json --allow bash Go").json()["runId"].clone();
+    later.run(&format!("diff {id}")).prints("-1");
+    later.run(&format!("undo {id}")).exits(0);
+    assert_eq!(later.read("late.log"), "1");
+}
+
+#[test]
+fn what_the_user_saves_during_a_command_is_kept_and_can_be_brought_back() {
+    let case = shell();
+    case.file("notes", "old");
+    let id = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !case.workspace.join("began").exists() {
+                std::thread::yield_now();
+            }
+            case.file("notes", "mine").file("new/picture", "mine\0too").file("saved", "");
+        });
+        run_command(&case, "touch began; until [ -e saved ]; do :; done")
+    });
+    let after = tree(&case.workspace);
+    let kept = PathBuf::from(case.run(&format!("undo {id} --json")).exits(0).json()["kept"].as_str().unwrap());
+    assert_eq!(
+        ["notes", "new/picture"].map(|name| std::fs::read_to_string(kept.join(name)).unwrap()),
+        ["mine", "mine\0too"]
+    );
+
+    case.run(&format!("redo {id} new other")).exits(1).prints("to new/picture.").says("other stays as it is");
+    assert_eq!(["notes", "new/picture"].map(|name| case.read(name)), ["old", "mine\0too"]);
+    case.run(&format!("redo {id}")).exits(0);
+    assert_eq!(tree(&case.workspace), after);
+    case.run(&format!("undo {id}")).exits(0).says("are kept for 30 days in").says(&format!("rolecast redo {id}"));
+    case.file("notes", "later").run(&format!("redo {id} notes")).exits(1);
+    assert_eq!(case.read("notes"), "later");
+    case.run("runs --prune 0").exits(0);
+    assert!(!kept.exists());
 }

@@ -69,6 +69,8 @@ pub enum Command {
     Diff(undo::RunId),
     /// Take back a run's changes, and keep every later one
     Undo(undo::RunId),
+    /// Bring back what `undo` took back
+    Redo(undo::Redo),
     /// Reproduce a run, with no model and no tools
     Replay(journal::Replay),
     /// Write a run as one web page
@@ -118,6 +120,7 @@ impl Command {
             Self::Resume(command) => command.execute(globals).await,
             Self::Diff(run) => run.diff(globals).await,
             Self::Undo(run) => run.undo(globals).await,
+            Self::Redo(redo) => redo.run(globals).await,
             Self::Replay(command) => command.execute(globals).await,
             Self::View(command) => command.execute(globals).await,
             Self::Mcp(command) => command.execute(globals).await,

@@ -1,4 +1,6 @@
-//! `diff` and `undo`.
+//! `diff`, `undo` and `redo`.
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
@@ -19,6 +21,27 @@ pub struct RunId {
     id: String,
 }
 
+#[derive(Args)]
+pub struct Redo {
+    #[command(flatten)]
+    run: RunId,
+    /// Only these files or folders, as `undo` named them
+    files: Vec<PathBuf>,
+}
+
+impl Redo {
+    pub async fn run(self, globals: &Globals) -> Result<u8> {
+        let redone = self.run.changes(globals).await?.redo(self.files).await?;
+        if globals.json {
+            terminal::print_json(&redone);
+        } else {
+            print_files(&redone, "redo", "Brought back");
+            print_skipped(&redone.skipped, "stays as it is");
+        }
+        Ok(if redone.skipped.is_empty() { DONE } else { FAILED })
+    }
+}
+
 impl RunId {
     pub async fn diff(self, globals: &Globals) -> Result<u8> {
         let changes = self.changes(globals).await?.diff().await?;
@@ -35,7 +58,7 @@ impl RunId {
         if globals.json {
             terminal::print_json(&undone);
         } else {
-            print_undone(&undone);
+            print_undone(&undone, &self.id);
         }
         Ok(if undone.skipped.is_empty() { DONE } else { FAILED })
     }
@@ -56,25 +79,40 @@ pub fn print_changes(changes: &Changes) {
     print_limits(&changes.skipped, &changes.ignored, "is not shown");
 }
 
-pub fn print_undone(undone: &Undone) {
-    match &undone.files[..] {
-        [] if undone.skipped.is_empty() => terminal::note("There is nothing to undo."),
-        [] => {}
-        files => terminal::print(&format!("Took back the changes to {}.", listed(files))),
+pub fn print_undone(undone: &Undone, run_id: &str) {
+    print_files(undone, "undo", "Took back");
+    if !undone.files.is_empty() {
+        let remedy = format!("`rolecast redo {run_id} [FILE]...` reverses this");
+        terminal::note(&format!("What you saved while a command ran is taken back too. {remedy}."));
     }
     print_limits(&undone.skipped, &undone.ignored, "stays as it is");
 }
 
+fn print_files(undone: &Undone, command: &str, outcome: &str) {
+    match &undone.files[..] {
+        [] if undone.skipped.is_empty() => terminal::note(&format!("There is nothing to {command}.")),
+        [] => {}
+        files => terminal::print(&format!("{outcome} the changes to {}.", listed(files))),
+    }
+    if let Some(folder) = &undone.kept {
+        terminal::note(&format!("The files that were replaced or removed are kept for 30 days in {folder}."));
+    }
+}
+
 fn print_limits(skipped: &[Skipped], ignored: &[String], outcome: &str) {
+    print_skipped(skipped, outcome);
+    terminal::note(NOT_COVERED);
+    if !ignored.is_empty() {
+        terminal::note(&format!("They made or removed these ignored ones: {}.", listed(ignored)));
+    }
+}
+
+fn print_skipped(skipped: &[Skipped], outcome: &str) {
     for Skipped { path, reason, .. } in skipped.iter().take(MAX_LISTED) {
         terminal::warning(&if path == "." { reason.clone() } else { format!("{path} {outcome}: {reason}") });
     }
     if skipped.len() > MAX_LISTED {
         terminal::warning(&format!("{} more are skipped: --json lists them all", skipped.len() - MAX_LISTED));
-    }
-    terminal::note(NOT_COVERED);
-    if !ignored.is_empty() {
-        terminal::note(&format!("They made or removed these ignored ones: {}.", listed(ignored)));
     }
 }
 

@@ -243,6 +243,17 @@ pub struct ChangesParams {
     pub caller: Option<Caller>,
 }
 
+/// Names the run whose undo `redo` reverses.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RedoParams {
+    pub run_id: String,
+    /// Only these files or folders, as `undo` named them.
+    pub files: Option<Vec<String>>,
+    /// The caller that started the run.
+    pub caller: Option<Caller>,
+}
+
 /// What an approver says: a decision alone, or one with a reason or changed arguments.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "once, forRun, no, wait, or an object with a decision")]

@@ -43,6 +43,7 @@ pub fn protocol() -> Value {
         "chat": request::<ChatParams, RunResult>(types),
         "diff": request::<ChangesParams, Changes>(types),
         "undo": request::<ChangesParams, Undone>(types),
+        "redo": request::<RedoParams, Undone>(types),
         "cancel": notification::<CancelParams>(types),
         "credit": notification::<CreditParams>(types),
     });

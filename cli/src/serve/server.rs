@@ -160,6 +160,11 @@ impl Server {
                 let params = parse(params)?;
                 self.spawn(id, Default::default(), async move { Ok(session.undo(params).await?) })
             }
+            "redo" => {
+                let session = self.session()?;
+                let params = parse(params)?;
+                self.spawn(id, Default::default(), async move { Ok(session.redo(params).await?) })
+            }
             "run" => {
                 let session = self.session()?;
                 let RunParams { prompt, mut options, window } = parse(params)?;

@@ -120,6 +120,11 @@ impl Session {
         self.host.undo(&params.run_id, &self.caller(params.caller)).await
     }
 
+    pub async fn redo(&self, params: messages::RedoParams) -> Result<Undone, Faults> {
+        let files = params.files.into_iter().flatten().map(Into::into).collect();
+        self.host.redo(&params.run_id, files, &self.caller(params.caller)).await
+    }
+
     pub fn search(&self, SearchParams { query, limit }: SearchParams) -> Vec<Hit> {
         let skills = self.host.runtime().skills(&self.host.caller());
         let hits = self.search.rank(&skills, &[&query], limit.unwrap_or(10)).concat();

@@ -18,6 +18,10 @@ impl Secrets {
         if escaped != secret {
             self.0.push(escaped.into());
         }
+        let in_address = percent_encoded(secret);
+        if in_address != secret {
+            self.0.extend([in_address.replace("%20", "+"), in_address.replace("%2F", "/"), in_address]);
+        }
         // The longest goes first. Otherwise blanking a short secret inside a long one would leave the rest showing.
         self.0.sort_by_key(|secret| Reverse(secret.len()));
     }
@@ -29,5 +33,22 @@ impl Secrets {
             }
         }
         text
+    }
+}
+
+fn percent_encoded(text: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte);
+    text.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_blanked_in_an_address() {
+        let mut secrets = Secrets::default();
+        secrets.add("made up/+");
+        assert_eq!(secrets.redacted("made%20up%2F%2B made+up%2F%2B made%20up/%2B".into()), ["[redacted]"; 3].join(" "));
     }
 }

@@ -79,7 +79,7 @@ impl Settings {
         }
         settings.narrowing.extend(claude::restrictions(project)?);
         settings.add_trusted(&ClaudeFile::all(project, home));
-        settings.narrowing.extend(subprojects::restrictions(project, notifier)?);
+        settings.narrowing.extend(subprojects::restrictions(project, &settings.add_dir, notifier)?);
         Ok(settings)
     }
 

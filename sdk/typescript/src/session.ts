@@ -212,6 +212,11 @@ export class Session implements AsyncDisposable {
     return this.#request('undo', { runId, caller })
   }
 
+  /** Reverses `undo` for these files and folders, or for all. */
+  redo(runId: string, caller?: Caller, files?: string[]): Promise<Undone> {
+    return this.#request('redo', { runId, caller, files })
+  }
+
   /** Cancels the runs under way, and waits for the process to end. */
   close(): Promise<void> {
     return this.#connection.close()

@@ -2085,6 +2085,20 @@ export interface OpenResult {
   version: string;
 }
 /**
+ * Names the run whose undo `redo` reverses.
+ */
+export interface RedoParams {
+  runId: string;
+  /**
+   * Only these files or folders, as `undo` named them.
+   */
+  files?: string[] | null;
+  /**
+   * The caller that started the run.
+   */
+  caller?: Caller | null;
+}
+/**
  * An activation's tools will not be called again.
  */
 export interface ReleaseParams {
@@ -2488,11 +2502,11 @@ export interface ToolStep {
   arguments: unknown;
 }
 /**
- * What an undo did.
+ * What an undo or a redo did.
  */
 export interface Undone {
   /**
-   * The files whose changes were taken back.
+   * The files whose changes were taken back, or made again.
    */
   files: string[];
   /**
@@ -2503,4 +2517,8 @@ export interface Undone {
    * The ignored files and folders that the run's commands made or removed. They stay as they are.
    */
   ignored: string[];
+  /**
+   * The folder with a copy of each file that was replaced or removed, if there was one.
+   */
+  kept?: string | null;
 }

@@ -24,7 +24,10 @@ impl Workspace {
     }
 
     pub(crate) fn is_closed(&self, place: &Place) -> bool {
-        // The private `/tmp` is stored with the journal.
+        if self.is_for_caller && self.per_caller.iter().any(|folder| place.real.starts_with(&folder.real)) {
+            return true;
+        }
+        // A private folder is stored with what belongs to every caller.
         let place = &self.for_rules(place);
         let holds = |closed: &PathBuf| place.aliases.iter().chain([&place.real]).any(|path| path.starts_with(closed));
         self.closed_paths().any(holds)

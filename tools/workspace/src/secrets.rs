@@ -1,9 +1,13 @@
 //! Blanks secrets wherever they turn up: those that are known by their value, and those that have a secret's shape.
 
 mod agents;
+mod escaped;
 mod history;
 mod known;
 mod named;
+mod names;
+mod random;
+mod sighted;
 
 use std::collections::BTreeSet;
 use std::io::{self, Cursor, Read};
@@ -18,8 +22,11 @@ use rolecast_core::ToolContext;
 
 pub(crate) use self::agents::is_agent_settings;
 use self::agents::{AGENT_SETTINGS, has_settings_ending, tokens_in_settings};
+use self::escaped::Unescaped;
 use self::known::is_secret_file;
 pub(crate) use self::known::{Known, Vault};
+use self::random::{has_random_part, is_token};
+pub(crate) use self::sighted::Sighted;
 use crate::Workspace;
 use crate::workspace::repository_top;
 
@@ -28,6 +35,8 @@ pub(crate) const BLANK: &str = "[redacted]";
 
 /// A stream holds back this much, so that no secret is cut in two.
 const LONGEST_SECRET: usize = 16 << 10;
+/// An address inside an address, or inside JSON, has two.
+const ESCAPE_LAYERS: usize = 2;
 /// Shorter values, such as `true`, would match all over.
 const SHORTEST_VALUE: usize = 8;
 const SHORTEST_NAMED_SECRET: usize = 4;
@@ -74,6 +83,10 @@ pub(crate) struct Secrets {
     known: Option<Arc<Known>>,
     values: Vec<Vec<u8>>,
     patterns: Vec<&'static Regex>,
+    /// Whether a random value after a secret's name is one.
+    goes_by_names: bool,
+    /// The values that have had such a name. Those in this text are added.
+    sighted: Option<Arc<Sighted>>,
 }
 
 /// A secret, and where the text that gives it away starts.
@@ -85,7 +98,24 @@ struct Found {
 impl Workspace {
     /// The values of all secret files. One that a rule opens may be read, but that does not open its copies.
     pub(crate) fn known_secrets(&self) -> Option<Arc<Known>> {
-        self.vault.known(self.root(), |_| true).map(Arc::new)
+        self.known_where(|_| true)
+    }
+
+    fn known_where(&self, is_closed: impl Fn(&Path) -> bool) -> Option<Arc<Known>> {
+        self.search_for_secrets();
+        self.vault.known(&self.folders_and_tops(), is_closed).map(Arc::new)
+    }
+
+    /// The workspace, or the one around it, and the added folders.
+    fn folders(&self) -> impl Iterator<Item = &Path> {
+        let root = self.around.as_deref().unwrap_or(self).root();
+        std::iter::once(root).chain(self.anchors.added.iter().map(PathBuf::as_path))
+    }
+
+    /// Those, and the tops of their repositories.
+    fn folders_and_tops(&self) -> BTreeSet<&Path> {
+        let folders = self.folders().chain([self.root()]);
+        folders.flat_map(|folder| [Some(folder), repository_top(folder)]).flatten().collect()
     }
 
     pub(crate) fn secrets_in_file(&self, real: &Path) -> Secrets {
@@ -95,7 +125,7 @@ impl Workspace {
     /// Like [`Self::secrets_in_file`], for one of many files.
     pub(crate) fn secrets_among(&self, real: &Path, known: Option<Arc<Known>>) -> Secrets {
         // What is in the commands' `/tmp` is their output.
-        if self.tmp.as_ref().is_some_and(|tmp| tmp.inside(real).is_some()) {
+        if self.private.as_ref().is_some_and(|private| private.inside(real).is_some()) {
             return Secrets { known, ..self.shapes_in_output(&[]) };
         }
         // Elsewhere, an address with a plain password is most often a sample that the model has to work on.
@@ -103,7 +133,6 @@ impl Workspace {
         patterns.extend(KNOWN_SHAPE.iter().chain(RANDOM_PASSWORD.iter()));
         // A secret file gets this far only if somebody has opened it.
         let is_opened = is_secret_file(real) || self.secret_links.iter().any(|(_, target)| target == real);
-        patterns.extend(named::PATTERN.iter().filter(|_| !is_opened));
         let known = known.filter(|_| !is_opened);
         let mut values = self.passed_values();
         if is_agent_settings(real) {
@@ -114,38 +143,40 @@ impl Workspace {
             let links = known.filter(|link| link != real && link.canonicalize().is_ok_and(|target| target == real));
             values.extend(links.flat_map(|link| tokens_in_settings(&link)));
         }
-        Secrets { known, values, patterns }
+        let sighted = Some(self.sighted.clone()).filter(|_| !is_opened);
+        Secrets { known, values, patterns, goes_by_names: !is_opened, sighted }
     }
 
     /// `settings` are the agents' settings in subfolders, which only a scan finds.
     pub(crate) fn secrets_in_output(&self, context: &ToolContext, settings: &[PathBuf]) -> Secrets {
-        if let Some(top) = repository_top(self.around.as_deref().unwrap_or(self).root()) {
-            self.vault.read_history(top);
-        }
+        self.folders().filter_map(repository_top).for_each(|top| self.vault.read_history(top));
         Secrets { known: self.secrets_closed_to(context), ..self.shapes_in_output(settings) }
     }
 
     /// The values of the secret files that a command may not read.
     pub(crate) fn secrets_closed_to(&self, context: &ToolContext) -> Option<Arc<Known>> {
         let is_closed = |file: &Path| !context.may_touch(self.reading(&self.place(file.into(), false, &[])));
-        self.vault.known(self.root(), is_closed).map(Arc::new)
+        self.known_where(is_closed)
     }
 
     fn shapes_in_output(&self, settings: &[PathBuf]) -> Secrets {
         let mut values = self.passed_values();
         let in_config = Secrets { patterns: git_patterns(), ..Secrets::default() };
-        for config in rolecast_sandbox::GitConfig::of(self.root()).texts() {
+        let roots = std::iter::once(self.root()).chain(self.folders().skip(1));
+        let configs: Vec<_> = roots.map(rolecast_sandbox::GitConfig::of).collect();
+        for config in configs.iter().flat_map(rolecast_sandbox::GitConfig::texts) {
             let tokens = in_config.all(config.as_bytes());
             values.extend(tokens.into_iter().filter(|token| token.len() >= SHORTEST_VALUE).map(Vec::from));
         }
         // The workspace is most often the top too, and the scan finds its files again.
         let mut files: BTreeSet<_> = settings.iter().cloned().collect();
-        for folder in [Some(self.root()), repository_top(self.root())].into_iter().flatten() {
+        for folder in self.folders_and_tops() {
             files.extend(AGENT_SETTINGS.map(|name| folder.join(name)));
         }
         values.extend(files.iter().flat_map(|file| tokens_in_settings(file)));
-        let patterns = [&CREDENTIAL, &KEY_LINE, &KNOWN_SHAPE, &RANDOM_PASSWORD, &named::PATTERN, &PACKED_FILE];
-        Secrets { known: None, values, patterns: patterns.into_iter().flat_map(|pattern| pattern.iter()).collect() }
+        let patterns = [&CREDENTIAL, &KEY_LINE, &KNOWN_SHAPE, &RANDOM_PASSWORD, &PACKED_FILE];
+        let patterns = patterns.into_iter().flat_map(|pattern| pattern.iter()).collect();
+        Secrets { known: None, values, patterns, goes_by_names: true, sighted: Some(self.sighted.clone()) }
     }
 
     fn passed_values(&self) -> Vec<Vec<u8>> {
@@ -164,12 +195,14 @@ impl Workspace {
     }
 }
 
-/// A value as it is, as JSON escapes it, and as it reads when taken out of an address.
+/// A value as it is, as JSON escapes it, with the spaces of a form, and as it reads when taken out of an address.
 fn spellings(value: &str) -> Vec<Vec<u8>> {
     let quoted = serde_json::Value::from(value).to_string();
     let escaped = &quoted[1..quoted.len() - 1];
     let mut all = vec![value.into(), escaped.into(), escaped.replace('/', r"\/").into()];
     all.push(percent_decode_str(value).collect());
+    all.push(value.replace(' ', "+").into());
+    all.sort();
     all.dedup();
     all
 }
@@ -181,34 +214,8 @@ fn password_in(address: &str) -> Option<&str> {
     (password.len() >= SHORTEST_NAMED_SECRET && !is_word(password)).then_some(password)
 }
 
-/// Whether a word looks drawn at random, as `anna` and `anna1985` do not.
-fn is_token(word: &[u8]) -> bool {
-    let has_prefix = ["ghp_", "gho_", "ghs_", "ghu_", "glpat-", "hf_"].iter().any(|it| word.starts_with(it.as_bytes()));
-    let is_long = word.len() >= 12 || (word.len() >= SHORTEST_VALUE && word.iter().any(u8::is_ascii_uppercase));
-    has_prefix || (is_long && word.iter().any(u8::is_ascii_digit))
-}
-
-/// Whether a value is more than words and numbers, as `test-token-123` is not.
-fn has_random_part(value: &[u8]) -> bool {
-    let is_jumbled = |part: &[u8]| part.len() >= 20 && !named::is_made_of_words(part);
-    let is_random = |part: &[u8]| (is_token(part) || is_jumbled(part)) && part.iter().any(u8::is_ascii_alphabetic);
-    value.split(|byte| b"-_/.".contains(byte)).any(is_random)
-}
-
 fn confirmed_matches<'a>(pattern: &Regex, text: &'a [u8]) -> impl Iterator<Item = Captures<'a>> {
-    const LONGEST_SEARCHED_AGAIN: usize = 512;
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let groups = pattern.captures_at(text, at)?;
-            at = groups.get_match().end();
-            if is_confirmed(&groups, text) {
-                return Some(groups);
-            }
-            // What was taken for a value may be the next name, as in `the key API_KEY=…`.
-            at = groups.name("named").filter(|it| it.len() <= LONGEST_SEARCHED_AGAIN).map_or(at, |it| it.start());
-        }
-    })
+    pattern.captures_iter(text).filter(|groups| is_confirmed(groups, text))
 }
 
 /// Whether a match is a secret, where its pattern alone cannot tell.
@@ -220,9 +227,6 @@ fn is_confirmed(groups: &Captures, text: &[u8]) -> bool {
         let is_sample = token.ends_with(b"EXAMPLE") || token.windows(6).any(|run| run.iter().all(|it| *it == run[0]));
         let is_words = token.starts_with(b"sk-") && !has_random_part(token);
         return !is_sample && !is_words;
-    }
-    if groups.name("named").is_some() {
-        return named::is_confirmed(groups, text);
     }
     if let Some(value) = groups.name("random") {
         return has_random_part(value.as_bytes());
@@ -282,6 +286,11 @@ impl Secrets {
         blanked(text, &self.find(text))
     }
 
+    /// These, less the values that are known only from elsewhere in the workspace, as they may not be later.
+    pub fn without_sighted(&self) -> Self {
+        Self { sighted: None, ..self.clone() }
+    }
+
     pub fn stream(self) -> Blanker {
         Blanker { secrets: self, pending: Vec::new() }
     }
@@ -293,21 +302,41 @@ impl Secrets {
     /// In the order of the text.
     fn find(&self, text: &[u8]) -> Vec<Found> {
         let mut found: Vec<_> = KEY_HEADER.find_iter(text).filter_map(|at| private_key(text, at)).collect();
-        for value in &self.values {
-            found.extend(memmem::find_iter(text, value).map(|at| Found { clue: at, secret: at..at + value.len() }));
+        if self.goes_by_names {
+            let named = named::find(text);
+            if let Some(sighted) = &self.sighted {
+                sighted.add(named.iter().map(|found| &text[found.secret.clone()]));
+            }
+            found.extend(named);
         }
-        let known = self.known.iter().flat_map(|known| known.find(text));
-        found.extend(known.map(|(clue, secret)| Found { clue, secret }));
+        found.extend(self.find_values(text, ESCAPE_LAYERS));
         for groups in self.patterns.iter().flat_map(|pattern| confirmed_matches(pattern, text)) {
             let clue = groups.get_match().start();
-            let secrets = match groups.name("named") {
-                Some(value) => vec![value],
-                None => groups.iter().skip(1).flatten().collect(),
-            };
-            found.extend(secrets.iter().map(|group| Found { clue, secret: group.range() }));
+            found.extend(groups.iter().skip(1).flatten().map(|group| Found { clue, secret: group.range() }));
         }
         found.retain(|found| !found.secret.is_empty());
-        found.sort_by_key(|found| found.secret.start);
+        found.sort_by_key(|found| (found.secret.start, std::cmp::Reverse(found.secret.end)));
+        found
+    }
+
+    /// The secrets that are known by their value, as they are and under this many layers of escapes.
+    fn find_values(&self, text: &[u8], layers: usize) -> Vec<Found> {
+        let sighted = self.sighted.as_ref().filter(|sighted| !sighted.is_empty());
+        if self.values.is_empty() && self.known.is_none() && sighted.is_none() {
+            return Vec::new();
+        }
+        let mut places = sighted.map(|sighted| sighted.find(text)).unwrap_or_default();
+        for value in &self.values {
+            places.extend(memmem::find_iter(text, value).map(|at| at..at + value.len()));
+        }
+        let mut found: Vec<_> = places.into_iter().map(|secret| Found { clue: secret.start, secret }).collect();
+        let known = self.known.iter().flat_map(|known| known.find(text));
+        found.extend(known.map(|(clue, secret)| Found { clue, secret }));
+        if let Some(plain) = (layers > 0).then(|| Unescaped::of(text)).flatten() {
+            for Found { clue, secret } in self.find_values(&plain.text, layers - 1) {
+                found.push(Found { clue: plain.original(clue), secret: plain.original_range(secret) });
+            }
+        }
         found
     }
 }
@@ -454,7 +483,7 @@ mod tests {
         let key = format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\n");
         let filler = "plain text\n".repeat(90);
         let pieces = [&key, "https://bot:hunter2@example.com\n", "made-up-value", &filler];
-        let secrets = Secrets { known: None, values: vec!["made-up-value".into()], patterns: git_patterns() };
+        let secrets = Secrets { values: vec!["made-up-value".into()], patterns: git_patterns(), ..Secrets::default() };
         for seed in 0..8 {
             let mut random = fastrand::Rng::with_seed(seed);
             let text: String = (0..500).map(|_| pieces[random.usize(..4)]).collect();
@@ -479,8 +508,7 @@ mod tests {
 
     #[test]
     fn a_keys_lines_are_blanked_without_its_header() {
-        let secrets =
-            Secrets { known: None, values: Vec::new(), patterns: CREDENTIAL.iter().chain(KEY_LINE.iter()).collect() };
+        let secrets = Secrets { patterns: CREDENTIAL.iter().chain(KEY_LINE.iter()).collect(), ..Secrets::default() };
         let line = "hiddenKEY0+/ABCD".repeat(4);
         let part = format!("+{line}\nf:3:  {line}\n  hidden==\n  -----END PRIVATE KEY-----\n");
         assert_eq!(secrets.all(part.as_bytes()).len(), 3);

@@ -25,6 +25,8 @@ const MAX_MEMORY_LINES: usize = 200;
 const LONGEST_SECRET: usize = 16 << 10;
 
 pub(crate) fn survey(workspace: &Workspace, context: &ToolContext, survey: &Survey) -> Findings {
+    let for_caller = workspace.for_caller(context, []).ok().flatten();
+    let workspace = for_caller.as_ref().unwrap_or(workspace);
     let mut reader = Reader { workspace, context, seen: Vec::new(), notices: Vec::new() };
     let mut findings = Findings::default();
     if survey.wants_surroundings {
@@ -132,14 +134,26 @@ impl Reader<'_> {
                  MEMORY.md, of which you are shown the first {MAX_MEMORY_LINES} lines, and details in files beside it.",
                 folder.display()
             );
-            let file = folder.join("MEMORY.md");
-            let notes = if file.is_file() { self.read(&file, folder, MAX_MEMORY_BYTES) } else { None };
-            if let Some(notes) = notes {
+            if let Some(notes) = self.notes(folder) {
                 let lines: Vec<_> = notes.lines().take(MAX_MEMORY_LINES).collect();
                 let _ = write!(text, "\n\nMEMORY.md:\n\n{}", lines.join("\n"));
             }
         }
         if text.is_empty() { None } else { Some(text.trim_start().into()) }
+    }
+
+    fn notes(&mut self, folder: &Path) -> Option<String> {
+        let for_caller = self.workspace.for_caller(self.context, [folder]);
+        let for_caller = for_caller.map_err(|error| self.notices.push(format!("no memory is shown: {error}"))).ok()?;
+        let workspace = for_caller.as_ref().unwrap_or(self.workspace);
+        let own = workspace.private.as_ref().and_then(|private| private.outside(folder));
+        let folder = own.as_deref().unwrap_or(folder);
+        let file = Some(folder.join("MEMORY.md")).filter(|file| file.is_file())?;
+        let mut reader = Reader { workspace, context: self.context, seen: self.seen.clone(), notices: Vec::new() };
+        let notes = reader.read(&file, folder, MAX_MEMORY_BYTES);
+        self.seen = reader.seen;
+        self.notices.append(&mut reader.notices);
+        notes
     }
 
     /// Up to `limit` bytes of a file that is new, lies `within` a folder, and is open to reading. Else it says why not.

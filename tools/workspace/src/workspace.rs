@@ -6,9 +6,10 @@ use cap_std::fs::Dir;
 use rolecast_core::permission::{Access, Anchors, Place};
 use rolecast_core::{Tool, ToolError};
 
-use crate::private_tmp::PrivateTmp;
-use crate::secrets::Vault;
-use crate::{files, protected, shell, survey};
+use crate::per_caller::PerCaller;
+use crate::private::PrivateFolder;
+use crate::secrets::{Sighted, Vault};
+use crate::{files, private, protected, shell, survey};
 
 /// How many links one path may lead through.
 const MAX_LINKS: u32 = 40;
@@ -31,13 +32,17 @@ pub struct Workspace {
     /// Each link with a secret's name, such as `.env`, and the file that it leads to.
     pub(crate) secret_links: Vec<(PathBuf, PathBuf)>,
     pub(crate) vault: Arc<Vault>,
+    pub(crate) sighted: Arc<Sighted>,
     pub(crate) listings: Arc<shell::tree::Listings>,
     pub(crate) shell: shell::Settings,
     pub(crate) closed: Vec<PathBuf>,
     /// The workspace that holds this one, for a child that works in a git worktree.
     pub(crate) around: Option<Arc<Self>>,
-    /// Set for a call of a file tool that names a path in the commands' `/tmp`.
-    pub(crate) tmp: Option<PrivateTmp>,
+    pub(crate) per_caller: Vec<PerCaller>,
+    /// Set for a call of a file tool by a caller, to whom the folders of `per_caller` are closed.
+    pub(crate) is_for_caller: bool,
+    /// Set for a call of a file tool that names a path in the commands' `/tmp`, or in a folder of the caller's own.
+    pub(crate) private: Option<PrivateFolder>,
     #[cfg(feature = "undo")]
     pub(crate) recorder: Option<Arc<crate::undo::Recorder>>,
 }
@@ -49,26 +54,35 @@ impl Workspace {
         let home = std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home));
         let indirect = protected::indirect_paths(&root.0);
         let anchors = Arc::new(Anchors { workspace: root.0.clone(), added: Vec::new(), home });
-        let secret_files = protected::secret_files(&root.0);
-        let vault = Arc::new(Vault::default());
-        vault.watch(&secret_files);
-        let links = secret_files.into_iter().filter(|file| file.is_symlink());
-        Ok(Self {
+        let mut workspace = Self {
             anchors,
-            secret_links: links.filter_map(|link| link.canonicalize().ok().map(|target| (link, target))).collect(),
-            vault,
+            secret_links: Vec::new(),
+            vault: Arc::default(),
+            sighted: Arc::default(),
             listings: Arc::default(),
-            roots: vec![root],
+            roots: Vec::new(),
             guarded: Vec::new(),
             indirect,
             secret: Vec::new(),
             shell: shell::Settings::default(),
             closed: Vec::new(),
             around: None,
-            tmp: None,
+            per_caller: Vec::new(),
+            is_for_caller: false,
+            private: None,
             #[cfg(feature = "undo")]
             recorder: None,
-        })
+        };
+        workspace.add_root(root);
+        Ok(workspace)
+    }
+
+    fn add_root(&mut self, root: (PathBuf, Arc<Dir>)) {
+        let secret_files = protected::secret_files(&root.0);
+        self.vault.watch(&secret_files);
+        let links = secret_files.into_iter().filter(|file| file.is_symlink());
+        self.secret_links.extend(links.filter_map(|link| link.canonicalize().ok().map(|target| (link, target))));
+        self.roots.push(root);
     }
 
     /// The folder's real path.
@@ -80,7 +94,7 @@ impl Workspace {
     pub fn add_dir(mut self, folder: impl AsRef<Path>) -> io::Result<Self> {
         let root = open_root(folder.as_ref())?;
         Arc::make_mut(&mut self.anchors).added.push(root.0.clone());
-        self.roots.push(root);
+        self.add_root(root);
         Ok(self)
     }
 
@@ -186,7 +200,9 @@ impl Workspace {
         if !matches!(tool.name(), "bash" | "git_worktree") {
             let workspace = self.clone();
             tool = tool.varies_by_call(move |context, arguments| {
-                Ok(workspace.with_tmp(context, arguments)?.map(|wider| make(Arc::new(wider))))
+                let own = workspace.for_caller(context, private::paths_in(arguments))?;
+                let wider = own.as_ref().unwrap_or(&workspace).with_tmp(context, arguments)?;
+                Ok(wider.or(own).map(|varied| make(Arc::new(varied))))
             });
         }
         tool.in_workspace(self.root(), move |folder| {
@@ -216,10 +232,8 @@ impl Workspace {
     /// Where a path that a call names leads. It need not exist.
     pub(crate) fn locate(&self, path: impl AsRef<Path>) -> Result<Place, ToolError> {
         let path = path.as_ref();
-        let written = match (path.strip_prefix("~"), &self.anchors.home) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.tmp.as_ref().and_then(|tmp| tmp.outside(path)).unwrap_or_else(|| self.root().join(path)),
-        };
+        let written = self.absolute(path);
+        let written = self.private.as_ref().and_then(|private| private.outside(&written)).unwrap_or(written);
         let (real, aliases) = resolve(&written).map_err(|error| format!("{}: {error}", path.display()))?;
         let is_dir = real.is_dir();
         let mut place = self.place(real, is_dir, &self.linked_worktrees());
@@ -227,10 +241,20 @@ impl Workspace {
         self.unless_closed(place)
     }
 
+    pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), &self.anchors.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.root().join(path),
+        }
+    }
+
     /// A place whose real path is known. A file of a git worktree also stands for its original in the workspace.
     pub(crate) fn place(&self, real: PathBuf, is_dir: bool, worktrees: &[PathBuf]) -> Place {
+        // Git knows a worktree in the private `/tmp` by the path that commands see.
+        let seen = self.private.as_ref().and_then(|private| private.inside(&real));
+        let seen = seen.as_ref().unwrap_or(&real);
         let originals =
-            worktrees.iter().filter_map(|worktree| Some(self.root().join(real.strip_prefix(worktree).ok()?)));
+            worktrees.iter().filter_map(|worktree| Some(self.root().join(seen.strip_prefix(worktree).ok()?)));
         let links = self.secret_links.iter().filter(|(_, target)| *target == real).map(|(link, _)| link.clone());
         let aliases = originals.chain(links).collect();
         Place { real, aliases, is_dir, protected: None, anchors: self.anchors.clone() }
@@ -277,16 +301,15 @@ impl Workspace {
         Access::Write(Place { protected: self.guarded_name(&place), ..place })
     }
 
-    /// Rules name a file of the private `/tmp` as commands do.
+    /// Rules name a file of a private folder as the model does.
     pub(crate) fn for_rules(&self, place: &Place) -> Place {
-        self.tmp.as_ref().and_then(|tmp| tmp.place(place)).unwrap_or_else(|| place.clone())
+        self.private.as_ref().and_then(|private| private.place(place)).unwrap_or_else(|| place.clone())
     }
 
     /// A path as results show it.
     pub(crate) fn shown(&self, real: &Path) -> String {
-        if let Some(inside) = self.tmp.as_ref().and_then(|tmp| tmp.inside(real)) {
-            return inside.to_string_lossy().into_owned();
-        }
+        let inside = self.private.as_ref().and_then(|private| private.inside(real));
+        let real = inside.as_deref().unwrap_or(real);
         match real.strip_prefix(self.root()) {
             Ok(relative) if relative.as_os_str().is_empty() => ".".into(),
             relative => relative.unwrap_or(real).to_string_lossy().into_owned(),

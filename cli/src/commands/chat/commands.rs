@@ -135,7 +135,7 @@ impl ChatState<'_> {
                 terminal::one_line(&turn.prompt, 50),
                 turn.run_id
             ));
-            print_undone(&undone);
+            print_undone(&undone, &turn.run_id);
             if !undone.files.is_empty() {
                 self.news.push(format!("[I have undone your changes of one turn to {}.]", listed(&undone.files)));
             }

@@ -164,6 +164,10 @@ class Session:
         """Takes back a run's changes, and keeps every later one."""
         return self._wait(lambda: self._session.undo(run_id, caller))
 
+    def redo(self, run_id: str, caller: Caller | None = None, files: list[str] | None = None) -> Undone:
+        """Reverses `undo` for these files and folders, or for all."""
+        return self._wait(lambda: self._session.redo(run_id, caller, files))
+
     def cancel(self, run_id: str) -> None:
         """Cancels the run under way that was given this `run_id`, from any thread."""
         self._wait(lambda: self._session.cancel(run_id))

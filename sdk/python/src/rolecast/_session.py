@@ -244,6 +244,10 @@ class AsyncSession:
         """Takes back a run's changes, and keeps every later one."""
         return cast(Undone, await self._connection.request("undo", {"runId": run_id, "caller": caller}))
 
+    async def redo(self, run_id: str, caller: Caller | None = None, files: list[str] | None = None) -> Undone:
+        """Reverses `undo` for these files and folders, or for all."""
+        return cast(Undone, await self._connection.request("redo", {"runId": run_id, "caller": caller, "files": files}))
+
     async def cancel(self, run_id: str) -> None:
         """Cancels the run under way that was given this `run_id`. Whoever awaits it gets a `RunError`."""
         self._connection.cancel(run_id)

@@ -347,6 +347,7 @@ EventType: TypeAlias = Literal[
     "skillCreated",
     "compacted",
     "notice",
+    "remark",
     "frameEnded",
     "runEnded",
 ]
@@ -765,12 +766,53 @@ class ReasoningEvent(TypedDict):
     """
 
 
+class RedoParams(TypedDict):
+    """
+    Names the run whose undo `redo` reverses.
+    """
+
+    runId: str
+    files: NotRequired[list[str] | None]
+    """
+    Only these files or folders, as `undo` named them.
+    """
+    caller: NotRequired[Caller | None]
+    """
+    The caller that started the run.
+    """
+
+
 class ReleaseParams(TypedDict):
     """
     An activation's tools will not be called again.
     """
 
     activation: int
+
+
+class RemarkEvent(TypedDict):
+    """
+    Words for the user that are no warning, such as a hook's `systemMessage`.
+    """
+
+    type: Literal["remark"]
+    message: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class RemoveSkillParams(TypedDict):
@@ -1382,12 +1424,12 @@ class ToolStep(TypedDict):
 
 class Undone(TypedDict):
     """
-    What an undo did.
+    What an undo or a redo did.
     """
 
     files: list[str]
     """
-    The files whose changes were taken back.
+    The files whose changes were taken back, or made again.
     """
     skipped: list[Skipped]
     """
@@ -1396,6 +1438,10 @@ class Undone(TypedDict):
     ignored: list[str]
     """
     The ignored files and folders that the run's commands made or removed. They stay as they are.
+    """
+    kept: NotRequired[str | None]
+    """
+    The folder with a copy of each file that was replaced or removed, if there was one.
     """
 
 
@@ -2666,6 +2712,7 @@ Event: TypeAlias = (
     | SkillCreatedEvent
     | CompactedEvent
     | NoticeEvent
+    | RemarkEvent
     | FrameEndedEvent
     | RunEndedEvent
 )

@@ -55,6 +55,7 @@ impl Plan {
             grafts.push(Graft::new(Source::ReadOnly(c_path(copy)), &file));
         }
         grafts.extend(layout.writable.iter().map(|path| Graft::new(Source::Writable(c_path(path)), path)));
+        let closed_in_tmp = close_in_tmp(sandbox, &layout, &mut grafts);
         grafts.sort_by(|a, b| a.target.cmp(&b.target));
 
         let Layout { writable, mut read_only, mut unreadable, .. } = layout;
@@ -77,11 +78,24 @@ impl Plan {
             pins: on_the_way.iter().filter(|entry| !within(entry, &covered)).map(c_path).collect(),
             grafts,
             read_only: frozen.iter().filter(|path| !within(path, &closed)).map(c_path).collect(),
-            unreadable: closed.iter().map(c_path).collect(),
+            unreadable: closed.iter().chain(&closed_in_tmp).map(c_path).collect(),
             workspace: c_path(&sandbox.workspace),
         };
         Ok(Self { mounts, placeholders, cargo_lock })
     }
+}
+
+/// The closed paths of the private folder, as commands see them in `/tmp`.
+fn close_in_tmp(sandbox: &Sandbox, layout: &Layout, grafts: &mut Vec<Graft>) -> Vec<PathBuf> {
+    let (private, shared) = (Route::of(&sandbox.tmp).end, Path::new("/tmp"));
+    let closed = layout.unreadable.iter().filter_map(|route| route.end.strip_prefix(&private).ok());
+    let closed: Vec<_> = closed.filter(|rest| rest.parent().is_some()).collect();
+    // A folder that is a mount cannot be renamed, which would take its files out from under their rules.
+    let folders: BTreeSet<_> = closed.iter().flat_map(|rest| rest.ancestors().skip(1)).collect();
+    for folder in folders.into_iter().filter(|folder| folder.parent().is_some()) {
+        grafts.push(Graft::new(Source::Writable(c_path(private.join(folder))), &shared.join(folder)));
+    }
+    closed.into_iter().map(|rest| shared.join(rest)).collect()
 }
 
 pub(super) fn check_root(layout: &Layout) -> Result<(), Error> {

@@ -15,7 +15,7 @@ use super::seen::{END, Knowledge, START, Seen, Version};
 use super::text::Misfit;
 use crate::blocking::{Stop, blocking};
 use crate::handle::read_whole;
-use crate::secrets::BLANK;
+use crate::secrets::{BLANK, Secrets};
 use crate::{Encoding, Workspace, lock};
 
 const MAX_PREVIEW_BYTES: usize = 1 << 20;
@@ -128,11 +128,13 @@ impl Job {
         let old = &old.text[..];
         let secrets = self.workspace.secrets_in_file(&self.place.real);
         let hidden = secrets.all(old);
-        let loses_secret = !hidden.is_empty() && {
+        let loses = |secrets: &Secrets| {
             let kept: HashSet<_> = secrets.all(new).into_iter().collect();
             // The model knows one that it spells out, such as a sample of its own.
-            hidden.iter().any(|secret| !kept.contains(secret) && !self.change.replaces(secret))
+            secrets.all(old).iter().any(|secret| !kept.contains(secret) && !self.change.replaces(secret))
         };
+        // A value that lost its name would be shown by the next process.
+        let loses_secret = !hidden.is_empty() && (loses(&secrets) || loses(&secrets.without_sighted()));
         // The runtime blanks keys that are unknown here, so in a whole file any new blank may stand for one.
         let stores_blank = (self.change.is_whole() || !hidden.is_empty()) && adds_line_with(BLANK, old, new);
         if loses_secret || stores_blank {

@@ -13,15 +13,17 @@ use memchr::memmem;
 use regex::Regex;
 use rolecast_core::permission::{holds_secrets, is_namesake};
 
+use super::escaped::Unescaped;
 use super::history::History;
-use super::{SHORTEST_VALUE, has_random_part, is_secret_name, is_secret_value, password_in, spellings};
+use super::random::{is_random, reads_as_words};
+use super::{SHORTEST_VALUE, has_random_part, is_secret_name, is_secret_value, named, password_in, spellings};
 use crate::{Encoding, lock};
 
 /// A larger file is not looked into.
 pub(super) const MAX_FILE_BYTES: u64 = 1 << 20;
 /// A word of this length that looks drawn at random is a secret, whatever its name.
 const SHORTEST_UNNAMED: usize = 16;
-const SAMPLES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
+pub(super) const SAMPLES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
 /// A text that gives a secret away, and where the secret starts in it.
 type Clue = (Vec<u8>, usize);
@@ -30,7 +32,8 @@ type Clue = (Vec<u8>, usize);
 #[derive(Default)]
 pub(crate) struct Vault {
     files: Mutex<BTreeMap<PathBuf, Learned>>,
-    history: Mutex<History>,
+    /// By the top of each repository.
+    history: Mutex<BTreeMap<PathBuf, History>>,
 }
 
 #[derive(Default)]
@@ -59,15 +62,16 @@ impl Vault {
     pub fn read_history(&self, top: &Path) {
         // Another command must not start before this is known, so the lock is held throughout.
         let mut history = lock(&self.history);
-        for (file, text) in history.new_versions(top) {
+        for (file, text) in history.entry(top.into()).or_default().new_versions(top) {
             let clues = clues_in(&file, &text);
             lock(&self.files).entry(file).or_default().clues.extend(clues);
         }
     }
 
     /// The secrets of the files that `is_closed`, as they are now and were before. None if there are none.
-    pub fn known(&self, root: &Path, is_closed: impl Fn(&Path) -> bool) -> Option<Known> {
-        let at_top: Vec<_> = root.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    pub fn known(&self, folders: &BTreeSet<&Path>, is_closed: impl Fn(&Path) -> bool) -> Option<Known> {
+        let at_top: Vec<_> =
+            folders.iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|entry| entry.path()).collect();
         self.watch(&at_top);
         let mut files = lock(&self.files);
         files.iter_mut().for_each(|(file, learned)| learned.catch_up(file));
@@ -124,17 +128,31 @@ fn clues_in_text(text: &str) -> Vec<Clue> {
     let mut anywhere = Vec::new();
     for pair in PAIR.iter().flat_map(|pattern| pattern.captures_iter(text)) {
         let (Some(name), Some(written)) = (pair.get(1), pair.iter().skip(2).flatten().next()) else { continue };
-        let value = written.as_str().split(" #").next().unwrap_or_default().trim_end();
+        let comment = if pair.get(4).is_some() { written.as_str().find(" #") } else { None };
+        let value = written.as_str()[..comment.unwrap_or(written.len())].trim_end();
         let is_named = is_secret_name(name.as_str());
-        if !is_secret_value(name.as_str(), value) || value.contains("${") || (!is_named && is_plain(value)) {
+        let is_reference = value.contains("${") && !is_random(value.as_bytes());
+        if !is_secret_value(name.as_str(), value) || is_reference || (!is_named && is_plain(value)) {
             continue;
         }
         // A value such as `postgres` would match all over, so it is known only after its name.
         let before = &text[name.start()..written.start()];
         clues.push((format!("{before}{value}").into(), before.len()));
-        if is_named && value.len() >= SHORTEST_VALUE && !is_plain(value) {
+        if is_named && value.len() >= SHORTEST_VALUE && (!is_plain(value) || is_passphrase(name.as_str(), value)) {
             anywhere.push(value);
+            // Some programs take the rest for a comment, and others for a variable.
+            anywhere.extend(value.split(['#', '$']).next().filter(|start| is_random(start.as_bytes())));
         }
+    }
+    // Not every secret file has pairs: `.netrc` does not, and a key's file may hold nothing else.
+    let named = named::find(text.as_bytes()).into_iter().filter_map(|found| text.get(found.secret));
+    anywhere.extend(named.filter(|value| !reads_as_words(value.as_bytes())));
+    let whole = text.trim();
+    if !whole.contains(['\n', '=', ':'])
+        && !whole.starts_with('#')
+        && (is_random(whole.as_bytes()) || whole.split(' ').count() >= 4)
+    {
+        anywhere.push(whole);
     }
     let words = || text.split(|letter: char| letter.is_whitespace() || "\"',".contains(letter));
     let passwords = words().filter_map(password_in);
@@ -142,8 +160,18 @@ fn clues_in_text(text: &str) -> Vec<Clue> {
     anywhere.extend(passwords.filter(|password| password.len() >= SHORTEST_VALUE && !is_plain(password)));
     let parts = words().flat_map(|word| word.split(|letter: char| !letter.is_ascii_alphanumeric()));
     anywhere.extend(parts.filter(|part| part.len() >= SHORTEST_UNNAMED && has_random_part(part.as_bytes())));
+    let unescaped = anywhere.iter().filter_map(|value| Unescaped::of(value.as_bytes()));
+    clues.extend(unescaped.map(|value| (value.text, 0)).filter(|(value, _)| value.len() >= SHORTEST_VALUE));
     clues.extend(anywhere.into_iter().flat_map(spellings).map(|value| (value, 0)));
     clues
+}
+
+/// Whether plain words are too many to turn up by chance, and have the name of the secret itself.
+fn is_passphrase(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let is_secret = name.contains("PASS") || ["SECRET", "KEY", "TOKEN", "PWD"].iter().any(|end| name.ends_with(end));
+    let is_long = value.len() >= if value.contains(' ') { 12 } else { 20 };
+    is_secret && is_long && !value.contains('/')
 }
 
 /// Whether a value is only small words and numbers, as `test-token-123` and `http://localhost:3000` are.
@@ -168,6 +196,11 @@ mod tests {
             ("export API_TOKEN='Hidden value' # ours", "got Hidden value"),
             ("DB_PASSWORD=hunter2hunter2\r\n", "login failed for hunter2hunter2"),
             ("DB_PASSWORD=postgres", "+DB_PASSWORD=postgres"),
+            ("PASSPHRASE=\"correct horse battery staple\"", "with correct horse battery staple."),
+            ("DB_PASSWORD=correct-horse-battery-staple", "correct-horse-battery-staple"),
+            ("SECRET='an odd #1 ${x phrase'", "an odd #1 ${x phrase"),
+            ("machine a.test login ada password Hidd3n!x9", "Hidd3n!x9"),
+            ("correct horse battery staple\n", "correct horse battery staple"),
             ("A=HIDDEN_2", "A=HIDDEN_2"),
             ("URL=pg://app:Hidd%40en1@db/x", "Hidd@en1"),
             ("HOOK=https://a.test/T0/h1dd3nh1dd3nh1dd3n", "h1dd3nh1dd3nh1dd3n"),

@@ -48,6 +48,9 @@ pub(super) fn confine(
         readable.push(around.root().into());
         unreadable.extend(paths(around, context, stop).unreadable);
     }
+    if let Some((with_tmp, worktrees)) = workspace.worktrees_in_tmp(&sandbox) {
+        unreadable.extend(scan(&with_tmp, context, worktrees.into_iter(), stop).unreadable);
+    }
     if let Some(worktree) = &workspace.shell.unguarded {
         read_only.retain(|path| !path.starts_with(worktree));
         unreadable.retain(|path| !path.starts_with(worktree));
@@ -61,6 +64,9 @@ pub(super) fn confine(
     let sandbox =
         with_cache(sandbox, workspace, context).redacted(redacted).undiffable(closed_patterns(workspace, context));
     unreadable.extend(workspace.closed_paths().cloned());
+    if context.caller().id().is_some() {
+        unreadable.extend(workspace.per_caller.iter().map(|folder| folder.real.clone()));
+    }
     let sandbox = sandbox.reserved(strays::patterns(workspace, context));
     (sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable), agent_settings)
 }
@@ -106,8 +112,9 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     // Git needs the whole repository, of which the workspace may be a part.
     let top = project_top(workspace);
     let above = Some(top.to_owned()).filter(|top| top != workspace.root());
-    let more = outside.chain(above).chain(open_checkouts(top, workspace, context));
-    let Paths { mut unreadable, read_only, agent_settings, .. } = scan(workspace, context, more, stop);
+    let roots = std::iter::once(workspace.root().to_owned()).chain(workspace.anchors.added.iter().cloned());
+    let starts = roots.chain(outside).chain(above).chain(open_checkouts(top, workspace, context));
+    let Paths { mut unreadable, read_only, agent_settings, .. } = scan(workspace, context, starts, stop);
     let nearby = secrets_beside(top, workspace, stop).into_iter().filter_map(|path| workspace.locate(path).ok());
     unreadable.extend(nearby.filter(|place| !may_read(&place)).map(|place| place.real));
     // These may not exist yet, so the scan cannot find them. A missing one is closed as a folder would be.
@@ -234,8 +241,8 @@ fn stem(pattern: &str) -> Option<String> {
     Some(plain.join("/").replace('\\', "")).filter(|stem| !stem.is_empty())
 }
 
-/// Asks the permission check about everything under the roots, and under the paths that rules name elsewhere.
-fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item = PathBuf>, stop: &Stop) -> Paths {
+/// Asks the permission check about everything under these paths.
+fn scan(workspace: &Workspace, context: &ToolContext, starts: impl Iterator<Item = PathBuf>, stop: &Stop) -> Paths {
     let mut found = Paths::default();
     let worktrees = workspace.linked_worktrees();
     let thorough = context.closes_paths();
@@ -286,10 +293,10 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
         let is_protected = workspace.secret_name(&place).is_some() || workspace.guarded_name(&place).is_some();
         if is_protected { Next::All } else { Next::Likely }
     };
-    workspace.walk(context, workspace.root(), stop, &mut visit);
-    for start in workspace.anchors.added.iter().cloned().chain(more) {
+    for start in starts {
         // A folder above the workspace leads into it a second time.
-        let visit_once = |path: &Path, kind| if path == workspace.root() { Next::Skip } else { visit(path, kind) };
+        let visit_once =
+            |path: &Path, kind| if path == workspace.root() && path != start { Next::Skip } else { visit(path, kind) };
         workspace.walk(context, &start, stop, visit_once);
     }
     found

@@ -259,7 +259,9 @@ pub(super) async fn spawn(
     args: Vec<String>,
 ) -> Result<(Child, Secrets), ToolError> {
     let (workspace, unconfined) = (workspace.clone(), workspace.shell.unconfined);
+    let line = args.last().cloned().unwrap_or_default();
     let prepared = blocking(move |stop| {
+        workspace.search_files_in(&line);
         let (sandbox, settings) =
             if unconfined { (sandbox, Vec::new()) } else { confine::confine(sandbox, &workspace, &context, stop) };
         Ok((sandbox, workspace.secrets_in_output(&context, &settings)))

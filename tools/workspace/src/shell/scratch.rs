@@ -57,7 +57,7 @@ fn folder_for(scratch: &Path, context: &ToolContext, workspace: &Path) -> PathBu
 }
 
 /// An id can be any text, so it cannot be a file's name itself.
-pub(super) fn file_name(id: &str) -> String {
+pub(crate) fn file_name(id: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(id)[..18])
 }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::state::{State, Step, Unsaved};
 use super::store::Transaction;
 use crate::Workspace;
-use crate::secrets::is_agent_settings;
+use crate::secrets::{Secrets, is_agent_settings};
 
 const MAX_SHOWN_FILE_BYTES: usize = 1 << 20;
 /// Past this, a diff only names the files.
@@ -44,15 +44,17 @@ impl Workspace {
         let Some(mut store) = self.open_record()? else { return Ok(Changes::default()) };
         store.transact(|record| {
             let mut changes = Changes { skipped: gaps(record, run)?, ..Changes::default() };
-            for (path, steps) in record.steps(run, true)? {
+            let known = self.known_secrets();
+            for (path, steps) in record.steps(run, None)? {
                 let name = self.shown(&path);
                 if is_ignored(&steps) {
                     changes.ignored.push(name);
                 } else if let Some(why) = steps.iter().find_map(Step::unsaved) {
                     changes.skipped.push(Skipped { path: name, reason: why.reason().into() });
                 } else if steps.iter().any(is_about_file) {
+                    let secrets = self.secrets_among(&path, known.clone());
                     for step in &steps {
-                        changes.diff += &self.patch(step, record, changes.diff.len() < MAX_DIFF_BYTES)?;
+                        changes.diff += &self.patch(step, &secrets, record, changes.diff.len() < MAX_DIFF_BYTES)?;
                     }
                     changes.files.push(name);
                 }
@@ -61,7 +63,7 @@ impl Workspace {
         })
     }
 
-    fn patch(&self, step: &Step, record: &Transaction, has_room: bool) -> io::Result<String> {
+    fn patch(&self, step: &Step, secrets: &Secrets, record: &Transaction, has_room: bool) -> io::Result<String> {
         let name = self.shown(&step.path);
         let old_name = side("a", &name);
         let new_name = side("b", &name);
@@ -76,7 +78,6 @@ impl Workspace {
         if !has_room || is_agent_settings(&step.path) {
             return Ok(patch + "The text is not shown.\n");
         }
-        let secrets = self.secrets_in_file(&step.path);
         let text_of = |state: State| -> io::Result<Option<String>> {
             let bytes = state.content().map(|id| record.content(id)).transpose()?.unwrap_or_default();
             Ok(is_shown(&bytes).then(|| String::from_utf8_lossy(&secrets.blank(&bytes)).into_owned()))

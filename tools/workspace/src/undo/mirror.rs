@@ -12,6 +12,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::state::{self, State, Step, Unsaved};
 use super::store::Transaction;
+use super::tracked::Tracked;
 use super::watcher::Watcher;
 use crate::Workspace;
 use crate::blocking::Stop;
@@ -35,6 +36,7 @@ pub(super) struct Mirror {
     folders: HashMap<PathBuf, Folder>,
     /// The rules from above the workspace and from git's own settings, nearest first.
     outer_rules: Vec<Gitignore>,
+    tracked: Tracked,
     watcher: Watcher,
     refreshed: Option<SystemTime>,
     is_too_large: bool,
@@ -78,7 +80,12 @@ impl Mirror {
         }
         let workspace = workspace.around.as_deref().unwrap_or(workspace);
         let since = self.refreshed.replace(SystemTime::now()).map(|time| time - CLOCK_TICK);
-        let touched = self.watcher.touched();
+        let mut touched = self.watcher.touched();
+        self.tracked.follow(workspace.root());
+        let newly_tracked = self.tracked.refresh();
+        if let Some(touched) = &mut touched {
+            touched.extend(newly_tracked);
+        }
         if touched.is_none() {
             self.watcher = Watcher::new();
             self.outer_rules = outer_rules(workspace.root());
@@ -168,7 +175,7 @@ impl Scan<'_> {
         // A folder that is gone or new is dealt with as an entry of the one above it.
         let is_known = self.mirror.folders.contains_key(folder);
         let Some(dir) = self.workspace.open_folder(folder, false).ok().filter(|_| is_known) else { return Ok(()) };
-        if name == ".gitignore" {
+        if name == ".gitignore" || (name == ".git" && self.mirror.tracked.follow(folder)) {
             return self.folder(&dir, folder, State::Missing);
         }
         self.entry(&dir, folder, name, State::Missing)
@@ -181,6 +188,9 @@ impl Scan<'_> {
         self.mirror.watcher.add(path);
         let Ok(entries) = dir.entries() else { return Ok(()) };
         let mut names: HashSet<_> = entries.flatten().map(|entry| entry.file_name()).collect();
+        if names.contains(OsStr::new(".git")) {
+            self.mirror.tracked.follow(path);
+        }
         let folder = self.mirror.folder(path);
         let has_rules = names.contains(OsStr::new(".gitignore"));
         folder.rules = if has_rules { rules_in(path, &path.join(".gitignore")) } else { None };
@@ -251,7 +261,16 @@ impl Scan<'_> {
         let is_ours = |folder: &PathBuf| folder == path && self.workspace.closed_paths().any(|it| it.starts_with(path));
         let is_ours = || self.workspace.guarded.iter().chain(self.workspace.closed_paths()).any(is_ours);
         let is_too_deep = || path.components().count() > MAX_DEPTH;
-        (is_dir && (is_generated(path) || is_ours() || is_too_deep())) || self.mirror.is_ignored(path, is_dir)
+        if is_dir && (is_ours() || is_too_deep()) {
+            return true;
+        }
+        let tracked = &self.mirror.tracked;
+        if tracked.contains(path) {
+            return false;
+        }
+        // A generated folder is entered only for the sake of the files that git tracks there.
+        let is_in_generated = path.ancestors().skip(1).take_while(|folder| tracked.contains(folder)).any(is_generated);
+        (is_dir && is_generated(path)) || is_in_generated || self.mirror.is_ignored(path, is_dir)
     }
 
     fn change(&mut self, path: &Path, known: Entry, now: Entry) -> io::Result<()> {

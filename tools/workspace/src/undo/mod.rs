@@ -4,10 +4,12 @@
 //! up to date before and after each one. What differs the second time is the command's work.
 
 mod changes;
+mod kept;
 mod mirror;
 mod restore;
 mod state;
 mod store;
+mod tracked;
 #[cfg_attr(not(target_os = "linux"), path = "no_watcher.rs")]
 mod watcher;
 
@@ -70,8 +72,13 @@ impl Workspace {
 
     /// The record, if anything was ever recorded.
     fn open_record(&self) -> io::Result<Option<Store>> {
+        let file = self.record_file()?;
+        file.exists().then(|| Store::open(file)).transpose()
+    }
+
+    fn record_file(&self) -> io::Result<&Path> {
         let recorder = self.recorder.as_ref().ok_or_else(|| io::Error::other("this workspace records no changes"))?;
-        recorder.file.exists().then(|| Store::open(&recorder.file)).transpose()
+        Ok(&recorder.file)
     }
 
     /// Does a file tool's `replace`, which says whether it changed the file. The text is a note for the result.
@@ -81,7 +88,7 @@ impl Workspace {
         file: &Path,
         replace: impl FnOnce() -> io::Result<bool>,
     ) -> io::Result<(bool, String)> {
-        let Some(recorder) = self.recorder.as_ref().filter(|_| self.tmp.is_none()) else {
+        let Some(recorder) = self.recorder.as_ref().filter(|_| self.private.is_none()) else {
             return Ok((replace()?, String::new()));
         };
         let mut session = lock(&recorder.session);

@@ -1,32 +1,38 @@
-//! Takes a run's changes back, and keeps every later one.
+//! Takes a run's changes back, and keeps every later one. It also makes them again.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cap_fs_ext::DirExt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::changes::{Skipped, gaps, is_about_file, is_ignored, is_shown};
+use super::kept::Kept;
 use super::state::{State, Step};
 use super::store::{Transaction, path_from};
 use crate::Workspace;
 use crate::blocking::Stop;
 use crate::handle::split;
 
-const CHANGED_SINCE: &str = "it has changed since, in a way that undoing would discard";
+const CHANGED_SINCE: &str = "it has changed since, in a way that this would discard";
+const NOT_UNDONE: &str = "no change of this run to it has been undone";
 const MAYBE_ONLY_COPY: &str = "the run also removed something that is ignored, and this may be its only copy";
 
-/// What an undo did.
+/// What an undo or a redo did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Undone {
-    /// The files whose changes were taken back.
+    /// The files whose changes were taken back, or made again.
     pub files: Vec<String>,
     /// The changes that stay.
     pub skipped: Vec<Skipped>,
     /// The ignored files and folders that the run's commands made or removed. They stay as they are.
     pub ignored: Vec<String>,
+    /// The folder with a copy of each file that was replaced or removed, if there was one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
 }
 
 impl Workspace {
@@ -34,37 +40,86 @@ impl Workspace {
     pub fn undo(&self, run: &str) -> io::Result<Undone> {
         let Some(mut store) = self.open_record()? else { return Ok(Undone::default()) };
         store.transact(|record| {
-            let mut undone = Undone { skipped: gaps(record, run)?, ..Undone::default() };
-            let mut plans = Vec::new();
-            let all = record.steps(run, false)?;
-            let lost_ignored = all.iter().any(|(path, steps)| was_removed_unseen(path, steps));
-            for (path, steps) in all {
-                if is_ignored(&steps) {
-                    undone.ignored.push(self.shown(&path));
-                    continue;
-                }
-                let plan = self.plan(&path, &steps, record);
-                plans.push((if lost_ignored { plan.and_then(|step| if_not_lost(step, record)) } else { plan }, path));
-            }
-            // A folder is emptied before it goes, and made before it is filled.
-            for (plan, _) in plans.iter_mut().rev() {
-                if let Ok(Err(error)) = plan.as_ref().map(|step| self.clear_way(step)) {
-                    *plan = Err(error);
-                }
-            }
-            for (plan, path) in plans {
-                match plan.and_then(|step| self.put_back(&step, record).map(|()| step)) {
-                    Ok(step) => {
-                        record.mark_undone(run, &path)?;
-                        if step.before != step.after && is_about_file(&step) {
-                            undone.files.push(self.shown(&path));
-                        }
-                    }
-                    Err(error) => undone.skipped.push(Skipped { path: self.shown(&path), reason: error.to_string() }),
-                }
-            }
+            let gaps = gaps(record, run)?;
+            let mut undone = self.take_back(run, record.steps(run, Some(false))?, true, record)?;
+            undone.skipped.splice(..0, gaps);
             Ok(undone)
         })
+    }
+
+    /// Reverses [`undo`](Self::undo) for these files and folders of the workspace, or for all if none is named. It blocks.
+    pub fn redo(&self, run: &str, files: &[PathBuf]) -> io::Result<Undone> {
+        let Some(mut store) = self.open_record()? else { return Ok(Undone::default()) };
+        let wanted = files.iter().map(|file| self.root().join(file)).collect::<Vec<_>>();
+        store.transact(|record| {
+            let mut all = record.steps(run, Some(true))?;
+            all.retain(|path, _| wanted.is_empty() || wanted.iter().any(|wanted| path.starts_with(wanted)));
+            let unknown = wanted.iter().filter(|wanted| !all.keys().any(|path| path.starts_with(wanted)));
+            let unknown: Vec<_> =
+                unknown.map(|path| Skipped { path: self.shown(path), reason: NOT_UNDONE.into() }).collect();
+            for steps in all.values_mut() {
+                *steps = steps.iter().rev().map(|step| Step::new(&step.path, step.after, step.before)).collect();
+            }
+            let mut redone = self.take_back(run, all, false, record)?;
+            redone.skipped.extend(unknown);
+            Ok(redone)
+        })
+    }
+
+    /// Takes these steps out of their files. They are the run's own if `is_undo`, and otherwise those of its undo.
+    fn take_back(
+        &self,
+        run: &str,
+        all: BTreeMap<PathBuf, Vec<Step>>,
+        is_undo: bool,
+        record: &Transaction,
+    ) -> io::Result<Undone> {
+        let mut undone = Undone::default();
+        let mut kept = Kept::new(self.record_file()?, run);
+        let mut plans = Vec::new();
+        let lost_ignored = all.iter().any(|(path, steps)| was_removed_unseen(path, steps));
+        for (path, steps) in all {
+            if is_ignored(&steps) {
+                undone.ignored.push(self.shown(&path));
+                continue;
+            }
+            let mut plan = self.plan(&path, &steps, record);
+            if lost_ignored {
+                plan = plan.and_then(|step| if_not_lost(step, record));
+            }
+            plans.push((plan.and_then(|step| self.keep(step, &mut kept, record)), path));
+        }
+        // A folder is emptied before it goes, and made before it is filled.
+        for (plan, _) in plans.iter_mut().rev() {
+            if let Ok(Err(error)) = plan.as_ref().map(|step| self.clear_way(step)) {
+                *plan = Err(error);
+            }
+        }
+        for (plan, path) in plans {
+            match plan.and_then(|step| self.put_back(&step, record).map(|()| step)) {
+                Ok(step) => {
+                    record.mark_undone(run, &path, is_undo)?;
+                    if step.before != step.after && is_about_file(&step) {
+                        undone.files.push(self.shown(&path));
+                    }
+                }
+                Err(error) => undone.skipped.push(Skipped { path: self.shown(&path), reason: error.to_string() }),
+            }
+        }
+        undone.kept = kept.folder().map(|folder| folder.display().to_string());
+        Ok(undone)
+    }
+
+    /// Copies the file that a step would replace or remove. Without the copy, the step is not taken.
+    fn keep(&self, step: Step, kept: &mut Kept, record: &Transaction) -> io::Result<Step> {
+        if let State::File { content, mode } = step.before
+            && step.before != step.after
+        {
+            let path = step.path.strip_prefix(self.root()).unwrap_or(&step.path);
+            let copied = kept.add(path, &record.content(content)?, mode);
+            copied.map_err(|error| io::Error::other(format!("no copy of it could be kept: {error}")))?;
+        }
+        Ok(step)
     }
 
     /// The step from what the path holds now to what it would hold without `steps`.

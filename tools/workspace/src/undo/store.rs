@@ -9,6 +9,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
 use sha2::{Digest, Sha256};
 
+use super::kept;
 use super::state::{State, Step, Unsaved};
 
 const VERSION: u32 = 1;
@@ -67,6 +68,7 @@ impl Store {
                 record.run("DELETE FROM steps WHERE time < unixepoch() - ?", [KEPT_FOR.as_secs() as i64])?;
                 record.run("DELETE FROM gaps WHERE time < unixepoch() - ?", [KEPT_FOR.as_secs() as i64])?;
                 record.run(REMOVE_UNUSED, [])?;
+                kept::remove_older(file, KEPT_FOR);
                 stores_in(folder).filter(|other| other != file).for_each(|other| remove_if_expired(&other));
             }
             Ok(())
@@ -143,14 +145,18 @@ impl Transaction<'_> {
     }
 
     /// A run's steps for each path, in order. Those with nobody else's change between them are joined.
-    pub fn steps(&self, run: &str, with_undone: bool) -> io::Result<BTreeMap<PathBuf, Vec<Step>>> {
+    /// `are_undone` picks those that are undone or those that are not.
+    pub fn steps(&self, run: &str, are_undone: Option<bool>) -> io::Result<BTreeMap<PathBuf, Vec<Step>>> {
         let mut all: BTreeMap<_, Vec<Step>> = BTreeMap::new();
-        let query =
-            "SELECT path, old_kind, old, new_kind, new FROM steps WHERE run = ? AND is_undone <= ? ORDER BY rowid";
-        self.each(query, params![run, with_undone], |row| {
+        let query = "SELECT path, old_kind, old, new_kind, new FROM steps
+            WHERE run = ? AND is_undone = coalesce(?, is_undone) ORDER BY rowid";
+        self.each(query, params![run, are_undone], |row| {
             let mut step = Step { path: path_from(row.get(0)?), before: state_at(row, 1)?, after: state_at(row, 3)? };
             let steps = all.entry(step.path.clone()).or_default();
-            if let Some(earlier) = steps.pop_if(|earlier| earlier.after == step.before) {
+            let earlier = steps.pop_if(|earlier| earlier.after == step.before);
+            // A file that was ignored can go back as far as its first copy.
+            let is_first_copy = |earlier: &Step| earlier.before == State::IGNORED && earlier.after.content().is_some();
+            if let Some(earlier) = earlier.filter(|earlier| !is_first_copy(earlier)) {
                 step.before = earlier.before;
             }
             if step.before != step.after {
@@ -162,8 +168,10 @@ impl Transaction<'_> {
         Ok(all)
     }
 
-    pub fn mark_undone(&self, run: &str, path: &Path) -> io::Result<()> {
-        self.run("UPDATE steps SET is_undone = 1 WHERE run = ? AND path = ?", params![run, bytes_of(path)]).map(drop)
+    /// It also starts the steps' time anew, so that an undo on their last day can still be reversed.
+    pub fn mark_undone(&self, run: &str, path: &Path, is_undone: bool) -> io::Result<()> {
+        let update = "UPDATE steps SET is_undone = ?, time = unixepoch() WHERE run = ? AND path = ?";
+        self.run(update, params![is_undone, run, bytes_of(path)]).map(drop)
     }
 
     /// Notes that the run may have changes that are not among its steps.
@@ -265,6 +273,7 @@ pub fn prune_undo(folder: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> 
             let mut runs = record.texts("SELECT run FROM steps UNION SELECT run FROM gaps", [])?;
             runs.retain(|run| !keep(run));
             for run in &runs {
+                kept::remove_of_run(&file, run)?;
                 record.run("DELETE FROM steps WHERE run = ?", [run])?;
                 record.run("DELETE FROM gaps WHERE run = ?", [run])?;
             }

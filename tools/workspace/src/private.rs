@@ -1,31 +1,31 @@
-//! Lets the file tools see the `/tmp` that the conversation's commands have.
+//! Lets the file tools see a folder under another path than its own: the commands' `/tmp`, or a caller's notes.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rolecast_core::permission::{Anchors, Place};
 use rolecast_core::{ToolContext, ToolError};
+use rolecast_sandbox::Sandbox;
 use serde_json::Value;
 
 use crate::Workspace;
 use crate::shell::scratch;
 use crate::workspace::open_root;
 
-/// Where the folder is, and where commands see it.
+/// Where the folder is, and where the model sees it.
 #[derive(Clone)]
-pub(crate) struct PrivateTmp {
+pub(crate) struct PrivateFolder {
     real: PathBuf,
     seen_at: PathBuf,
-    /// The workspace's anchors, with `seen_at` as one more folder.
+    /// The workspace's anchors, which hold `seen_at`.
     anchors: Arc<Anchors>,
 }
 
 impl Workspace {
     /// This workspace with the private folder in it, if the call names a path there.
     pub(crate) fn with_tmp(&self, context: &ToolContext, arguments: &Value) -> Result<Option<Self>, ToolError> {
-        let mut paths =
-            ["file_path", "path", "pattern"].into_iter().filter_map(|name| arguments[name].as_str()).map(Path::new);
-        let Some(path) = paths.find(|path| path.is_absolute() && self.anchors.root_of(path).is_none()) else {
+        let Some(path) = paths_in(arguments).find(|path| path.is_absolute() && self.anchors.root_of(path).is_none())
+        else {
             return Ok(None);
         };
         let sandbox = scratch::sandbox_for(self, context)?;
@@ -40,12 +40,33 @@ impl Workspace {
                 return Ok(None);
             }
         }
+        self.with_private(&real, &seen_at, true).map(Some)
+    }
+
+    /// This workspace with the private `/tmp` in it, and the git worktrees that commands have made there. None without any.
+    pub(crate) fn worktrees_in_tmp(&self, sandbox: &Sandbox) -> Option<(Self, Vec<PathBuf>)> {
+        let (real, seen_at) = (sandbox.tmp_folder(), sandbox.tmp_inside());
+        let linked = self.linked_worktrees();
+        let in_tmp = linked.iter().filter_map(|worktree| Some(real.join(worktree.strip_prefix(seen_at).ok()?)));
+        let made: Vec<_> = in_tmp.filter(|worktree| worktree.is_dir()).collect();
+        if made.is_empty() {
+            return None;
+        }
+        Some((self.with_private(real, seen_at, true).ok()?, made))
+    }
+
+    /// This workspace with `real` in the place of `seen_at`, which becomes one of its folders if `is_added`.
+    pub(crate) fn with_private(&self, real: &Path, seen_at: &Path, is_added: bool) -> Result<Self, ToolError> {
         let mut anchors = Anchors::clone(&self.anchors);
-        anchors.added.push(seen_at.clone());
+        if is_added {
+            anchors.added.push(seen_at.into());
+        }
+        let root = open_root(real)?;
         let mut workspace = self.clone();
-        workspace.roots.push(open_root(&real)?);
-        workspace.tmp = Some(PrivateTmp { real, seen_at, anchors: Arc::new(anchors) });
-        Ok(Some(workspace))
+        workspace.private =
+            Some(PrivateFolder { real: root.0.clone(), seen_at: seen_at.into(), anchors: Arc::new(anchors) });
+        workspace.roots.push(root);
+        Ok(workspace)
     }
 
     /// Whether commands see this entry of the real `/tmp`, since it holds something that they need.
@@ -56,10 +77,16 @@ impl Workspace {
     }
 }
 
-impl PrivateTmp {
+/// The paths that a call of a file tool may name.
+pub(crate) fn paths_in(arguments: &Value) -> impl Iterator<Item = &Path> {
+    ["file_path", "path", "pattern"].into_iter().filter_map(|name| arguments[name].as_str()).map(Path::new)
+}
+
+impl PrivateFolder {
     /// Where a path that a call names really is.
     pub fn outside(&self, path: &Path) -> Option<PathBuf> {
-        if self.anchors.root_of(path)? != self.seen_at {
+        // The workspace itself may lie in the real `/tmp`.
+        if self.anchors.root_of(path).is_some_and(|root| !self.seen_at.starts_with(root)) {
             return None;
         }
         Some(self.real.iter().chain(path.strip_prefix(&self.seen_at).ok()?).collect())
