@@ -347,6 +347,7 @@ EventType: TypeAlias = Literal[
     "skillCreated",
     "compacted",
     "notice",
+    "remark",
     "frameEnded",
     "runEnded",
 ]
@@ -771,6 +772,31 @@ class ReleaseParams(TypedDict):
     """
 
     activation: int
+
+
+class RemarkEvent(TypedDict):
+    """
+    Words for the user that are no warning, such as a hook's `systemMessage`.
+    """
+
+    type: Literal["remark"]
+    message: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class RemoveSkillParams(TypedDict):
@@ -2666,6 +2692,7 @@ Event: TypeAlias = (
     | SkillCreatedEvent
     | CompactedEvent
     | NoticeEvent
+    | RemarkEvent
     | FrameEndedEvent
     | RunEndedEvent
 )
