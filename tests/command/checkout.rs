@@ -283,3 +283,15 @@ fn a_rule_holds_in_a_worktree_in_the_commands_tmp() {
         assert!(!has_leaked(&case) && results.texts("tool")[1].contains("plain text"), "{:#?}", results.texts("tool"));
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_rule_holds_in_the_other_checkouts_also_from_a_subfolder() {
+    let case = Case::new();
+    case.file("data/a.csv", SECRET).file("sub/a", "").shell("git init -q; COMMIT; git worktree add -q ../tree");
+    case.file("rolecast.toml", "deny = ['read(data/**)']");
+    for (workspace, path) in [("sub", "../../tree/data/a.csv"), ("../tree/sub", "../../workspace/data/a.csv")] {
+        let line = format!(r#"tool bash '{{"command": "cat {path}"}}' --allow bash --workspace {workspace}"#);
+        case.run(&line).exits(1).says("Permission denied");
+    }
+}

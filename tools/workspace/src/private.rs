@@ -47,7 +47,7 @@ impl Workspace {
     pub(crate) fn worktrees_in_tmp(&self, sandbox: &Sandbox) -> Option<(Self, Vec<PathBuf>)> {
         let (real, seen_at) = (sandbox.tmp_folder(), sandbox.tmp_inside());
         let linked = self.linked_worktrees();
-        let in_tmp = linked.iter().filter_map(|worktree| Some(real.join(worktree.strip_prefix(seen_at).ok()?)));
+        let in_tmp = linked.iter().filter_map(|worktree| Some(real.join(worktree.top.strip_prefix(seen_at).ok()?)));
         let made: Vec<_> = in_tmp.filter(|worktree| worktree.is_dir()).collect();
         if made.is_empty() {
             return None;

@@ -62,8 +62,12 @@ static KNOWN_SHAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let clouds = r"A[KS]IA[A-Z2-7]{16}\b|AIza[\w-]{35}";
     Regex::new(&format!(r"(?-u)\b(?<known>{forges}|{services}|{clouds})")).ok()
 });
-static RANDOM_PASSWORD: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"(?-u)://[^\s/:@"']*:(?<random>[\w.~%+=!*-]+)@"#).ok());
+/// In an address, or after a user's name for curl.
+static RANDOM_PASSWORD: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let login = r#"[^\s/:@"']*:(?<random>[\w.~%+=!*-]+)"#;
+    let forms = [format!("(?-u)://{login}@"), format!(r#"(?-u) (?:-u|--user) ["']?{login}"#)];
+    forms.iter().flat_map(|form| Regex::new(form)).collect()
+});
 /// A file in a binary patch. It may be a closed one, and is of no use to a model anyway.
 static PACKED_FILE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?m-u)^(?:literal|delta) \d+\n((?:[A-Za-z][!-~]{5,65}\n)+)").ok());
@@ -174,8 +178,8 @@ impl Workspace {
             files.extend(AGENT_SETTINGS.map(|name| folder.join(name)));
         }
         values.extend(files.iter().flat_map(|file| tokens_in_settings(file)));
-        let patterns = [&CREDENTIAL, &KEY_LINE, &KNOWN_SHAPE, &RANDOM_PASSWORD, &PACKED_FILE];
-        let patterns = patterns.into_iter().flat_map(|pattern| pattern.iter()).collect();
+        let patterns = [&CREDENTIAL, &KEY_LINE, &KNOWN_SHAPE, &PACKED_FILE];
+        let patterns = patterns.into_iter().flat_map(|pattern| pattern.iter()).chain(RANDOM_PASSWORD.iter()).collect();
         Secrets { known: None, values, patterns, goes_by_names: true, sighted: Some(self.sighted.clone()) }
     }
 

@@ -249,19 +249,18 @@ impl Workspace {
     }
 
     /// A place whose real path is known. A file of a git worktree also stands for its original in the workspace.
-    pub(crate) fn place(&self, real: PathBuf, is_dir: bool, worktrees: &[PathBuf]) -> Place {
+    pub(crate) fn place(&self, real: PathBuf, is_dir: bool, worktrees: &[Worktree]) -> Place {
         // Git knows a worktree in the private `/tmp` by the path that commands see.
         let seen = self.private.as_ref().and_then(|private| private.inside(&real));
         let seen = seen.as_ref().unwrap_or(&real);
-        let originals =
-            worktrees.iter().filter_map(|worktree| Some(self.root().join(seen.strip_prefix(worktree).ok()?)));
+        let originals = worktrees.iter().filter_map(|worktree| worktree.original_of(seen));
         let links = self.secret_links.iter().filter(|(_, target)| *target == real).map(|(link, _)| link.clone());
         let aliases = originals.chain(links).collect();
         Place { real, aliases, is_dir, protected: None, anchors: self.anchors.clone() }
     }
 
     /// A place below `start`, which has an alias below each of that folder's.
-    pub(crate) fn place_below(&self, start: &Place, real: PathBuf, is_dir: bool, worktrees: &[PathBuf]) -> Place {
+    pub(crate) fn place_below(&self, start: &Place, real: PathBuf, is_dir: bool, worktrees: &[Worktree]) -> Place {
         let mut place = self.place(real, is_dir, worktrees);
         if let Ok(rest) = place.real.strip_prefix(&start.real) {
             place.aliases.extend(start.aliases.iter().map(|alias| alias.iter().chain(rest).collect::<PathBuf>()));
@@ -275,8 +274,8 @@ impl Workspace {
         Some((top, self.root().strip_prefix(top).ok()?))
     }
 
-    /// The workspace's copy in each other checkout of its repository, except one that is around it.
-    pub(crate) fn linked_worktrees(&self) -> Vec<PathBuf> {
+    /// The other checkouts of the repository, except one whose copy of the workspace is around it.
+    pub(crate) fn linked_worktrees(&self) -> Vec<Worktree> {
         let Some((top, part)) = self.repository() else { return Vec::new() };
         // In a linked worktree, the list is with the main checkout.
         let git = top.join(".git");
@@ -286,8 +285,8 @@ impl Workspace {
         let links = pointers.filter_map(|pointer| std::fs::read_to_string(pointer).ok());
         let main = Some(git.clone()).filter(|git| git.ends_with(".git"));
         (links.map(|link| PathBuf::from(link.trim_end())).chain(main))
-            .filter_map(|dot_git| Some(dot_git.parent()?.join(part)))
-            .filter(|copy| !self.root().starts_with(copy))
+            .filter_map(|dot_git| Some(Worktree { top: dot_git.parent()?.into(), own_top: top.into() }))
+            .filter(|worktree| !self.root().starts_with(worktree.top.join(part)))
             .collect()
     }
 
@@ -320,6 +319,21 @@ impl Workspace {
     pub(crate) fn at<E: std::fmt::Display>(&self, place: &Place) -> impl Fn(E) -> ToolError + use<E> {
         let shown = self.shown(&place.real);
         move |error| format!("{shown}: {error}").into()
+    }
+}
+
+/// Another checkout of the workspace's repository.
+pub(crate) struct Worktree {
+    pub top: PathBuf,
+    /// The top of the workspace's own checkout. Rules may name any of its files, also from a subfolder.
+    own_top: PathBuf,
+}
+
+impl Worktree {
+    fn original_of(&self, path: &Path) -> Option<PathBuf> {
+        let rest = path.strip_prefix(&self.top).ok()?;
+        let is_own = self.own_top.starts_with(&self.top) && path.starts_with(&self.own_top);
+        if is_own { None } else { Some(self.own_top.join(rest)) }
     }
 }
 

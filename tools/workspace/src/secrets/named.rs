@@ -192,12 +192,13 @@ impl<'a> Search<'a> {
             let start =
                 line.iter().position(u8::is_ascii_alphabetic).filter(|start| !line[..*start].contains(&b'}'))?;
             let word = line[start..].split(|byte| !is_in_name(*byte)).next()?;
-            if is_among(word, &VALUE_WORDS) || word == b"return" {
+            let is_comment = line[..start].contains(&b'#');
+            if !is_comment && (is_among(word, &VALUE_WORDS) || word == b"return") {
                 self.at += start;
                 self.commas = 0;
                 return Some(());
             }
-            if !is_among(word, &["type", "description", "sensitive", "nullable", "required"]) {
+            if !is_comment && !is_among(word, &["type", "description", "sensitive", "nullable", "required"]) {
                 return None;
             }
             self.at += line.len() + 1;
@@ -290,7 +291,7 @@ impl<'a> Search<'a> {
             && self.name.bytes() != b"pass"
             && self.words == 0
             && self.last_gap().trim_ascii().is_empty();
-        let is_announced = is_among(self.last_word(), &["value", "bearer"]);
+        let is_announced = is_among(self.last_word(), &["value", "bearer", "token"]);
         if goes_on_as_code || !(self.is_assigned() || is_announced || is_after_password || self.last_gap() == b"=") {
             return is_surely_random(value) && !is_name_in_code(value);
         }
@@ -328,6 +329,9 @@ impl<'a> Search<'a> {
         }
         let last_word = self.last_word();
         let is_linked = is_among(last_word, &VALUE_WORDS) || is_among(last_word, &["is", "by", "bearer", "basic"]);
+        // YAML's anchors and tags stand before their value.
+        let is_linked = is_linked
+            || matches!(self.text[..self.word_end - last_word.len()], [.., b':', b' ', b'&'] | [.., b' ', b'!', b'!']);
         let is_name = self.name.is_compound() || self.name.is_of_password() || self.name.is_variable();
         let is_next = self.words == 0 && !gap.ends_with(b", ") && !gap.contains(&b'\n');
         let is_near = is_linked || (is_next && (is_name || has_both_cases(value)));
@@ -339,7 +343,12 @@ impl<'a> Search<'a> {
         match self.name.weight() {
             Weight::Telling => true,
             Weight::Faint => self.is_direct(),
-            Weight::BareKey => self.is_direct() && self.commas == 0 && value.len() >= 20 && has_both_cases(value),
+            Weight::BareKey => {
+                self.is_direct()
+                    && self.commas == 0
+                    && value.len() >= 20
+                    && (has_both_cases(value) || has_symbol(value))
+            }
             Weight::Nothing => false,
         }
     }

@@ -8,8 +8,8 @@ use regex::bytes::Regex;
 use super::is_secret_name;
 
 /// Names with these words are not those of secrets.
-const PLAIN_WORDS: [&str; 9] =
-    ["PUBLI", "CACHE", "PRIMARY", "FOREIGN", "PARTITION", "IDEMPOTENCY", "TOKENIZ", "KEYB", "AUTHOR_"];
+const PLAIN_WORDS: [&str; 10] =
+    ["AUTHOR-", "PUBLI", "CACHE", "PRIMARY", "FOREIGN", "PARTITION", "IDEMPOTENCY", "TOKENIZ", "KEYB", "AUTHOR_"];
 const TELLING_ENDINGS: [&str; 10] = [
     "token",
     "secret",
@@ -62,7 +62,7 @@ const LONGEST_NAME: usize = 100;
 
 /// The regex engine finds these quickly, and the name around them is then read by hand.
 static PART: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new("(?i-u)token|secret|pass|pwd|key|auth|credential|bearer|identified").ok());
+    LazyLock::new(|| Regex::new("(?i-u)token|secret|pass|pwd|pw\\b|key|auth|credential|bearer|identified").ok());
 
 /// A name that has a part such as `key` in it.
 pub(super) struct Name<'a> {
@@ -139,7 +139,7 @@ impl Name<'_> {
 
     pub fn weight(&self) -> Weight {
         let name = String::from_utf8_lossy(self.bytes()).to_ascii_uppercase();
-        let is_secret = is_secret_name(&name) || name == "BEARER" || name == "IDENTIFIED";
+        let is_secret = is_secret_name(&name) || ["BEARER", "IDENTIFIED", "_PW"].iter().any(|end| name.ends_with(end));
         if !is_secret || name.len() > LONGEST_NAME || PLAIN_WORDS.iter().any(|word| name.contains(word)) {
             return Weight::Nothing;
         }
@@ -163,5 +163,7 @@ fn is_telling_word(word: &[u8]) -> bool {
     let word = String::from_utf8_lossy(word).to_ascii_lowercase();
     let word = word.strip_suffix('s').filter(|_| !word.ends_with("ss")).unwrap_or(&word);
     let is_key = word.strip_suffix("key").is_some_and(|kind| kind.is_empty() || KINDS_OF_KEY.contains(&kind));
-    is_key || matches!(word, "pass" | "auth" | "requirepass") || TELLING_ENDINGS.iter().any(|end| word.ends_with(end))
+    is_key
+        || matches!(word, "pass" | "pw" | "auth" | "requirepass")
+        || TELLING_ENDINGS.iter().any(|end| word.ends_with(end))
 }

@@ -147,7 +147,8 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
 
 /// The other checkouts that a command can read, if a rule may close something in them. The home folder is closed whole.
 fn open_checkouts(top: &Path, workspace: &Workspace, context: &ToolContext) -> Vec<PathBuf> {
-    let mut copies = if context.closes_paths() { workspace.linked_worktrees() } else { Vec::new() };
+    let worktrees = if context.closes_paths() { workspace.linked_worktrees() } else { Vec::new() };
+    let mut copies: Vec<_> = worktrees.into_iter().map(|worktree| worktree.top).collect();
     let is_in_home = |copy: &Path| workspace.anchors.home.as_ref().is_some_and(|home| copy.starts_with(home));
     copies.retain(|copy| !copy.starts_with(top) && !is_in_home(copy));
     copies
@@ -256,7 +257,7 @@ fn scan(workspace: &Workspace, context: &ToolContext, starts: impl Iterator<Item
                 ["hooks", "config"].map(|name| place.real.join(name)).into_iter().filter(|_| is_dir && is_nested);
             // A submodule's is a file that says where its config is. A worktree's must stay removable.
             let is_worktree =
-                || place.real.parent().is_some_and(|top| worktrees.iter().any(|copy| copy.starts_with(top)));
+                || place.real.parent().is_some_and(|top| worktrees.iter().any(|copy| copy.top.starts_with(top)));
             let is_opened = || workspace.locate(SUBMODULES).is_ok_and(|all| context.may_touch(workspace.writing(&all)));
             let is_pointer = !is_dir && !is_link && is_nested && !is_worktree() && !is_opened();
             found.read_only.extend(risky.chain(is_pointer.then(|| place.real.clone())));

@@ -24,6 +24,7 @@ use crate::blocking::{Stop, blocking};
 use crate::files::seen::Written;
 use crate::handle::{read_whole, split};
 use crate::protected::{LAUNCHERS, SETTINGS};
+use crate::workspace::Worktree;
 
 /// Such a file is moved here and not removed, as it may be a renamed one's only copy, or the user's own.
 const FOLDER: &str = ".rolecast/refused";
@@ -181,7 +182,7 @@ impl Strays {
         closed
     }
 
-    fn place(&self, file: &Path, worktrees: &[PathBuf]) -> Place {
+    fn place(&self, file: &Path, worktrees: &[Worktree]) -> Place {
         self.workspace.place(file.into(), false, worktrees)
     }
 }

@@ -93,7 +93,8 @@ async fn a_search_leaves_out_copies_link_targets_and_agents_tokens() {
 #[tokio::test]
 async fn a_token_of_a_known_shape_is_blanked_in_any_file_and_a_sample_is_not() {
     let body = "hidden0A".repeat(5);
-    let tokens = format!("ghp_{body}\nkey = 'sk-proj-{body}'\nxoxb-1-{body}\npostgres://app:{body}@db/x\n");
+    let tokens =
+        format!("ghp_{body}\nkey = 'sk-proj-{body}'\nxoxb-1-{body}\npostgres://app:{body}@db/x\ncurl -u a:{body}2\n");
     let samples =
         "AKIAIOSFODNN7EXAMPLE sk-learn-is-a-long-name-of-a-style-class pg://app:secret@db token = 'test-token-12345'";
     let folder = Folder::with(&[("f", &format!("{tokens}{samples}\n"))]);
