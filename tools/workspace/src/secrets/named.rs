@@ -329,6 +329,7 @@ impl<'a> Search<'a> {
         }
         let last_word = self.last_word();
         let is_linked = is_among(last_word, &VALUE_WORDS) || is_among(last_word, &["is", "by", "bearer", "basic"]);
+        let is_linked = is_linked || (self.words > 0 && is_among(last_word, &["token"]) && self.is_apart);
         // YAML's anchors and tags stand before their value.
         let is_linked = is_linked
             || matches!(self.text[..self.word_end - last_word.len()], [.., b':', b' ', b'&'] | [.., b' ', b'!', b'!']);

@@ -45,7 +45,7 @@ const FOLLOWERS: [&str; 26] = [
 /// A placeholder, an address, a path, a time, a digest that names its kind, a pattern, or a number in code.
 static PLAIN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let placeholder =
-        r"^\$[A-Z_][A-Z0-9_]*$|\$\{[\w.]{3,}[}:]|\{\{[\w.]{3}|^\$\([a-z]+$|^<[\w-]+>$|^%\w+%$|\[redacted\]";
+        r"^\$[A-Z_][A-Z0-9_]*$|\$\{[\w.]{3,}(?:[}:]|$)|\{\{[\w.]{3}|^\$\([a-z]+$|^<[\w-]+>$|^%\w+%$|\[redacted\]";
     let place = r"\w\.(?:com|org|net)\b|^(?:[a-z][a-z0-9+.-]*:)?//\w+[.:/]|^\w+(?:\\+\w+){3}|^(?:\.\.?|~)/|^(?:/[\w.-]+)*/(?:run|etc|var|home|usr|tmp)/|^[\w./-]+\.(?:pem|der|key|json|html|txt|md|rs)$";
     let digest = r"^(?:sha\d+|h1|md5)[-:]|\d{4}-\d\d-\d\dT|^0x(?:[0-9a-fA-F]{1,16}|\w+_\w+)(?:[ui]\d+|U?L*)$|^-?[\d_.]+[uif]\d+$|@[~^]?\d+\.\d+\.|\{\w*:#";
     let pattern = r"\[\^?(?:a-z|A-Z|0-9)|\\[dsw][+*{]|\(\?(?:[:=!]\W|P?<)|a-zA-Z|\{[\w.]{4,}[}!]|^%[ds]\W|(?:\\x[0-9a-fA-F]{2}.*){2}|\\u\{|\\0$";
