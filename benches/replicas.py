@@ -27,18 +27,22 @@ TENANTS = 50
 
 
 class Replica:
-    def __init__(self, command: list[str], folder: Path) -> None:
+    """It has a home of its own. The workspace has the same path for all, as it has in containers of one image."""
+
+    def __init__(self, command: list[str], workspace: Path, home: Path) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.command = [*command, "--http", f"127.0.0.1:{self.port}"]
-        self.folder = folder
+        self.workspace = workspace
+        self.home = home
         self.is_up = False
 
     async def start(self) -> None:
-        self.folder.mkdir(exist_ok=True)
-        environment = {"HOME": str(self.folder), "ROLECAST_TOKEN": TOKEN}
+        self.workspace.mkdir(exist_ok=True)
+        self.home.mkdir(exist_ok=True)
+        environment = {"HOME": str(self.home), "ROLECAST_TOKEN": TOKEN}
         self.process = await asyncio.create_subprocess_exec(
-            *self.command, cwd=self.folder, env=environment, stderr=asyncio.subprocess.PIPE
+            *self.command, cwd=self.workspace, env=environment, stderr=asyncio.subprocess.PIPE
         )
         assert self.process.stderr
         said = b""
@@ -170,7 +174,7 @@ def replica_command(binary: str, folder: Path, port: int) -> list[str]:
 async def main(arguments: argparse.Namespace, folder: Path) -> None:
     outside = Outside(TURNS, arguments.model_ms / 1000)
     command = replica_command(arguments.binary, folder, await outside.listen())
-    replicas = [Replica(command, folder / name) for name in ["steady", "doomed"]]
+    replicas = [Replica(command, folder / "workspace", folder / name) for name in ["steady", "doomed"]]
     customers = Customers(replicas, outside)
     prefix = secrets.token_hex(3)
     names = [f"c{prefix}{index}" for index in range(arguments.conversations)]
