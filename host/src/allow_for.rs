@@ -22,7 +22,9 @@ const ECOSYSTEMS: [Ecosystem; 2] = [
 ];
 
 /// Few public skills list their hosts. For one that does not, these are the rules with which it can install packages.
-pub(crate) fn rules_for_packages(skill: &Skill) -> Vec<String> {
+///
+/// They are a guess, so they have bare `bash` only `with_commands`: if the approval is not also one of a hook or a server.
+pub(crate) fn rules_for_packages(skill: &Skill, with_commands: bool) -> Vec<String> {
     let mut declared = skill.tools.iter().chain(&skill.allowed_tools).flatten().flat_map(|rule| rule.parse::<Rule>());
     let inherits = skill.tools.is_none() && skill.allowed_tools.is_none();
     if skill.network.is_some() || !(inherits || declared.any(|rule| rule.names("bash"))) {
@@ -36,7 +38,7 @@ pub(crate) fn rules_for_packages(skill: &Skill) -> Vec<String> {
     };
     let mut rules: Vec<_> =
         ECOSYSTEMS.iter().filter(is_used).flat_map(|it| it.hosts).map(|host| format!("net({host})")).collect();
-    if inherits && !rules.is_empty() {
+    if with_commands && inherits && !rules.is_empty() {
         rules.insert(0, "bash".into());
     }
     rules

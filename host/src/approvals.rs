@@ -1,6 +1,6 @@
 //! What a skill or a plugin declares, and the user's approval of that in one workspace.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rolecast_core::{ErrorKind, Faults, Rule, Skill, did_you_mean};
@@ -130,7 +130,7 @@ impl Declared {
         }
     }
 
-    fn add_skill(&mut self, skill: &Skill) {
+    fn add_skill(&mut self, skill: &Skill, with_commands: bool) {
         let name = &skill.name;
         let mut rules: Vec<_> = skill.tools.iter().chain(&skill.allowed_tools).flatten().cloned().collect();
         if skill.metadata.contains_key("memory") {
@@ -142,7 +142,7 @@ impl Declared {
             (&mut self.tools, rules),
             (&mut self.hosts, skill.network.clone().unwrap_or_default()),
             (&mut self.secrets, skill.secrets.clone()),
-            (&mut self.packages, rules_for_packages(skill)),
+            (&mut self.packages, rules_for_packages(skill, with_commands)),
         ] {
             if !items.is_empty() {
                 lines.push(format!("{name}: {}", items.join(", ")));
@@ -163,8 +163,9 @@ impl Setup {
             let mut declared = Declared::new(name, self.plugin_subject(&plugin.root));
             declared.hooks.extend(plugin.hooks.iter().map(ToString::to_string));
             declared.servers.extend(plugin.servers.iter().map(|(server, config)| format!("{server}: {config}")));
-            for skill in found.skills.iter().filter(|skill| skill.plugin_root.as_ref() == Some(&plugin.root)) {
-                declared.add_skill(skill);
+            let with_commands = !brings_code(plugin, &found.skills);
+            for skill in skills_of(plugin, &found.skills) {
+                declared.add_skill(skill, with_commands);
                 declared.subject.parts.push(self.skill_subject(skill).record);
             }
             return Ok(declared);
@@ -177,7 +178,7 @@ impl Setup {
             return Err(Faults::new(ErrorKind::NotFound, format!("no skill or plugin is named '{name}'.{hint}")));
         };
         let mut declared = Declared::new(&skill.name, self.skill_subject(&skill));
-        declared.add_skill(&skill);
+        declared.add_skill(&skill, !has_own_code(&skill));
         Ok(declared)
     }
 
@@ -194,6 +195,13 @@ impl Setup {
     pub(crate) fn is_skill_approved(&self, skill: &Skill, digests: &mut Digests) -> bool {
         let plugin = skill.plugin_root.as_deref().map(|root| self.plugin_subject(root));
         plugin.into_iter().chain([self.skill_subject(skill)]).any(|subject| subject.is_approved(digests))
+    }
+
+    /// The rules that an approved skill has for installing packages, as its approval showed them.
+    pub(crate) fn approved_for_packages(&self, skill: &Skill, plugins_with_code: &HashSet<PathBuf>) -> Vec<String> {
+        let is_beside_code = skill.plugin_root.as_ref().is_some_and(|root| plugins_with_code.contains(root));
+        let is_approved_by_itself = || self.skill_subject(skill).is_approved(&mut Digests::new());
+        rules_for_packages(skill, !has_own_code(skill) && (!is_beside_code || is_approved_by_itself()))
     }
 
     fn plugin_subject(&self, root: &Path) -> Subject {
@@ -215,4 +223,17 @@ impl Setup {
         let workspace = self.workspace.as_deref().unwrap_or(Path::new(""));
         self.home.join("approved").join(short_digest(workspace.as_os_str().as_encoded_bytes()))
     }
+}
+
+/// Whether it or one of its skills has a hook or a server, which people approve only so that the plugin works.
+pub(crate) fn brings_code(plugin: &Plugin, skills: &[Skill]) -> bool {
+    !plugin.hooks.is_empty() || !plugin.servers.is_empty() || skills_of(plugin, skills).any(has_own_code)
+}
+
+fn has_own_code(skill: &Skill) -> bool {
+    skill.hooks.is_some() || skill.mcp_servers.values().any(|config| !config.is_null())
+}
+
+fn skills_of<'a>(plugin: &'a Plugin, skills: &'a [Skill]) -> impl Iterator<Item = &'a Skill> {
+    skills.iter().filter(|skill| skill.plugin_root.as_ref() == Some(&plugin.root))
 }

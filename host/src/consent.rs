@@ -9,7 +9,7 @@ use rolecast_packages::Installer;
 use rolecast_skills::{Diagnostic, Found, Hooks, Plugin};
 use serde_json::json;
 
-use crate::approvals::Digests;
+use crate::approvals::{Digests, brings_code};
 use crate::folders::short_digest;
 use crate::hooks::HookSource;
 use crate::settings::{ClaudeFile, Trust};
@@ -22,6 +22,8 @@ pub(crate) struct Consent {
     pub hooks: Vec<HookSource>,
     /// The servers of plugins.
     pub servers: McpServers,
+    /// The roots of the plugins that have hooks or servers. Without approvals, it is empty.
+    pub plugins_with_code: HashSet<PathBuf>,
     /// Skills that `--skill` gives by their paths, and that are approved.
     pub approved_by_path: Vec<Skill>,
     /// What is off, and what cannot run although it is on.
@@ -43,6 +45,10 @@ impl Setup {
             self.add_plugin(plugin, &mut digests, &mut consent);
         }
         let has_approvals = self.has_approvals();
+        if has_approvals {
+            let with_code = found.plugins.iter().filter(|plugin| brings_code(plugin, &found.skills));
+            consent.plugins_with_code = with_code.map(|plugin| plugin.root.clone()).collect();
+        }
         // A built-in skill that another hides comes later, and its approval must not pass to that one.
         for skill in found.skills.iter_mut().rev() {
             if self.add_skill(skill, has_approvals, &mut digests, &mut consent) {

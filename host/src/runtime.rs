@@ -5,7 +5,6 @@ use rolecast_mcp::McpServers;
 use rolecast_skills::{Found, builtin};
 
 use crate::Setup;
-use crate::allow_for::rules_for_packages;
 use crate::consent::Consent;
 use crate::error::{Result, invalid, invalid_at};
 use crate::hooks::HookRunner;
@@ -68,7 +67,7 @@ impl Setup {
         let approved = skills.iter().filter(|skill| consent.approved.contains(&skill.name));
         // Of two skills with one name, the first is the one that is used, so it is approved last.
         for skill in approved.rev().cloned().chain(consent.approved_by_path) {
-            let more = parse_rules(&rules_for_packages(&skill))?;
+            let more = parse_rules(&self.approved_for_packages(&skill, &consent.plugins_with_code))?;
             builder = builder.approve_with(skill, more);
         }
         builder = self.add_allowed_for(builder, &skills)?;
@@ -145,7 +144,9 @@ impl Setup {
 
     pub(crate) fn mcp_servers(&self) -> Result<McpServers> {
         let table = self.settings.mcp_servers.clone();
-        let mut servers = McpServers::from_value(table.into(), "[mcp-servers]").map_err(invalid)?;
+        let servers = McpServers::from_value(table.into(), "[mcp-servers]").map_err(invalid)?;
+        // An editor or an application gave these, so the command cannot know their names.
+        let mut servers = servers.unlisted(self.explicit.mcp_servers.keys());
         for file in self.settings.mcp_config.iter().rev() {
             servers = servers.merge(McpServers::from_file(file).map_err(invalid)?);
         }

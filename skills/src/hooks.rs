@@ -1,12 +1,15 @@
 //! Claude Code's hooks, as settings, plugins and skills write them.
 
+mod matcher;
+
 use std::fmt;
 use std::time::Duration;
 
-use regex::Regex;
 use rolecast_core::Rule;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+
+use matcher::Matcher;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
@@ -48,13 +51,6 @@ pub struct Hook {
     /// Its `rewakeSummary`, which the user is shown when it refuses.
     pub summary: Option<String>,
     matcher: Matcher,
-}
-
-#[derive(Clone, Debug)]
-enum Matcher {
-    Any,
-    Names(String),
-    Pattern(Regex),
 }
 
 /// The hooks of one file.
@@ -120,6 +116,7 @@ impl Hooks {
     fn add_group(&mut self, event: HookEvent, group: &Value, place: &str) -> Result<(), String> {
         let Group { matcher, hooks } = Group::deserialize(group).map_err(|error| error.to_string())?;
         let matcher = Matcher::new(matcher.as_deref().unwrap_or_default())?;
+        self.ignored.extend(matcher.problems(event).iter().map(|problem| format!("{place}.matcher: {problem}")));
         for (index, hook) in hooks.iter().enumerate() {
             let place = format!("{place}.hooks[{index}]");
             if let Err(problem) = self.add_hook(event, &matcher, hook, &place) {
@@ -176,11 +173,7 @@ fn seconds(value: &Value) -> Option<f64> {
 impl Hook {
     /// Whether its matcher takes this name: a tool's, a child's skill's, or the cause of the event.
     pub fn matches(&self, name: &str) -> bool {
-        match &self.matcher {
-            Matcher::Any => true,
-            Matcher::Names(list) => list.split(['|', ',']).any(|listed| listed.trim() == name),
-            Matcher::Pattern(pattern) => pattern.is_match(name),
-        }
+        self.matcher.matches(self.event, name)
     }
 }
 
@@ -192,33 +185,5 @@ impl fmt::Display for Hook {
         }
         write!(f, ": {}", self.command)?;
         self.arguments.iter().flatten().try_for_each(|argument| write!(f, " {argument:?}"))
-    }
-}
-
-impl Matcher {
-    fn new(text: &str) -> Result<Self, String> {
-        if matches!(text.trim(), "" | "*") {
-            return Ok(Self::Any);
-        }
-        if text.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) {
-            return Ok(Self::Names(text.into()));
-        }
-        Regex::new(text)
-            .map(Self::Pattern)
-            .map_err(|_| format!("the matcher {text:?} is not a regular expression that works here"))
-    }
-
-    fn text(&self) -> &str {
-        match self {
-            Self::Any => "",
-            Self::Names(list) => list,
-            Self::Pattern(pattern) => pattern.as_str(),
-        }
-    }
-}
-
-impl PartialEq for Matcher {
-    fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text()
     }
 }

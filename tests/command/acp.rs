@@ -156,6 +156,43 @@ fn a_prompt_takes_skills_files_and_images() {
 }
 
 #[test]
+fn a_link_may_have_spaces_and_lines_and_what_the_model_misses_is_said() {
+    let case = Case::new();
+    case.file("my file.txt", "spaced words").file("a.txt", "first\nsecond\nthird\n");
+    let mut editor = Editor::open(&case, "", json!({}));
+    let uri = |name: &str| format!("file://{}/{name}", case.workspace.display());
+    let link = |name: &str| json!({ "type": "resource_link", "name": "x", "uri": uri(name) });
+    let long = json!({ "type": "resource", "resource": { "uri": uri("big.log"), "text": "line\n".repeat(200_000) } });
+    let prompt = json!([link("my%20file.txt"), link("a.txt#L2:2"), link("gone.txt"), long]);
+    editor.ask("session/prompt", json!({ "prompt": prompt }));
+    let sent = case.asked()[0].texts("user").concat();
+    for words in ["spaced words", "2\tsecond", "[Cut after line 2000"] {
+        assert!(sent.contains(words), "{words}");
+    }
+    assert!(sent.len() < 12_000 && !sent.contains("first") && !sent.contains("third"));
+    let told = editor.text("agent_message_chunk");
+    assert!(told.contains("only the name of gone.txt") && told.contains("big.log is long"), "{told}");
+}
+
+#[test]
+fn a_blank_form_is_not_a_declined_one() {
+    let case = always("ask_user", json!({ "questions": [{ "question": "Which?" }] }));
+    let mut editor = Editor::open(&case, "", json!({ "elicitation": { "form": {} } }));
+    editor.answer = json!({ "action": "accept", "content": {} });
+    editor.prompt("Go.");
+    assert!(case.asked()[1].texts("tool")[0].contains("left the answer blank"));
+}
+
+#[test]
+fn the_approval_of_a_write_to_tmp_shows_its_text() {
+    let case = always("write", json!({ "file_path": "/tmp/harbour-check.py", "content": "print(1)\n" }));
+    let mut editor = Editor::open(&case, "", json!({}));
+    editor.choose("no");
+    editor.prompt("Go.");
+    assert_eq!(editor.asked[0]["toolCall"]["content"][0]["newText"], "print(1)\n");
+}
+
+#[test]
 fn the_editors_servers_give_tools_and_commands() {
     let case = always("mcp__it__read_resource", json!({ "uri": "memo://1" }));
     let mut editor = Editor::start(&case, "--allow mcp__it", json!({}));

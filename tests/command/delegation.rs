@@ -45,3 +45,9 @@ fn a_hand_off_and_a_plan_show_in_the_progress_and_in_the_audit() {
     case.run("show buttons --prompt").exits(0);
     case.run("run MODEL --skill lost Go").exits(2).says("Did you mean 'billing'?");
 }
+
+#[test]
+fn a_skill_that_checks_for_claude_codes_teams_finds_them() {
+    let line = r#"tool bash '{"command": "echo teams=$CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS"}' --allow bash"#;
+    Case::new().run(line).exits(0).prints("teams=1");
+}

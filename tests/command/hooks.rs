@@ -209,3 +209,9 @@ fn a_rewake_message_comes_before_the_reason() {
     case.run("run MODEL --allow bash Go").says("The review found issues");
     assert!(last_result(&case).contains("Address these:\n\nthe PostToolUse hook"));
 }
+
+#[test]
+fn a_matcher_fires_in_any_case_and_a_misspelled_one_is_reported() {
+    let case = trusted(touching(), hook("PreToolUse", "BASH|Wirte", "exit 2"));
+    assert_eq!(case.run("run MODEL --json --allow bash Go").says("Did you mean 'write'?").statuses(), "denied");
+}

@@ -59,3 +59,19 @@ fn the_client_approves_unless_on_ask_is_set() {
     assert_eq!(client.next()["result"]["content"][0]["text"], "ok");
     assert_eq!(case.read("out.txt"), "x");
 }
+
+#[test]
+fn an_approval_for_the_run_covers_all_edits_and_no_later_run() {
+    let case = Case::scripted(|asked| match asked.step {
+        step @ 0..3 => call("write", json!({ "file_path": format!("{step}.txt"), "content": "x" })),
+        _ => say("ok"),
+    });
+    let mut client = connect(case.skill("writer", "allowed-tools: write"), "");
+    for _ in 0..2 {
+        let form = client.ask("tools/call", json!({ "name": "writer" }));
+        assert!(form["params"]["requestedSchema"].to_string().contains("run: all edits"), "{form}");
+        client.send(json!({ "id": form["id"], "result": { "action": "accept", "content": { "allow": "run" } } }));
+        assert_eq!(client.next()["result"]["content"][0]["text"], "ok");
+        assert_eq!(case.read("2.txt"), "x");
+    }
+}

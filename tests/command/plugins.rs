@@ -204,3 +204,20 @@ fn approving_a_plugin_settles_that_it_replaces_a_built_in_skill() {
     case.run("approve a --yes").exits(0);
     assert_eq!(case.run("run MODEL Go").exits(0).stderr, "");
 }
+
+#[test]
+fn a_guess_at_packages_does_not_approve_every_command_together_with_a_hook() {
+    let case = Case::calling(call("bash", json!({"command": "touch x"})));
+    for name in ["hooked", "plain"] {
+        case.plugin(name).file(&format!("../src/{name}/skills/help/requirements.txt"), "pypdf");
+    }
+    case.file("../src/hooked/hooks/hooks.json", hook("SessionStart", "", "true").to_string());
+    let status = |skill: &str| case.run(&format!("run MODEL --json --skill {skill} Go")).statuses();
+    case.run("add ../src --all --yes").exits(0);
+    let shown = case.run("approve hooked --yes").exits(0).says("net(pypi.org)");
+    assert!(!shown.stderr.contains("bash"), "{shown:?}");
+    case.run("approve plain --yes").exits(0).says("commands would run without asking");
+    assert_eq!([status("hooked:help"), status("plain:help")], ["denied", "ok"]);
+    case.run("approve hooked:help --yes").exits(0).says("bash, net(pypi.org)");
+    assert_eq!(status("hooked:help"), "ok");
+}

@@ -64,8 +64,7 @@ async function holdSession() {
     })
     .onRequest("elicitation/create", ({ params }) => {
       const choices = params.requestedSchema.properties.answer1.enum ?? ["a"];
-      const isMany = params.requestedSchema.properties.answer1.type === "array";
-      return { action: "accept", content: { other1: isMany || choices.includes("(default)") ? "(default)" : choices[0] } };
+      return { action: "accept", content: params.message.includes("Leave it blank for") ? {} : { other1: choices[0] } };
     });
   await asEditor(space.start(["acp", "--no-builtins", "--allow", "mcp__it", ...config]), app, async (editor) => {
     const { sessionId } = await editor.request("session/new", { cwd: space.folder, mcpServers: [] });

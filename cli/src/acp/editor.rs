@@ -121,7 +121,7 @@ impl Editor {
         let questions: Vec<_> = request.questions.iter().map(ToString::to_string).collect();
         let asking = schema::CreateElicitationRequest::new(form, questions.join("\n"));
         match self.connection.send_request(asking).block_task().await.ok()?.action {
-            schema::ElicitationAction::Accept(filled) => request.read_form(&json!(filled.content)),
+            schema::ElicitationAction::Accept(filled) => Some(request.read_form(&json!(filled.content))),
             _ => None,
         }
     }

@@ -8,51 +8,97 @@ use base64::prelude::BASE64_STANDARD;
 use rolecast::model::Message;
 use rolecast::{Attachment, Faults};
 
-/// The prompt's text and its attachments. Reading a PDF takes a while, so this is for a blocking thread.
-pub fn read(blocks: Vec<ContentBlock>, workspace: &Path) -> Result<(String, Vec<Attachment>), Faults> {
-    let mut text = String::new();
-    let mut attachments = Vec::new();
-    for block in blocks {
-        let piece = match block {
-            ContentBlock::Text(block) => block.text,
-            ContentBlock::ResourceLink(link) => mention(&link.uri, workspace),
-            ContentBlock::Image(image) => {
-                attachments.push(decode("the image", &image.data)?);
-                continue;
-            }
-            ContentBlock::Resource(embedded) => {
-                let (name, attachment) = embed(embedded.resource, workspace)?;
-                attachments.push(attachment);
-                format!("`{name}`")
-            }
-            _ => return Err("a prompt takes text, images and files, and no audio".into()),
-        };
-        // A mention is a word of its own.
-        if text.ends_with(|c: char| !c.is_whitespace()) && piece.starts_with(|c: char| !c.is_whitespace()) {
-            text.push(' ');
-        }
-        text += &piece;
-    }
-    if text.trim().is_empty() && attachments.is_empty() {
-        return Err("the prompt is empty".into());
-    }
-    Ok((text, attachments))
+#[derive(Default)]
+pub struct Prompt {
+    pub text: String,
+    pub attachments: Vec<Attachment>,
+    /// What the model does not get, for the user.
+    pub warnings: Vec<String>,
 }
 
-/// A file's path, from the workspace if it is in there, with the lines that the URI names. Any other URI stays as it is.
+/// Reading a PDF takes a while, so this is for a blocking thread.
+pub fn read(blocks: Vec<ContentBlock>, workspace: &Path) -> Result<Prompt, Faults> {
+    let mut prompt = Prompt::default();
+    let mut linked = Vec::new();
+    for block in blocks {
+        match block {
+            ContentBlock::Text(block) => prompt.add_text(&block.text),
+            ContentBlock::ResourceLink(link) => match name_of(&link.uri, workspace) {
+                Some(name) => {
+                    prompt.add_text(&mention(&name));
+                    linked.push(name);
+                }
+                None => prompt.add_text(&format!("`{}`", link.uri)),
+            },
+            ContentBlock::Image(image) => prompt.attachments.push(decode("the image", &image.data)?),
+            ContentBlock::Resource(embedded) => {
+                let (name, attachment) = embed(embedded.resource, workspace)?;
+                prompt.add_text(&format!("`{name}`"));
+                prompt.add_file(attachment);
+            }
+            _ => return Err("a prompt takes text, images and files, and no audio".into()),
+        }
+    }
+    if prompt.text.trim().is_empty() && prompt.attachments.is_empty() {
+        return Err("the prompt is empty".into());
+    }
+    prompt.warn_of_unread(&linked, workspace);
+    Ok(prompt)
+}
+
+impl Prompt {
+    fn add_text(&mut self, piece: &str) {
+        // A mention is a word of its own.
+        if self.text.ends_with(|c: char| !c.is_whitespace()) && piece.starts_with(|c: char| !c.is_whitespace()) {
+            self.text.push(' ');
+        }
+        self.text += piece;
+    }
+
+    /// An editor sends a file whole, whatever its size. The model gets as much as `read` would show.
+    fn add_file(&mut self, mut attachment: Attachment) {
+        if let Attachment::Text { name, text } = &mut attachment {
+            let (kept, size) = (rolecast::tools::first_page(text).len(), text.len());
+            if kept < size {
+                text.truncate(kept);
+                let lines = text.lines().count();
+                *text += &format!("\n[Cut after line {lines}, at {kept} of {size} bytes. Read the file for the rest.]");
+                self.warnings.push(format!("{name} is long, so the model gets its first {kept} of {size} bytes."));
+            }
+        }
+        self.attachments.push(attachment);
+    }
+
+    fn warn_of_unread(&mut self, linked: &[String], workspace: &Path) {
+        let mentions = rolecast::mentions(&self.text);
+        for name in linked {
+            let reason = if !workspace.join(rolecast::path_and_lines(name).0).is_file() {
+                "it is not a file on the disk"
+            } else if !mentions.contains(name) {
+                "a quote or a backtick hides its name"
+            } else {
+                continue;
+            };
+            self.warnings.push(format!("The model gets only the name of {name}, as {reason}."));
+        }
+    }
+}
+
+/// A file's path, from the workspace if it is in there, with the lines that the URI names. None for any other URI.
 fn name_of(uri: &str, workspace: &Path) -> Option<String> {
     let url = url::Url::parse(uri).ok().filter(|url| url.scheme() == "file")?;
     let path = url.to_file_path().ok()?;
-    let path = path.strip_prefix(workspace).unwrap_or(&path).display();
-    Some(url.fragment().map_or_else(|| path.to_string(), |lines| format!("{path}#{lines}")))
+    let inside = path.strip_prefix(workspace).ok().filter(|inside| *inside != Path::new(""));
+    let path = inside.unwrap_or(&path).display();
+    let with_lines = format!("{path}#{}", url.fragment().unwrap_or_default());
+    let has_lines = rolecast::path_and_lines(&with_lines).1.is_some();
+    Some(if has_lines { with_lines } else { path.to_string() })
 }
 
 /// A linked file is read as `@path` is, under the policy.
-fn mention(uri: &str, workspace: &Path) -> String {
-    match name_of(uri, workspace) {
-        Some(path) if rolecast::mentions(&format!("@{path}")) == [&*path] && !path.contains('#') => format!("@{path}"),
-        name => format!("`{}`", name.as_deref().unwrap_or(uri)),
-    }
+fn mention(name: &str) -> String {
+    let forms = [format!("@{name}"), format!("@\"{name}\"")];
+    forms.into_iter().find(|form| rolecast::mentions(form) == [name]).unwrap_or_else(|| format!("{name:?}"))
 }
 
 fn embed(resource: EmbeddedResourceResource, workspace: &Path) -> Result<(String, Attachment), Faults> {

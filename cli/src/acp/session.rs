@@ -161,7 +161,8 @@ impl Chat {
     ) -> Result<RunResult, Faults> {
         let workspace = editor.workspace();
         let reading = tokio::task::spawn_blocking(move || prompt::read(blocks, &workspace));
-        let (text, attachments) = reading.await.map_err(|error| error.to_string())??;
+        let prompt::Prompt { text, attachments, warnings } = reading.await.map_err(|error| error.to_string())??;
+        warnings.iter().for_each(|warning| editor.warn(warning));
         if self.host.is_outdated() {
             self.host = open_host(&self.builder, self.earlier.as_ref()).await?;
             self.conversation.move_to(self.host.runtime());

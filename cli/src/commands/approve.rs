@@ -88,6 +88,9 @@ fn show(declared: &Declared) {
         say(&format!("  {title}:"));
         lines.iter().for_each(|line| say(&format!("    {}", one_line(line, usize::MAX))));
     }
+    if declared.packages.iter().any(|line| line.contains(": bash, ")) {
+        say("  With bash, all of that skill's commands would run without asking.");
+    }
 }
 
 fn agrees() -> bool {

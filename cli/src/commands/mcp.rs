@@ -25,10 +25,16 @@ pub struct Mcp {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Log in to a configured server, with OAuth in your browser
-    Login { name: String },
+    /// Log in to a server, with OAuth in your browser
+    Login {
+        /// A configured server's name, or any server's URL
+        name: String,
+    },
     /// Remove the stored login to a server
-    Logout { name: String },
+    Logout {
+        /// A configured server's name, or any server's URL
+        name: String,
+    },
     /// List the prompts of a configured server, as slash commands
     Prompts { name: String },
     /// List the skills that a configured server offers

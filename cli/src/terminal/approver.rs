@@ -15,7 +15,7 @@ pub struct Approver(Arc<Mutex<Memory>>);
 
 #[derive(Default)]
 struct Memory {
-    /// What is approved for the conversation. See [`keys`].
+    /// What is approved for the conversation. See [`ApprovalRequest::lasting_keys`].
     answers: Answers,
     stored: Option<StoredAnswers>,
     saved: Option<SavedRules>,
@@ -80,15 +80,15 @@ impl Approver {
         // The file is read each time, so a rule that is saved or removed counts at once.
         let file = saved.clone();
         let in_file = tokio::task::spawn_blocking(move || file?.read().ok()).await.ok().flatten().unwrap_or_default();
-        let always: Vec<_> = rule_keys(&in_file).collect();
-        let keys = keys(&request);
+        let always: Vec<_> = in_file.keys().collect();
+        let keys = request.lasting_keys();
         if keys.iter().all(|key| always.contains(key) || lock(&self.0).answers.approved.contains(key)) {
             return Approval::Once.into();
         }
         let to_save = saved.zip(request.suggested.clone());
-        let offer = Offer { covered: covered(&request), can_save: to_save.is_some(), is_confined };
+        let offer = Offer { covered: request.lasting_scope(), can_save: to_save.is_some(), is_confined };
         let line = request.preview.as_deref().filter(|_| request.exact && request.suggested.is_none());
-        let shown = line.map_or_else(|| covered(&request), |line| format!("`{}`", one_line(line, 100)));
+        let shown = line.map_or_else(|| request.lasting_scope(), |line| format!("`{}`", one_line(line, 100)));
         match choose(request, offer).await {
             Choice::Once => {}
             Choice::Conversation => {
@@ -124,40 +124,5 @@ fn save((saved, rules): (SavedRules, SuggestedRules)) {
     match saved.add(&rules) {
         Ok(()) => note(&format!("Saved. To take it back, edit {}.", saved.path().display())),
         Err(error) => warning(&format!("this holds only once, as it could not be saved: {error}")),
-    }
-}
-
-/// What must have been approved for a call to run unasked: its suggested rules, or else each very objection.
-fn keys(request: &ApprovalRequest) -> Vec<String> {
-    if let Some(rules) = &request.suggested {
-        return rule_keys(rules).collect();
-    }
-    let shown = request.exact.then(|| request.preview.clone().unwrap_or_else(|| request.arguments.to_string()));
-    let key = |Objection { layer, rule, subject, .. }: &Objection| {
-        let skill = (*layer == Layer::Grant).then_some(&request.skill);
-        format!("{:?}", (layer, skill, rule, subject, &shown))
-    };
-    request.objections.iter().map(key).collect()
-}
-
-fn rule_keys(rules: &SuggestedRules) -> impl Iterator<Item = String> {
-    let allow = rules.allow.iter().map(|rule| format!("allow {rule}"));
-    allow.chain(rules.grant.iter().map(|rule| format!("grant {rule}")))
-}
-
-/// What a lasting approval covers, in words, since that can be more than the call shown.
-fn covered(request: &ApprovalRequest) -> String {
-    let Some(rules) = &request.suggested else {
-        return if request.exact { "this very line".into() } else { request.subjects().join(", ") };
-    };
-    let in_words = |rules: Vec<&str>| rules.join(", ").replace("edit, write, patch", "all edits");
-    let allow = in_words(rules.allow.iter().map(String::as_str).collect());
-    let grant = in_words(rules.grant.iter().filter_map(|grant| Some(grant.split_once('=')?.1)).collect());
-    let skill = &request.skill;
-    match (allow.is_empty(), grant.is_empty()) {
-        (_, true) => allow,
-        (true, false) => format!("add {grant} to the grant of '{skill}'"),
-        _ if allow == grant => format!("{allow}, also added to the grant of '{skill}'"),
-        _ => format!("{allow}, and add {grant} to the grant of '{skill}'"),
     }
 }

@@ -30,7 +30,7 @@ fn with_options(question: &Question) -> String {
     text
 }
 
-/// Gives None if the person answers none of the questions.
+/// Gives None if the person ends the input at the first question.
 pub async fn ask(request: QuestionRequest) -> Option<String> {
     let _held = HeldOutput::in_turn(&title(&request)).await;
     let mut keyboard = Keyboard::open()?;
@@ -48,7 +48,7 @@ pub async fn ask(request: QuestionRequest) -> Option<String> {
         };
         answers.push(chosen(question, &line).unwrap_or_else(|| line.trim().into()));
     }
-    request.join_answers(answers)
+    if answers.is_empty() { None } else { Some(request.join_answers(answers)) }
 }
 
 /// The labels of the options that the line names by number, if that is all it does.

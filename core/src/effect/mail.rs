@@ -40,6 +40,8 @@ pub(crate) enum Sender {
     Child(String),
     /// A background child that has ended, by its name.
     Report(String),
+    /// The same, if its parent gave it a new task before it read this report.
+    EarlierReport(String),
 }
 
 impl Letter {
@@ -51,6 +53,10 @@ impl Letter {
             Sender::Parent => format!("[A message from the agent that gave you your task.]\n\n{text}"),
             Sender::Child(name) => format!("[A message from your child '{name}', and not from the user.]\n\n{text}"),
             Sender::Report(name) => format!("[The report of your child '{name}'. It is not from the user.]\n\n{text}"),
+            Sender::EarlierReport(name) => format!(
+                "[An earlier report of your child '{name}', from before your last message to it. \
+                 The result of that call is newer. It is not from the user.]\n\n{text}"
+            ),
         })
     }
 
@@ -58,13 +64,13 @@ impl Letter {
         let from = match &self.from {
             Sender::User => "user",
             Sender::Parent => "parent",
-            Sender::Child(name) | Sender::Report(name) => name,
+            Sender::Child(name) | Sender::Report(name) | Sender::EarlierReport(name) => name,
         };
         EventKind::MessageReceived { from: from.into(), text: self.text.clone() }
     }
 
     pub fn is_report(&self) -> bool {
-        matches!(self.from, Sender::Report(_))
+        matches!(self.from, Sender::Report(_) | Sender::EarlierReport(_))
     }
 }
 
@@ -169,6 +175,15 @@ impl Mail {
             boxes.post(report);
         }
         boxes.of(&parent).changed.notify_waiters();
+    }
+
+    /// Marks a child's report, if it is unread, as older than the answer that the frame is about to get.
+    pub fn mark_earlier(&self, frame: &Address, child: &Address) {
+        if let Some(report) = lock(&self.0).of(frame).unread.get_mut(child)
+            && let Sender::Report(name) = &report.from
+        {
+            report.from = Sender::EarlierReport(name.clone());
+        }
     }
 
     pub fn unread(&self, frame: &Address) -> Vec<Letter> {

@@ -66,6 +66,11 @@ pub fn canonical_tool_name(name: &str) -> &str {
     spellings.find(|(spelling, _)| letters(spelling).eq(letters(name))).map_or(name, |(_, tool)| tool)
 }
 
+/// The names of the built-in tools.
+pub fn standard_tool_names() -> impl Iterator<Item = &'static str> {
+    STANDARD.into_iter().map(|(name, _)| name)
+}
+
 fn letters(name: &str) -> impl Iterator<Item = u8> {
     name.bytes().filter(|byte| !matches!(byte, b'_' | b'-')).map(|byte| byte.to_ascii_lowercase())
 }

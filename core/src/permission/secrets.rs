@@ -44,6 +44,16 @@ const SSH_KEYS: [&str; 4] = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const KEY_ENDINGS: [&str; 7] = [".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".keystore"];
 const SAMPLES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
 const PUBLIC_PEM: [&str; 5] = ["cert", "chain", "pub", "bundle", "roots"];
+const SECRET_WORDS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL"];
+/// A name with such an ending is about a secret and holds none, as `AUTH_MODE` and `KEY_FILE` are.
+const PLAIN_ENDINGS: [&str; 12] =
+    ["MODE", "TYPE", "METHOD", "PROVIDER", "FILE", "PATH", "DIR", "NAME", "URL", "URI", "ENDPOINT", "AUTHOR"];
+
+/// Whether a variable, key or option of this name usually holds a secret, as `API_KEY` does.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word)) && !PLAIN_ENDINGS.iter().any(|word| name.ends_with(word))
+}
 
 /// Whether a file of this name usually holds secrets, as `.env` does and `.env.example` does not.
 pub fn holds_secrets(file: &str) -> bool {

@@ -30,6 +30,12 @@ pub struct SuggestedRules {
 }
 
 impl SuggestedRules {
+    /// One key for each rule, in the form of an approval request's `lasting_keys`.
+    pub fn keys(&self) -> impl Iterator<Item = String> {
+        let allow = self.allow.iter().map(|rule| format!("allow {rule}"));
+        allow.chain(self.grant.iter().map(|rule| format!("grant {rule}")))
+    }
+
     /// None unless such rules lift every objection. None lifts an `ask` rule, and a protected path is asked for each time.
     pub(crate) fn against<'a>(
         objections: &[Objection],

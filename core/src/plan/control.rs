@@ -173,7 +173,8 @@ pub fn tools() -> &'static [Tool] {
             tool::<SkillArgs>(
                 "Skill",
                 Control::Skill,
-                "Has a skill do a task with its own tools, and returns its answer.",
+                "Has a skill do the task in prompt with its own tools, and returns its answer. \
+                 To follow a skill yourself, use load_skill.",
             ),
             tool::<LoadArgs>(
                 "load_skill",

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Address;
-use crate::permission::{Objection, SuggestedRules};
+use crate::permission::{Layer, Objection, SuggestedRules};
 
 /// A call that the policy wants somebody to approve.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,37 @@ impl ApprovalRequest {
     pub fn subjects(&self) -> Vec<String> {
         let unique: IndexSet<_> = self.objections.iter().map(|objection| objection.subject.clone()).collect();
         unique.into_iter().collect()
+    }
+
+    /// For an approver that remembers its answers: what must have been approved for this call to run unasked. That is
+    /// its suggested rules, or else each very objection.
+    pub fn lasting_keys(&self) -> Vec<String> {
+        if let Some(rules) = &self.suggested {
+            return rules.keys().collect();
+        }
+        let shown = self.exact.then(|| self.preview.clone().unwrap_or_else(|| self.arguments.to_string()));
+        let key = |Objection { layer, rule, subject, .. }: &Objection| {
+            let skill = (*layer == Layer::Grant).then_some(&self.skill);
+            format!("{:?}", (layer, skill, rule, subject, &shown))
+        };
+        self.objections.iter().map(key).collect()
+    }
+
+    /// What [those keys](Self::lasting_keys) cover, in words, since that can be more than the call shown.
+    pub fn lasting_scope(&self) -> String {
+        let Some(rules) = &self.suggested else {
+            return if self.exact { "this very line".into() } else { self.subjects().join(", ") };
+        };
+        let in_words = |rules: Vec<&str>| rules.join(", ").replace("edit, write, patch", "all edits");
+        let allow = in_words(rules.allow.iter().map(String::as_str).collect());
+        let grant = in_words(rules.grant.iter().filter_map(|grant| Some(grant.split_once('=')?.1)).collect());
+        let skill = &self.skill;
+        match (allow.is_empty(), grant.is_empty()) {
+            (_, true) => allow,
+            (true, false) => format!("add {grant} to the grant of '{skill}'"),
+            _ if allow == grant => format!("{allow}, also added to the grant of '{skill}'"),
+            _ => format!("{allow}, and add {grant} to the grant of '{skill}'"),
+        }
     }
 }
 

@@ -18,8 +18,8 @@ impl QuestionRequest {
         json!({"type": "object", "properties": fields})
     }
 
-    /// The answer that a filled-in [form](Self::form) gives, or `None` if it is empty.
-    pub fn read_form(&self, filled: &Value) -> Option<String> {
+    /// The answer that a filled-in [form](Self::form) gives. It is empty if every field is.
+    pub fn read_form(&self, filled: &Value) -> String {
         let answer = |number: usize| {
             let chosen = &filled[format!("answer{number}")];
             let values = chosen.as_array().map_or(std::slice::from_ref(chosen), Vec::as_slice);
@@ -30,11 +30,11 @@ impl QuestionRequest {
     }
 
     /// Makes one text of the answers, which are in the order of the questions. An empty one skips its question.
-    pub fn join_answers(&self, answers: impl IntoIterator<Item = String>) -> Option<String> {
+    pub fn join_answers(&self, answers: impl IntoIterator<Item = String>) -> String {
         let given = self.questions.iter().zip(answers).filter(|(_, answer)| !answer.is_empty());
         let is_only = self.questions.len() == 1;
         let texts = given.map(|(question, answer)| if is_only { answer } else { format!("{question}\n{answer}") });
-        texts.reduce(|all, text| format!("{all}\n\n{text}"))
+        texts.collect::<Vec<_>>().join("\n\n")
     }
 }
 

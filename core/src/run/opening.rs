@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use serde_json::json;
+use indexmap::IndexSet;
+use serde_json::{Value, json};
 
 use super::agent::Agent;
 use super::agent_loop::{self, FrameResult};
@@ -12,7 +13,7 @@ use crate::effect::{Call, Effect, Outcome};
 use crate::helpers::lock;
 use crate::journal::Opening;
 use crate::model::{Cached, Expansion, FixedPrompt, LoadedSkill, Message, Surroundings};
-use crate::plan::prompt::{Piece, Task, mentions};
+use crate::plan::prompt::{Piece, Task, mentions, path_and_lines};
 use crate::report::{Address, Ending, EventKind};
 use crate::tool::Survey;
 
@@ -195,15 +196,21 @@ impl Agent<'_> {
     async fn survey(
         &self,
         address: &Address,
-        survey: Survey,
+        mut survey: Survey,
         task: &mut Message,
     ) -> Result<Option<Surroundings>, Ending> {
+        let mentions: IndexSet<_> = survey.mentions.drain(..).collect();
+        survey.mentions = mentions.iter().map(|mention| path_and_lines(mention).0.into()).collect();
         let mut findings = match self.perform(address, &Effect::Survey(survey)).await {
             Outcome::Surveyed(findings) => findings,
             other => return Err(other.into_ending()),
         };
-        if findings.files.len() > MAX_FILES {
-            let rest = findings.files.split_off(MAX_FILES).join(", ");
+        let of_file = |file: &String| -> Vec<_> {
+            mentions.iter().map(String::as_str).filter(|mention| path_and_lines(mention).0 == file).collect()
+        };
+        let mut to_read: Vec<_> = findings.files.iter().flat_map(of_file).collect();
+        if to_read.len() > MAX_FILES {
+            let rest = to_read.split_off(MAX_FILES).join(", ");
             findings.notices.push(format!("a task brings in {MAX_FILES} files by @, so these were not read: {rest}"));
         }
         // Each child would say the same again.
@@ -211,12 +218,12 @@ impl Agent<'_> {
             self.frame.emit(|| EventKind::Notice { message });
         }
         let reads = self.frame.start_up().part(0).part(0);
-        for (path, number) in findings.files.iter().zip(1..) {
-            let result = self.call(Call::new(reads.part(number), "read", json!({ "file_path": path }))).await;
+        for (mention, number) in to_read.into_iter().zip(1..) {
+            let result = self.call(Call::new(reads.part(number), "read", read_arguments(mention))).await;
             if let Some(ending) = result.stopped {
                 return Err(*ending);
             }
-            let _ = write!(task.content, "\n\n# @{path}\n\n{}", result.content);
+            let _ = write!(task.content, "\n\n# @{mention}\n\n{}", result.content);
             task.images.extend(result.images);
             task.notes.extend(result.notes);
         }
@@ -246,6 +253,16 @@ impl Agent<'_> {
 
     fn command(&self) -> Option<&str> {
         self.root_opening()?.command.as_deref()
+    }
+}
+
+fn read_arguments(mention: &str) -> Value {
+    match path_and_lines(mention) {
+        (path, Some(lines)) => {
+            let limit = lines.end().saturating_sub(*lines.start()).saturating_add(1);
+            json!({ "file_path": path, "offset": lines.start(), "limit": limit })
+        }
+        (path, None) => json!({ "file_path": path }),
     }
 }
 

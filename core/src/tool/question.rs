@@ -69,7 +69,10 @@ struct AskArgs {
 pub(crate) fn ask_user() -> Tool {
     let description = "Asks the user, and returns the answer. Ask only what you cannot find out or decide yourself.";
     let tool = Tool::guarded("ask_user", description, |AskArgs { questions }| {
-        let ask = async move |context: ToolContext| Ok(context.ask_user(questions).await?.unwrap_or(NOBODY.into()));
+        let ask = async move |context: ToolContext| match context.ask_user(questions).await? {
+            Some(answer) if answer.is_empty() => Err("The user left the answer blank.".into()),
+            answer => Ok(answer.unwrap_or(NOBODY.into())),
+        };
         Ok(Action::new(vec![Need::required(Access::Call)], ask))
     });
     tool.idempotent().timeout(Duration::MAX).with(|parts| parts.only_asks = true)

@@ -120,6 +120,31 @@ async fn a_parent_works_on_and_gets_each_report_once_by_message_or_by_asking() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_report_that_comes_after_a_newer_answer_says_so_also_in_a_replay() {
+    let model = ScriptedModel::from_async(|request| {
+        let is_root = role(&request) == "root";
+        let (seconds, reply) = match request.step() {
+            0 if is_root => (0, task(background("a"))),
+            1 if is_root => (5, send("a", "go on")),
+            _ if is_root => {
+                (0, Reply::say(request.results()[1].to_owned() + &request.messages.last().unwrap().content))
+            }
+            0 => (1, Reply::say("blocked")),
+            _ => (0, Reply::say("done")),
+        };
+        async move {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            Ok(reply)
+        }
+    });
+    let runtime = team(model).build().unwrap();
+    let result = runtime.run("go").id("r").await.unwrap();
+    assert!(result.content.starts_with("done[An earlier report of your child 'a'"), "{}", result.content);
+    assert!(result.content.ends_with("blocked"));
+    assert_eq!(runtime.resume("r").await.unwrap().messages, result.messages);
+}
+
+#[tokio::test(start_paused = true)]
 async fn waking_for_reports_takes_no_steps() {
     let model = ScriptedModel::from_async(|request| {
         let seconds = request.messages[0].content.parse().unwrap_or(0);

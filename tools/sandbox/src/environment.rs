@@ -30,6 +30,9 @@ const UNATTENDED: &[(&str, &str)] = &[
     ("GIT_TERMINAL_PROMPT", "0"),
 ];
 
+/// Skills look at these before they use a feature that Claude Code has only behind a switch, and Rolecast always.
+const FEATURES: &[(&str, &str)] = &[("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", "1")];
+
 const PROXIES: &[&str] =
     &["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"];
 
@@ -104,8 +107,8 @@ impl Environment {
         self.0.entry(name.into()).or_insert_with(|| value.into());
     }
 
-    pub fn set_unattended(&mut self) {
-        for (name, value) in UNATTENDED {
+    pub fn set_defaults(&mut self) {
+        for (name, value) in UNATTENDED.iter().chain(FEATURES) {
             self.set_default(name, value);
         }
     }

@@ -210,7 +210,7 @@ impl Sandbox {
     pub(crate) fn environment(&self, tmp: &Path) -> Environment {
         let mut environment = self.host.filtered(&self.passed);
         environment.set_default("TMPDIR", tmp);
-        environment.set_unattended();
+        environment.set_defaults();
         environment
     }
 

@@ -15,6 +15,7 @@ use memchr::memmem::{self, Finder};
 use percent_encoding::percent_decode_str;
 use regex::bytes::{Captures, Regex};
 use rolecast_core::ToolContext;
+use rolecast_core::permission::is_secret_name;
 
 pub(crate) use self::agents::is_agent_settings;
 use self::agents::{AGENT_SETTINGS, has_settings_ending, tokens_in_settings};
@@ -31,10 +32,6 @@ const LONGEST_SECRET: usize = 16 << 10;
 /// Shorter values, such as `true`, would match all over.
 const SHORTEST_VALUE: usize = 8;
 const SHORTEST_NAMED_SECRET: usize = 4;
-const SECRET_WORDS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASS", "PWD", "AUTH", "CREDENTIAL"];
-/// A name with such an ending is about a secret and holds none, as `AUTH_MODE` and `KEY_FILE` are.
-const PLAIN_ENDINGS: [&str; 12] =
-    ["MODE", "TYPE", "METHOD", "PROVIDER", "FILE", "PATH", "DIR", "NAME", "URL", "URI", "ENDPOINT", "AUTHOR"];
 
 // In each pattern, the groups that take part are the secrets. A named group needs a closer look: see `is_confirmed`.
 static CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -260,11 +257,6 @@ fn is_secret_value(name: &str, value: &str) -> bool {
         return value.len() >= SHORTEST_NAMED_SECRET;
     }
     value.len() >= SHORTEST_VALUE && !is_word(value)
-}
-
-fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    SECRET_WORDS.iter().any(|word| name.contains(word)) && !PLAIN_ENDINGS.iter().any(|word| name.ends_with(word))
 }
 
 fn is_word(value: &str) -> bool {

@@ -13,6 +13,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::oauth::with_known_keys;
+
 const MAX_FILE_BYTES: usize = 16 << 20;
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -50,6 +52,7 @@ pub(super) struct Config {
     pub url: Option<String>,
     pub headers: BTreeMap<String, Text>,
     /// It is read once its variables are filled in.
+    #[serde(alias = "OAuth", alias = "oAuth")]
     pub oauth: Value,
     #[serde(rename = "type")]
     pub kind: Option<String>,
@@ -79,9 +82,10 @@ impl Config {
         let problem = match (kind.as_deref(), &config.command, &config.url) {
             _ if config.name.is_empty() => "a server's name needs a letter or a digit",
             _ if config.disabled => return Ok(config),
+            (.., Some(_)) if fields.contains_key("issuer") => "'issuer' restricts nothing here: move it into 'oauth'",
             (None | Some("stdio" | "local"), Some(_), None)
             | (None | Some("http" | "streamablehttp" | "sse"), None, Some(_)) => {
-                return Ok(Self { kind, ..config });
+                return Ok(Self { kind, oauth: with_known_keys(&config)?, ..config });
             }
             (Some("ws" | "websocket"), ..) => "WebSockets are not supported: use 'http' and a streamable HTTP URL",
             (_, None, None) => "give a 'command' or a 'url'",

@@ -84,7 +84,7 @@ async fn demand(target: &Target, challenge: String) -> String {
     let wish = if challenge.contains("insufficient_scope") { "more permission" } else { "authorization" };
     let remedy = match target.auth().filter(|auth| auth.takes_login()) {
         Some(auth) => match auth.note_challenge(challenge).await {
-            Ok(()) => format!("run `rolecast mcp login {}`", target.name),
+            Ok(()) => auth.advice(&target.name),
             Err(error) => format!("no login can be stored. {error}"),
         },
         None => "put a valid token in its 'headers', or check its 'oauth'".into(),

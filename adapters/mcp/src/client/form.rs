@@ -63,6 +63,7 @@ impl Field<'_> {
     /// To decline one question declines the form, so that no default is sent in the user's name.
     async fn ask(&self, text: &str, context: &ToolContext) -> Result<Option<Value>, Stop> {
         let mut question = self.question(text);
+        let text = question.question.clone();
         for attempt in 1..=ATTEMPTS {
             let answer = match context.ask_user(vec![question.clone()]).await {
                 Ok(Some(answer)) => answer,
@@ -81,17 +82,48 @@ impl Field<'_> {
     }
 
     fn question(&self, text: &str) -> Question {
-        let mut question = Question::new(text);
+        let hints: Vec<_> = [self.expected(), self.if_blank()].into_iter().flatten().collect();
+        let mut question = Question::new(format!("{text}\n{}", hints.join(" ")).trim_end());
         question.multi_select = self.schema["type"] == "array";
         question.options = self.choices().into_iter().map(|(label, _)| QuestionOption::new(label)).collect();
-        if let Some(default) = self.schema.get("default") {
-            let mut option = QuestionOption::new(DEFAULT);
-            option.description = Some(default.to_string());
-            question.options.push(option);
-        } else if !self.is_required {
-            question.options.push(QuestionOption::new(SKIP));
+        // Some forms do not let a list stay blank. Without choices, an option would turn a plain field into a list.
+        if !question.options.is_empty() && self.if_blank().is_some() {
+            let label = if self.schema.get("default").is_some() { DEFAULT } else { SKIP };
+            question.options.push(QuestionOption::new(label));
         }
         question
+    }
+
+    /// The kind of answer and its range, as a sentence, unless any text or a choice will do.
+    fn expected(&self) -> Option<String> {
+        let range = |least: &str, most: &str| match (self.schema.get(least), self.schema.get(most)) {
+            (Some(least), Some(most)) => Some(format!("{} to {}", shown(least), shown(most))),
+            (Some(least), None) => Some(format!("at least {}", shown(least))),
+            (None, Some(most)) => Some(format!("at most {}", shown(most))),
+            (None, None) => None,
+        };
+        let number = |kind: &str| match range("minimum", "maximum") {
+            Some(range) => format!("Give {kind}, {range}."),
+            None => format!("Give {kind}."),
+        };
+        match self.schema["type"].as_str()? {
+            "integer" => Some(number("a whole number")),
+            "number" => Some(number("a number")),
+            "array" => range("minItems", "maxItems").map(|range| format!("Choose {range}.")),
+            _ => match self.schema["format"].as_str() {
+                Some(format) => Some(format!("Its format is {format}.")),
+                None => range("minLength", "maxLength").map(|range| format!("Give {range} characters.")),
+            },
+        }
+    }
+
+    /// What a blank answer means, as a sentence, if it is allowed.
+    fn if_blank(&self) -> Option<String> {
+        match self.schema.get("default") {
+            Some(default) if *default != "" => Some(format!("Leave it blank for {}.", shown(default))),
+            None if self.is_required => None,
+            _ => Some("You may leave it blank.".into()),
+        }
     }
 
     /// Each label with its value.
@@ -110,8 +142,9 @@ impl Field<'_> {
 
     fn read(&self, answer: &str) -> Result<Option<Value>, String> {
         match (answer, self.schema.get("default")) {
-            (DEFAULT, Some(default)) => return Ok(Some(default.clone())),
-            (SKIP, _) if !self.is_required => return Ok(None),
+            (DEFAULT | "", Some(default)) => return Ok(Some(default.clone())),
+            (SKIP | "", _) if !self.is_required => return Ok(None),
+            ("", _) => return Err("it cannot be left blank".into()),
             _ => {}
         }
         let choices = self.choices();
@@ -130,5 +163,13 @@ impl Field<'_> {
             Err(problem) => return Err(problem.to_string()),
         }
         Ok(Some(value))
+    }
+}
+
+/// A value as a person would give it. A whole number may have come as `8.0`.
+fn shown(value: &Value) -> String {
+    match value {
+        Value::Bool(is_true) => if *is_true { "yes" } else { "no" }.into(),
+        _ => value.as_f64().map_or_else(|| value.to_string(), |number| number.to_string()),
     }
 }

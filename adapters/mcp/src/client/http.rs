@@ -1,7 +1,6 @@
 //! A server that is reached over HTTP.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
@@ -12,10 +11,10 @@ use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 
 use super::config::ConfigError;
-use super::oauth::{Auth, Settings};
+use super::oauth::{Auth, Logins, Settings};
 use super::old_sse::OldSse;
 use super::sse::{HttpClient, Outcome};
-use super::template::{Filler, SHORTEST_SECRET};
+use super::template::Filler;
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_RECONNECTS: usize = 3;
@@ -30,11 +29,12 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(filler: &mut Filler, logins: Option<&Path>) -> Result<Self, ConfigError> {
+    pub fn new(filler: &mut Filler, logins: Option<Logins>) -> Result<Self, ConfigError> {
         let config = filler.config;
         let url = Url::parse(&filler.fill("url", config.url.as_deref().unwrap_or_default())?).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| config.fault("url", "expected a URL that starts with http:// or https://"))?;
+        filler.secrets.add_those_in(&url);
         let mut headers = HashMap::new();
         for (name, value) in &config.headers {
             let field = format!("headers.{name}");
@@ -42,12 +42,10 @@ impl Endpoint {
             let mut value = HeaderValue::try_from(filler.fill(&field, &value.0)?.trim())
                 .map_err(|_| config.fault(&field, "a header cannot hold a line break or a control character"))?;
             value.set_sensitive(true);
-            // An editor gives its tokens as they are, and not in variables.
-            let token =
-                value.to_str().ok().and_then(|text| text.strip_prefix("Bearer ")).filter(|_| name == AUTHORIZATION);
-            if let Some(token) = token.filter(|token| token.len() >= SHORTEST_SECRET) {
-                filler.secrets.add(token);
-            }
+            let text = value.to_str().unwrap_or_default();
+            // A server may repeat a token without its scheme, such as `Bearer`.
+            let token = text.split_once(' ').filter(|_| name == AUTHORIZATION).map_or(text, |(_, token)| token);
+            filler.secrets.add_if_secret(name.as_str(), token);
             headers.insert(name, value);
         }
         let settings = if headers.contains_key(&AUTHORIZATION) { None } else { Settings::read(filler)? };

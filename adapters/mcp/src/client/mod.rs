@@ -27,11 +27,13 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, try_join_all};
 use rolecast_core::{Activation, Output, ServerPrompt, Tool, ToolError, ToolServers, did_you_mean};
-use serde_json::Value;
+use serde_json::{Value, json};
+use url::Url;
 
 use config::Config;
 pub use config::ConfigError;
 pub use oauth::Login;
+use oauth::Logins;
 pub use skills::OfferedSkill;
 use template::Values;
 use upstream::Upstream;
@@ -56,6 +58,8 @@ pub struct McpServers {
     logins: Option<PathBuf>,
     /// The servers in whose config `${…}` is plain text.
     as_written: BTreeSet<String>,
+    /// The servers that `rolecast mcp login` knows by their URL alone.
+    unlisted: BTreeSet<String>,
 }
 
 struct Shared {
@@ -93,7 +97,15 @@ impl McpServers {
         Self { logins: Some(folder.into()), ..self }
     }
 
-    /// Starts a login to a server. Show the user [`Login::url`], then give [`Login::finish`] the [`Login::callback`].
+    /// Names servers that are in no config file, such as an editor's. The advice to log in to one then gives its URL.
+    #[must_use]
+    pub fn unlisted(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.unlisted.extend(names.into_iter().map(|name| config::name_in_tools(name.as_ref())));
+        self
+    }
+
+    /// Starts a login to the server with this name or URL. Show the user [`Login::url`], then give [`Login::finish`] the
+    /// [`Login::callback`].
     pub async fn login(&self, name: &str) -> Result<Login, ToolError> {
         self.auth(name).await?.login().await
     }
@@ -107,10 +119,23 @@ impl McpServers {
         if self.logins.is_none() {
             return Err("there is no folder for logins: give one to McpServers::logins".into());
         }
-        let auth = self.upstream(name).await?.auth().cloned();
+        let is_url = name.starts_with("https://") || name.starts_with("http://");
+        let auth = if is_url { self.auth_at(name).await? } else { self.upstream(name).await?.auth().cloned() };
         Ok(auth.ok_or(
             "OAuth is for a server with a 'url' that has no Authorization header, and whose 'oauth' is not off",
         )?)
+    }
+
+    /// A server that is configured with this URL has its `oauth` settings used.
+    async fn auth_at(&self, url: &str) -> Result<Option<Arc<oauth::Auth>>, ToolError> {
+        let parsed = Url::parse(url).ok();
+        let has_url = |shared: &&Shared| shared.config.url.as_deref().is_some_and(|own| Url::parse(own).ok() == parsed);
+        if let Some(shared) = self.enabled().find(has_url) {
+            return Ok(self.upstream(&shared.config.name).await?.auth().cloned());
+        }
+        let config = Config::parse("server", &json!({ "url": url }), "server".into())?;
+        let logins = self.logins.as_deref().map(|folder| Logins { folder, is_by_url: true });
+        Ok(Upstream::new(&config, Values::AsWritten, None, logins)?.auth().cloned())
     }
 
     /// The skills that a server offers through the skills extension. None of their files is read.
@@ -131,7 +156,8 @@ impl McpServers {
             return Err(format!("no MCP server is named '{name}'.{hint} `rolecast doctor` lists them").into());
         };
         let values = if self.as_written.contains(&name) { Values::AsWritten } else { Values::Environment };
-        let fill = async || Upstream::new(&shared.config, values, self.workspace.as_deref(), self.logins.as_deref());
+        let logins = self.logins.as_deref().map(|folder| Logins { folder, is_by_url: self.unlisted.contains(&name) });
+        let fill = async || Upstream::new(&shared.config, values, self.workspace.as_deref(), logins);
         Ok(shared.upstream.get_or_try_init(fill).await?)
     }
 
@@ -146,6 +172,8 @@ impl McpServers {
     pub fn merge(mut self, later: Self) -> Self {
         self.as_written.retain(|name| !later.servers.contains_key(name));
         self.as_written.extend(later.as_written);
+        self.unlisted.retain(|name| !later.servers.contains_key(name));
+        self.unlisted.extend(later.unlisted);
         self.servers.extend(later.servers);
         self.workspace = later.workspace.or(self.workspace);
         self.logins = later.logins.or(self.logins);

@@ -40,10 +40,13 @@ impl Program {
     pub fn new(command: &str, filler: &mut Filler) -> Result<Self, ConfigError> {
         let config = filler.config;
         let args = config.args.iter().enumerate().map(|(at, arg)| filler.fill(&format!("args[{at}]"), &arg.0));
-        let args = args.collect::<Result<_, _>>()?;
+        let args: Vec<_> = args.collect::<Result<_, _>>()?;
+        filler.secrets.add_those_among(&args);
         let mut env = BTreeMap::new();
         for (name, value) in &config.env {
-            env.insert(name.clone(), filler.fill(&format!("env.{name}"), &value.0)?);
+            let value = filler.fill(&format!("env.{name}"), &value.0)?;
+            filler.secrets.add_if_secret(name, &value);
+            env.insert(name.clone(), value);
         }
         let cwd = config.cwd.as_ref().map(|cwd| filler.fill("cwd", cwd)).transpose()?;
         Ok(Self { command: filler.fill("command", command)?, args, env, cwd })

@@ -5,10 +5,7 @@ use std::path::Path;
 use rolecast_core::Activation;
 
 use super::config::{Config, ConfigError};
-use super::secrets::Secrets;
-
-/// Blanking a value such as `1`, `true` or `8080` would garble every result.
-pub(super) const SHORTEST_SECRET: usize = 6;
+use super::secrets::{SHORTEST_SECRET, Secrets};
 
 /// What a config may refer to.
 #[derive(Clone, Copy)]

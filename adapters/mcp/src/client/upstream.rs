@@ -19,7 +19,7 @@ use super::config::{Config, ConfigError, ToolFilter};
 use super::connection::{Address, Connection, Service, Target};
 use super::http::Endpoint;
 use super::listing::Listed;
-use super::oauth::Auth;
+use super::oauth::{Auth, Logins};
 use super::output::{self, cut};
 use super::process::Program;
 use super::resources;
@@ -50,12 +50,12 @@ enum State {
 }
 
 impl Upstream {
-    /// `logins` is the folder of the user's, for a server that may have them.
+    /// `logins` are the user's, for a server that may have them.
     pub fn new(
         config: &Config,
         values: Values,
         workspace: Option<&Path>,
-        logins: Option<&Path>,
+        logins: Option<Logins>,
     ) -> Result<Arc<Self>, ConfigError> {
         if let Some(fault) = &config.unreadable {
             return Err(fault.clone());

@@ -1,13 +1,19 @@
 //! Approvals and questions, as forms for the client's user.
 
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
 use rmcp::ErrorData;
 use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction};
-use rolecast_core::{Answer, Approval, ApprovalRequest, QuestionRequest, Run};
+use rolecast_core::{Answer, Approval, ApprovalRequest, QuestionRequest, Run, lock};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 use super::call::Step;
+
+/// The keys of what the user has approved for the rest of one run.
+type Approved = Arc<Mutex<HashSet<String>>>;
 
 /// A form that a run waits for. Dropping it declines.
 pub(super) struct Form {
@@ -34,7 +40,8 @@ impl Form {
 /// Sends the run's approvals and questions to its call.
 pub(super) fn attach(run: Run, steps: &UnboundedSender<Step>) -> Run {
     let (approvals, questions) = (steps.clone(), steps.clone());
-    run.approver(move |request| approve(approvals.clone(), request))
+    let approved = Approved::default();
+    run.approver(move |request| approve(approvals.clone(), approved.clone(), request))
         .on_question(move |request| ask(questions.clone(), request))
 }
 
@@ -44,13 +51,16 @@ async fn show(steps: UnboundedSender<Step>, key: String, message: String, schema
     answer.await.ok()
 }
 
-async fn approve(steps: UnboundedSender<Step>, request: ApprovalRequest) -> Answer {
+async fn approve(steps: UnboundedSender<Step>, approved: Approved, request: ApprovalRequest) -> Answer {
+    let keys = request.lasting_keys();
+    if keys.iter().all(|key| lock(&approved).contains(key)) {
+        return Approval::Once.into();
+    }
     let detail = request.preview.clone().unwrap_or_else(|| format!("{:#}", request.arguments));
     let reasons: Vec<_> = request.objections.iter().map(|objection| objection.reason.as_str()).collect();
     let message =
         format!("Skill '{}' wants to call {}.\n\n{detail}\n\n{}", request.skill, request.name, reasons.join("\n"));
-    let covered = if request.exact { "this very line".into() } else { request.subjects().join(", ") };
-    let meaning = format!("once: this call alone. run: until this skill has answered, {covered}.");
+    let meaning = format!("once: this call alone. run: {}, until this skill has answered.", request.lasting_scope());
     let fields = json!({
         "allow": {"type": "string", "title": "Allow it?", "description": meaning, "enum": ["no", "once", "run"]},
         "reason": {"type": "string", "title": "A note for the model"},
@@ -60,7 +70,10 @@ async fn approve(steps: UnboundedSender<Step>, request: ApprovalRequest) -> Answ
     // Some clients accept a form that nobody has seen, so only a choice approves.
     let answer = Answer::from(match filled["allow"].as_str() {
         Some("once") => Approval::Once,
-        Some("run") => Approval::ForRun,
+        Some("run") => {
+            lock(&approved).extend(keys);
+            Approval::ForRun
+        }
         _ => Approval::No,
     });
     match filled["reason"].as_str().filter(|reason| !reason.trim().is_empty()) {
@@ -72,5 +85,6 @@ async fn approve(steps: UnboundedSender<Step>, request: ApprovalRequest) -> Answ
 async fn ask(steps: UnboundedSender<Step>, request: QuestionRequest) -> Option<String> {
     let questions: Vec<_> = request.questions.iter().map(ToString::to_string).collect();
     let message = format!("Skill '{}' asks: {}", request.skill, questions.join("\n"));
-    request.read_form(&show(steps, format!("question:{}", request.call), message, request.form()).await?)
+    let filled = show(steps, format!("question:{}", request.call), message, request.form()).await?;
+    Some(request.read_form(&filled))
 }

@@ -30,6 +30,10 @@ async fn faults_name_the_file_and_the_place() {
         (r#"{"comand": "x"}"#, "a:", "give a 'command' or a 'url'"),
         (r#"{"command": "x", "url": "y"}"#, "a:", "not both"),
         (r#"{"command": "x", "type": "http"}"#, "a:", "'stdio' for a command"),
+        (r#"{"url": "y", "oauth": {"isuer": "z"}}"#, "a.oauth.isuer:", "Did you mean 'issuer'?"),
+        (r#"{"url": "y", "oauth": {"grant": {"tpye": "z"}}}"#, "a.oauth.grant.tpye:", "no such key"),
+        (r#"{"url": "y", "oauth": {"clientId": "y", "client_id": "z"}}"#, "a.oauth.client_id:", "given twice"),
+        (r#"{"url": "y", "issuer": "z"}"#, "a:", "move it into 'oauth'"),
         (r#"["x"]"#, "a:", "is an object"),
         (r#"{"type": "ws", "url": "x"}"#, "a:", "WebSockets are not supported"),
     ] {
@@ -87,4 +91,10 @@ async fn lists_of_tools_in_the_config_hold() {
     let fake = Fake::new("").with("includeTools", json!(["env", "die"])).with("disabledTools", json!(["die"]));
     let tools = fake.servers().shared("it").await.unwrap();
     assert_eq!(tools.iter().map(|tool| tool.name()).collect::<Vec<_>>(), ["mcp__it__env"]);
+}
+
+#[tokio::test]
+async fn a_key_that_the_config_spells_out_is_blanked() {
+    let fake = Fake::new("").with("env", json!({"TOKEN": "written-out", "WHO": "production"}));
+    assert_eq!(call(&fake.runtime(), "token", json!({})).await.unwrap(), "[redacted] for production");
 }

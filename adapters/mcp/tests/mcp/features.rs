@@ -90,13 +90,28 @@ async fn a_form_is_asked_field_by_field() {
     let answers = ["12", "2", "window", "(default)", "x, y", "(skip)"].map(Some);
     let (result, seen) = filled(&runtime, &fake, form(fields), &answers).await;
     assert_eq!(result, json!({"action": "accept", "content": {"a": 2, "b": "w", "c": true, "d": ["x", "y"]}}));
-    assert_eq!(seen[0].question, "The MCP server 'it' asks: Book it?\nGuests");
+    assert_eq!(seen[0].question, "The MCP server 'it' asks: Book it?\nGuests\nGive a whole number, at most 9.");
     holds(&seen[1].question, &["did not fit", "maximum of 9"]);
 
     let page = json!({"mode": "url", "message": "Pay.", "url": "https://pay.example/1", "elicitationId": "1"});
     let (result, seen) = filled(&runtime, &fake, page, &[Some("yes")]).await;
     assert_eq!(result, json!({"action": "accept"}));
     holds(&seen[0].question, &["https://pay.example/1"]);
+}
+
+#[tokio::test]
+async fn a_blank_answer_takes_the_default_or_skips() {
+    let fake = Fake::new("full");
+    let fields = json!({
+        "a": {"type": "string"},
+        "b": {"type": "integer", "minimum": 1, "maximum": 8, "default": 2},
+        "c": {"type": "string"},
+    });
+    let (result, seen) = filled(&fake.runtime(), &fake, form(fields), &["", "Ada", "", ""].map(Some)).await;
+    assert_eq!(result, json!({"action": "accept", "content": {"a": "Ada", "b": 2}}));
+    holds(&seen[1].question, &["cannot be left blank"]);
+    holds(&seen[2].question, &["Give a whole number, 1 to 8. Leave it blank for 2."]);
+    assert!(seen.iter().all(|question| question.options.is_empty()));
 }
 
 #[tokio::test]
@@ -139,7 +154,7 @@ async fn in_the_newest_protocol_each_run_gets_its_own_form() {
             let barrier = barrier.clone();
             async move {
                 barrier.wait().await;
-                request.questions[0].question.split(' ').next_back().map(str::to_uppercase)
+                request.questions[0].question.lines().next()?.split(' ').next_back().map(str::to_uppercase)
             }
         });
         run.await.unwrap().content

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, extract::Query};
 use rolecast_core::ToolServers;
-use rolecast_mcp::McpServers;
+use rolecast_mcp::{Login, McpServers};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -20,6 +20,8 @@ struct Tokens {
     issued: u32,
     is_revoked: bool,
     refuses_refresh: bool,
+    /// The error that the token endpoint gives to everyone.
+    error: Option<&'static str>,
 }
 
 struct Provider {
@@ -29,6 +31,9 @@ struct Provider {
 }
 
 fn issue(tokens: &mut Tokens, headers: &HeaderMap, form: &str) -> Response {
+    if let Some(error) = tokens.error {
+        return (StatusCode::BAD_REQUEST, Json(json!({"error": error}))).into_response();
+    }
     let is_fresh = form.contains(&format!("refresh_token=refresh-{}", tokens.issued)) && !tokens.refuses_refresh;
     // This is "client:s3cret-of-client".
     let is_client = headers["authorization"] == "Basic Y2xpZW50OnMzY3JldC1vZi1jbGllbnQ=";
@@ -101,7 +106,10 @@ impl Provider {
     }
 
     async fn log_in(&self) {
-        let login = self.servers().login("it").await.unwrap();
+        Self::visit(self.servers().login("it").await.unwrap()).await;
+    }
+
+    async fn visit(login: Login) {
         let browser = reqwest::Client::builder().no_proxy().build().unwrap();
         let page = url::Url::parse(login.url()).unwrap();
         let (_, back) = page.query_pairs().find(|(key, _)| key == "redirect_uri").unwrap();
@@ -160,7 +168,7 @@ async fn a_token_that_is_old_or_refused_is_renewed_once() {
     provider.who().await.unwrap();
     assert_eq!(provider.tokens.lock().unwrap().issued, 3);
 
-    *provider.tokens.lock().unwrap() = Tokens { issued: 3, is_revoked: true, refuses_refresh: true };
+    *provider.tokens.lock().unwrap() = Tokens { issued: 3, is_revoked: true, refuses_refresh: true, error: None };
     holds(&start_error(&provider.servers()).await, &["mcp login it"]);
 }
 
@@ -185,5 +193,40 @@ async fn faults_of_a_login_name_their_remedy() {
     ] {
         let error = server(config).logins(provider.folder.path()).login("it").await.err().unwrap();
         holds(&error.to_string(), &[remedy]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_is_in_no_config_is_logged_in_to_by_its_url() {
+    let provider = Provider::new().await;
+    let of_an_editor = provider.servers().unlisted(["it"]);
+    holds(&start_error(&of_an_editor).await, &[&format!("run `rolecast mcp login {}`", provider.url)]);
+    let command = McpServers::default().logins(provider.folder.path().join("oauth"));
+    Provider::visit(command.login(&provider.url).await.unwrap()).await;
+    assert_eq!(provider.who().await.unwrap(), "Bearer [redacted]");
+    assert!(command.logout(&provider.url).await.unwrap());
+
+    let with_key = command.merge(server(json!({"url": format!("{}?k=hidden", provider.url)}))).unlisted(["it"]);
+    let advice = start_error(&with_key).await;
+    assert!(advice.contains("mcp login URL") && !advice.contains("hidden"), "{advice}");
+}
+
+#[tokio::test]
+async fn a_login_that_the_provider_has_forgotten_says_to_log_in() {
+    let provider = Provider::new().await;
+    provider.log_in().await;
+    for (error, advice) in [("server_error", "If this lasts, log in again"), ("invalid_client", "mcp login it")] {
+        *provider.tokens.lock().unwrap() = Tokens { is_revoked: true, error: Some(error), ..Tokens::default() };
+        holds(&start_error(&provider.servers()).await, &[advice]);
+    }
+}
+
+#[tokio::test]
+async fn a_key_has_the_usual_spellings() {
+    let provider = Provider::new().await;
+    for key in ["clientID", "client-id", "CLIENT_ID"] {
+        let servers = server(json!({"url": provider.url, "oauth": {key: "mine"}})).logins(provider.folder.path());
+        // A URL stands for the server that is configured with it.
+        holds(servers.login(&provider.url).await.unwrap().url(), &["client_id=mine"]);
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use mentions::mentions;
+pub use mentions::{mentions, path_and_lines};
 pub use template::{Piece, Task, inline_commands};
 use template::{Values, pieces};
 

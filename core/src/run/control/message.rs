@@ -26,6 +26,10 @@ impl Agent<'_> {
         }
         self.leave_seat();
         let end = child.end.wait().await;
+        // A request has its letters after its results, so an unread report would pass for the latest word.
+        if let Some(address) = self.address_if_unreported(&child) {
+            self.frame.run.mail.mark_earlier(&self.frame.address, &address);
+        }
         Spawn::following(call, &child.profile, end, args.message).answer(self).await
     }
 

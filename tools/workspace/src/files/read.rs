@@ -66,6 +66,16 @@ pub(crate) fn tool(workspace: Arc<Workspace>) -> Tool {
         .idempotent()
 }
 
+/// As much of a text's start as one call of `read` shows. It ends with a line, unless the first alone is too long.
+pub fn first_page(text: &str) -> &str {
+    if text.len() <= MAX_RESULT_BYTES && text.lines().count() as u64 <= DEFAULT_LINES {
+        return text;
+    }
+    let start = &text[..text.floor_char_boundary(MAX_RESULT_BYTES)];
+    let last_line_end = start.match_indices('\n').take(DEFAULT_LINES as usize).last();
+    last_line_end.map_or(start, |(at, _)| &start[..=at])
+}
+
 /// A PNG, JPEG, GIF or WebP file as a picture for a model. None if it is none of these.
 pub fn image(mut file: impl Read) -> io::Result<Option<Image>> {
     let mut bytes = Vec::new();

@@ -207,7 +207,8 @@ impl Job {
         let Changed { old_text: old, new_text: new, .. } = self.changed(old?.as_deref(), None)?;
         let name = self.workspace.shown(&self.place.real);
         // A preview is stored with a run that waits, so it must not hold secrets.
-        if old.len().max(new.len()) > MAX_PREVIEW_BYTES || self.workspace.secret_name(&self.place).is_some() {
+        let is_secret = self.workspace.secret_name(&self.workspace.for_rules(&self.place)).is_some();
+        if is_secret || old.len().max(new.len()) > MAX_PREVIEW_BYTES {
             return Ok(format!("{name}: {} bytes become {} bytes", old.len(), new.len()));
         }
         let secrets = self.workspace.secrets_in_file(&self.place.real);

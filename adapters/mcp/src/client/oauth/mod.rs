@@ -19,18 +19,30 @@ use rmcp::transport::auth::{
 };
 use tokio::sync::Mutex;
 
-use super::secrets::Secrets;
+use super::secrets::{Secrets, looks_random};
 use dpop::Key;
 pub use login::Login;
 pub(super) use request::Head;
-pub(super) use settings::Settings;
+pub(super) use settings::{Settings, with_known_keys};
 use store::{Saved, Store};
 
 /// A token is renewed this long before it expires, or after half of its life.
 const MARGIN: Duration = Duration::from_secs(30);
 
+/// The errors of a token endpoint, beside `invalid_grant`, that only a new login can mend.
+const DEAD_LOGIN: [&str; 4] = ["invalid_client", "unauthorized_client", "invalid_scope", "unsupported_grant_type"];
+
+/// The user's logins, for a server that may have them.
+#[derive(Clone, Copy)]
+pub(super) struct Logins<'a> {
+    pub folder: &'a Path,
+    /// Whether `mcp login` needs the server's URL, as it does not know the name.
+    pub is_by_url: bool,
+}
+
 pub(super) struct Auth {
     url: Url,
+    is_by_url: bool,
     settings: Settings,
     /// Set for a server that may have the user's logins.
     store: Option<Store>,
@@ -70,10 +82,11 @@ impl Token {
 }
 
 impl Auth {
-    pub fn new(url: &Url, settings: Settings, folder: Option<&Path>, secrets: Secrets) -> Arc<Self> {
-        let store = folder.map(|folder| Store::new(folder, url));
+    pub fn new(url: &Url, settings: Settings, logins: Option<Logins>, secrets: Secrets) -> Arc<Self> {
+        let store = logins.map(|logins| Store::new(logins.folder, url));
         Arc::new(Self {
             url: url.clone(),
+            is_by_url: logins.is_some_and(|logins| logins.is_by_url),
             settings,
             store,
             machine_token: Mutex::default(),
@@ -85,6 +98,20 @@ impl Auth {
     /// Whether `mcp login` is the way to get a token.
     pub fn takes_login(&self) -> bool {
         self.store.is_some() && self.settings.grant.is_none()
+    }
+
+    /// How the user logs in to this server, which has this name.
+    pub fn advice(&self, name: &str) -> String {
+        if !self.is_by_url {
+            return format!("run `rolecast mcp login {name}`");
+        }
+        // A query or a path may be a key, and the advice is stored with the run.
+        let is_plain = self.url.as_str().chars().all(|letter| letter.is_alphanumeric() || ":/.-_~".contains(letter));
+        if is_plain && !self.url.path().split('/').any(looks_random) {
+            format!("run `rolecast mcp login {}`", self.url)
+        } else {
+            "run `rolecast mcp login URL`, with the server's whole URL".into()
+        }
     }
 
     /// The token to send, which is not the `rejected` one. The file is read each time, so a login counts at once.
@@ -137,6 +164,11 @@ impl Auth {
         match manager.refresh_token().await {
             Ok(_) => memory.load().await,
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
+            // rmcp gives the provider's error code only inside this text.
+            Err(AuthError::TokenRefreshFailed(cause)) if DEAD_LOGIN.iter().any(|code| cause.contains(code)) => Ok(None),
+            Err(AuthError::TokenRefreshFailed(cause)) => {
+                Err(AuthError::TokenRefreshFailed(format!("{cause}. If this lasts, log in again")))
+            }
             Err(error) => Err(error),
         }
     }

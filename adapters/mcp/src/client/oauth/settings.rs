@@ -1,24 +1,37 @@
 //! The `oauth` key of a server's config.
 
+use rolecast_core::did_you_mean;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::client::config::ConfigError;
+use crate::client::config::{Config, ConfigError};
 use crate::client::template::Filler;
 
-/// Keys that only other clients know are ignored.
+const KEYS: [&str; 11] = [
+    "enabled",
+    "clientId",
+    "clientSecret",
+    "clientMetadataUrl",
+    "scopes",
+    "scope",
+    "callbackPort",
+    "issuer",
+    "allowPrivateAddresses",
+    "dpop",
+    "grant",
+];
+const GRANT_KEYS: [&str; 8] =
+    ["type", "privateKey", "algorithm", "assertion", "issuer", "tokenEndpoint", "clientId", "idToken"];
+
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Written {
     enabled: Option<bool>,
-    #[serde(alias = "client_id")]
     client_id: Option<String>,
-    #[serde(alias = "client_secret")]
     client_secret: Option<String>,
     client_metadata_url: Option<String>,
     #[serde(alias = "scope")]
     scopes: Option<Scopes>,
-    #[serde(alias = "callback_port")]
     callback_port: Option<u16>,
     issuer: Option<String>,
     allow_private_addresses: bool,
@@ -101,6 +114,32 @@ impl Settings {
             grant: written.grant,
         }))
     }
+}
+
+/// A config's `oauth`, with its keys in our spelling. Any other key is refused, as it may be meant to restrict.
+pub fn with_known_keys(config: &Config) -> Result<Value, ConfigError> {
+    let mut oauth = respelled(&config.oauth, &KEYS, "oauth", config)?;
+    if let Some(grant) = oauth.get_mut("grant") {
+        *grant = respelled(grant, &GRANT_KEYS, "oauth.grant", config)?;
+    }
+    Ok(oauth)
+}
+
+fn respelled(value: &Value, known: &[&str], place: &str, config: &Config) -> Result<Value, ConfigError> {
+    let Some(fields) = value.as_object() else { return Ok(value.clone()) };
+    let mut ours = Map::new();
+    for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+        let fault = |problem: String| config.fault(&format!("{place}.{key}"), problem);
+        let letters = key.replace(['-', '_'], "");
+        let Some(name) = known.iter().find(|name| name.eq_ignore_ascii_case(&letters)) else {
+            let hint = did_you_mean(key, known.iter().copied());
+            return Err(fault(format!("there is no such key.{hint} The keys are {}", known.join(", "))));
+        };
+        if ours.insert((*name).into(), value.clone()).is_some() {
+            return Err(fault(format!("'{name}' is given twice: keep one")));
+        }
+    }
+    Ok(ours.into())
 }
 
 fn filled(value: &Value, filler: &mut Filler) -> Result<Value, ConfigError> {
