@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use rolecast_core::journal::{Journal, JournalFuture, Record, RunLog, RunQuery};
+use futures::StreamExt;
+use rolecast_core::journal::{Journal, JournalFuture, Record, RunLog, RunQuery, RunSummary};
 use rolecast_core::model::{BoxFuture, ModelError, Progress, Reply, Request};
 use rolecast_core::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::until_free;
 use crate::Place;
@@ -179,6 +180,104 @@ async fn a_turn_that_was_overtaken_cannot_be_resumed() {
     runtime.run("two").conversation("c").await.unwrap();
     assert_eq!(runtime.resume("one").limits(Limits::default()).await.unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(runtime.resume("zero").await.unwrap().content, "ok");
+}
+
+/// For `pay`, it calls `pay`, which needs approval, and `look` in one reply. For `hang`, it calls `look` and hangs.
+fn shop(journal: impl Journal, paid: &Arc<AtomicUsize>) -> Runtime {
+    let model = ScriptedModel::from_async(|request| {
+        let hangs = request.messages[0].content == "hang" && request.messages.len() == 3;
+        let reply = match request.messages.last().unwrap().content.as_str() {
+            "pay" => {
+                let mut reply = Reply::call("pay", json!({}));
+                reply.message.calls.extend(Reply::call("look", json!({})).message.calls);
+                reply
+            }
+            "hang" => Reply::call("look", json!({})),
+            _ => Reply::say("ok"),
+        };
+        let reply = Reply { usage: Usage::new(100, 10), ..reply };
+        async move { if hangs { std::future::pending().await } else { Ok(reply) } }
+    });
+    let paid = paid.clone();
+    let pay =
+        Tool::with_schema("pay", "", json!({}), move |_: Value| std::future::ready(Ok(paid.fetch_add(1, SeqCst))));
+    let look = Tool::with_schema("look", "", json!({}), async |_: Value| Ok("seen"));
+    Runtime::builder(model).tool(pay.needs_confirmation()).tool(look).journal(journal).build().unwrap()
+}
+
+fn texts(result: &RunResult) -> Vec<&str> {
+    result.messages.iter().map(|message| message.content.as_str()).collect()
+}
+
+#[tokio::test]
+async fn a_later_turn_cancels_one_that_waits() {
+    let place = Place::new().await;
+    let (journal, paid) = (place.open(), Arc::default());
+    let runtime = shop(journal.clone(), &paid);
+    for mut session in [runtime.session(), runtime.session().open("c").await.unwrap()] {
+        let waiting = session.turn("pay").wait_for_approval(true).finish().await.unwrap();
+        session.keep(&waiting);
+        let status = async || RunSummary::of(&journal, &waiting.run_id).await.unwrap().status;
+        assert_eq!(session.turn("pay").id(&waiting.run_id).await.unwrap_err().kind(), ErrorKind::Conflict);
+        assert_eq!(status().await, "waiting");
+
+        let later = session.turn("thanks").await.unwrap();
+        assert_eq!(status().await, "cancelled");
+        assert!(texts(&later)[2].starts_with("The call never ran"), "{:?}", texts(&later));
+        assert_eq!(texts(&later)[3..], ["seen", "thanks", "ok"]);
+        assert_eq!(runtime.replay(&later.run_id).await.unwrap().messages, later.messages);
+    }
+    assert_eq!(paid.load(SeqCst), 0);
+}
+
+#[tokio::test]
+async fn a_run_that_waits_is_read_and_cancelled_without_its_tools() {
+    let place = Place::new().await;
+    let paid = Arc::default();
+    let runtime = shop(place.open(), &paid);
+    let waiting = runtime.run("pay").id("r").wait_for_approval(true).finish().await.unwrap();
+    let link = Echo::default().on(place.open()).link("r");
+    assert_eq!(link.result().await.unwrap().messages, waiting.messages);
+    let cancelled = link.cancel().await.unwrap();
+    assert_eq!((&cancelled.ending, cancelled.usage, cancelled.waiting.len()), (&Ending::Cancelled, waiting.usage, 0));
+    assert_eq!(link.cancel().await.unwrap().messages, cancelled.messages);
+
+    let approve = async || runtime.resume("r").answer(Answer::to("0/1", Approval::Once)).await;
+    assert_eq!(approve().await.unwrap_err().kind(), ErrorKind::Conflict);
+    until_resumable(&runtime).await;
+    assert_eq!(paid.load(SeqCst), 0);
+    approve().await.unwrap();
+    assert_eq!((link.cancel().await.unwrap().ending, paid.load(SeqCst)), (Ending::Done, 1));
+}
+
+/// Resumes the run `r` plainly, which makes it ask again. A store may take a moment to free it after a refusal.
+async fn until_resumable(runtime: &Runtime) {
+    loop {
+        match runtime.resume("r").finish().await {
+            Err(faults) if faults.kind() == ErrorKind::Busy => tokio::task::yield_now().await,
+            resumed => return assert!(resumed.unwrap().ending.is_waiting()),
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_tokens_of_an_interrupted_turn_count_once_it_is_cancelled_or_overtaken() {
+    let place = Place::new().await;
+    let journal = place.open();
+    let runtime = shop(journal.clone(), &Arc::default());
+    for id in ["cancelled", "overtaken"] {
+        let mut events = runtime.run("hang").id(id).conversation(id).stream().await.unwrap();
+        while !matches!(events.next().await.unwrap().kind, EventKind::ModelAsked { ask: 2 }) {}
+        drop(events);
+        until_free(&journal).await;
+        if id == "cancelled" {
+            runtime.link(id).cancel().await.unwrap();
+        } else {
+            assert_eq!(texts(&runtime.run("hello").conversation(id).await.unwrap())[2..], ["seen", "hello", "ok"]);
+        }
+        let run = RunSummary::of(&journal, id).await.unwrap();
+        assert_eq!((&*run.status, run.usage), ("cancelled", Some(Usage::new(100, 10))));
+    }
 }
 
 #[tokio::test]

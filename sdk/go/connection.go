@@ -82,6 +82,28 @@ func connect(binary string, environment []string, host *host) (*connection, erro
 	return c, nil
 }
 
+// open opens the session, and ends the process if that fails.
+func (c *connection) open(ctx context.Context, params OpenParams) error {
+	keep := context.AfterFunc(ctx, c.close)
+	r, err := c.begin(ctx, "open", params, runCode{})
+	if err == nil {
+		err = r.finish(new(OpenResult))
+	}
+	if !keep() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		c.close()
+	}
+	return err
+}
+
+func (c *connection) isClosed() bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.closed != nil
+}
+
 // begin makes a request, which ends soon after ctx does.
 func (c *connection) begin(ctx context.Context, method string, params any, code runCode) (*request, error) {
 	r := &request{ctx: ctx, code: code, changed: make(chan struct{}, 1), done: make(chan struct{})}

@@ -12,6 +12,8 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -57,8 +59,13 @@ type Options struct {
 
 // Session is a `rolecast serve` process. Any number of goroutines can use it at once.
 type Session struct {
-	connection  *connection
+	connection  atomic.Pointer[connection]
+	start       func(context.Context) (*connection, error)
 	traceparent func(context.Context) string
+
+	// restarting guards isClosedForGood.
+	restarting      sync.Mutex
+	isClosedForGood bool
 }
 
 // Ptr gives a pointer to a value, for an optional field.
@@ -90,30 +97,54 @@ func Open(ctx context.Context, options Options) (*Session, error) {
 	for name, hook := range options.Hooks {
 		params.Hooks = append(params.Hooks, HostHook{Name: name, Skills: hook.Skills})
 	}
-	c, err := connect(cmp.Or(options.Binary, os.Getenv("ROLECAST_BIN"), "rolecast"), options.Environment, h)
-	if err != nil {
-		return nil, err
+	s := &Session{traceparent: options.Traceparent}
+	s.start = func(ctx context.Context) (*connection, error) {
+		c, err := connect(cmp.Or(options.Binary, os.Getenv("ROLECAST_BIN"), "rolecast"), options.Environment, h)
+		if err != nil {
+			return nil, err
+		}
+		return c, c.open(ctx, params)
 	}
-	s, keep := &Session{c, options.Traceparent}, context.AfterFunc(ctx, c.close)
-	_, err = ask[OpenResult](ctx, s, "open", params)
-	if !keep() {
-		err = ctx.Err()
-	}
-	if err != nil {
-		c.close()
+	if err := s.Restart(ctx); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
+// Restart starts a new process with the same options if the last has died, and otherwise does nothing.
+func (s *Session) Restart(ctx context.Context) error {
+	s.restarting.Lock()
+	defer s.restarting.Unlock()
+	if s.isClosedForGood {
+		return ErrClosed
+	}
+	if !s.Closed() {
+		return nil
+	}
+	c, err := s.start(ctx)
+	if err == nil {
+		s.connection.Store(c)
+	}
+	return err
+}
+
+// Closed reports whether the session was closed, or its process has died.
+func (s *Session) Closed() bool {
+	c := s.connection.Load()
+	return c == nil || c.isClosed()
+}
+
 // Close cancels the runs under way, and waits for the process to end.
 func (s *Session) Close() error {
-	s.connection.close()
+	s.restarting.Lock()
+	s.isClosedForGood = true
+	s.restarting.Unlock()
+	s.connection.Load().close()
 	return nil
 }
 
 // PID gives the id of the process.
-func (s *Session) PID() int { return s.connection.command.Process.Pid }
+func (s *Session) PID() int { return s.connection.Load().command.Process.Pid }
 
 // Run runs a prompt, until ctx ends. Every ending but an answer gives a *RunError.
 func (s *Session) Run(ctx context.Context, prompt string, options RunOptions) (RunResult, error) {
@@ -223,7 +254,7 @@ func (s *Session) Undo(ctx context.Context, runID string, caller *Caller) (Undon
 }
 
 func ask[T any](ctx context.Context, s *Session, method string, params any) (result T, err error) {
-	r, err := s.connection.begin(ctx, method, params, runCode{})
+	r, err := s.connection.Load().begin(ctx, method, params, runCode{})
 	if err == nil {
 		err = r.finish(&result)
 	}
@@ -252,7 +283,7 @@ func typed[T any](ctx context.Context, s *Session, method string, params any, co
 		_, err := load[T](output)
 		return err
 	}
-	r, err := s.connection.begin(ctx, method, params, code)
+	r, err := s.connection.Load().begin(ctx, method, params, code)
 	if err != nil {
 		return result, err
 	}
@@ -268,7 +299,7 @@ func typed[T any](ctx context.Context, s *Session, method string, params any, co
 }
 
 func (s *Session) finish(ctx context.Context, method string, params any, code runCode) (RunResult, error) {
-	r, err := s.connection.begin(ctx, method, params, code)
+	r, err := s.connection.Load().begin(ctx, method, params, code)
 	if err != nil {
 		return RunResult{}, err
 	}
@@ -279,13 +310,14 @@ func (s *Session) stream(ctx context.Context, method string, params any, code ru
 	return func(yield func(Event, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		r, err := s.connection.begin(ctx, method, params, code)
+		c := s.connection.Load()
+		r, err := c.begin(ctx, method, params, code)
 		if err != nil {
 			yield(Event{}, err)
 			return
 		}
 		read := 0
-		for events := s.connection.next(r); events != nil; events = s.connection.next(r) {
+		for events := c.next(r); events != nil; events = c.next(r) {
 			for _, event := range events {
 				if !yield(event, nil) {
 					// Once the run has ended, it can be resumed.
@@ -294,7 +326,7 @@ func (s *Session) stream(ctx context.Context, method string, params any, code ru
 					return
 				}
 				if read++; read%(window/2) == 0 {
-					s.connection.notify("credit", CreditParams{ID: r.id, Events: window / 2})
+					c.notify("credit", CreditParams{ID: r.id, Events: window / 2})
 				}
 			}
 		}

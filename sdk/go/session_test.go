@@ -169,3 +169,24 @@ func TestARunsSpansGoUnderTheContextsSpan(t *testing.T) {
 		t.Errorf("got %s", spans)
 	}
 }
+
+func TestASessionWhoseProcessDiedRestarts(t *testing.T) {
+	session := open(t, NewTool("one", "", func(context.Context, struct{}) (int, error) { return 1, nil }))
+	first := session.connection.Load()
+	if err := session.Restart(t.Context()); err != nil || session.Closed() || session.connection.Load() != first {
+		t.Fatal("a live session restarted", err)
+	}
+	_ = first.command.Process.Kill()
+	<-first.gone
+	if !session.Closed() {
+		t.Fatal("the death was not noticed")
+	}
+	err := session.Restart(t.Context())
+	if result, callErr := session.Call(t.Context(), "one", nil, RunOptions{}); result.Content != "1" {
+		t.Fatal(err, callErr)
+	}
+	session.Close()
+	if err := session.Restart(t.Context()); !errors.Is(err, ErrClosed) {
+		t.Fatal(err)
+	}
+}

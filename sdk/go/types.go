@@ -21,6 +21,9 @@ type HostTool struct {
 	NeedsConfirmation *bool `json:"needsConfirmation,omitzero"`
 	// It changes state, so a call runs alone, in its place among those of its reply.
 	Ordered *bool `json:"ordered,omitzero"`
+	// A looser JSON Schema. Arguments that meet only this one go to `checkArguments`, which
+	// decides on them.
+	Outline map[string]any `json:"outline,omitzero"`
 	// The JSON Schema that a call's arguments are checked against.
 	Parameters map[string]any `json:"parameters"`
 	// Seconds for one call. The default is 600.
@@ -315,6 +318,9 @@ type RunOptions struct {
 	Caller  *Caller `json:"caller,omitzero"`
 	// Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
 	CheckOutput *bool `json:"checkOutput,omitzero"`
+	// Whether `checkOutput` alone decides on any answer that is JSON, in place of the output
+	// schema.
+	CheckReplacesSchema *bool `json:"checkReplacesSchema,omitzero"`
 	// The id of a stored conversation, which the caller chooses. The run is its next turn, or
 	// its first.
 	Conversation string `json:"conversation,omitzero"`
@@ -1032,6 +1038,9 @@ type ResumeOptions struct {
 	Caller *Caller `json:"caller,omitzero"`
 	// Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
 	CheckOutput *bool `json:"checkOutput,omitzero"`
+	// Whether `checkOutput` alone decides on any answer that is JSON, in place of the output
+	// schema.
+	CheckReplacesSchema *bool `json:"checkReplacesSchema,omitzero"`
 	// More skills that the root can delegate to, each by its name or with settings of its own.
 	Delegates []Delegate `json:"delegates,omitzero"`
 	Effort    *Effort    `json:"effort,omitzero"`
@@ -1131,7 +1140,8 @@ type SkillsParams struct {
 	Caller *Caller `json:"caller,omitzero"`
 }
 
-// Cancels a run, and waits for its end.
+// Cancels a run that is at work, waits on a person or was interrupted, and waits for its
+// end.
 type StopParams struct {
 	// With it, another caller's run is refused.
 	Caller *Caller `json:"caller,omitzero"`
@@ -1169,7 +1179,7 @@ type ToolOutput struct {
 	Images  []Image `json:"images,omitzero"`
 }
 
-// A call of a host tool that has passed the permission check.
+// A call of a host tool. For `tool`, it has passed the permission check.
 type ToolParams struct {
 	// The activation that supplied the tool, or 0 for one of the session's.
 	Activation int64 `json:"activation"`

@@ -26,5 +26,8 @@ subprocess.run([*command, "--output", output], input=json.dumps({"definitions": 
 code = output.read_text()
 for name in WITH_TOOLS:
     code = re.sub(rf"(class {name}\(.*?)list\[HostTool\]", r'\1list["Tool[..., Any]"]', code, count=1, flags=re.DOTALL)
+for name in KEYWORD_ARGUMENTS:
+    code = re.sub(rf"(class {name}\(.*?timeout: NotRequired\[float)", r"\1 | timedelta", code, count=1, flags=re.DOTALL)
+code = code.replace("from typing import", "from datetime import timedelta\nfrom typing import", 1)
 imports = r"from typing import TYPE_CHECKING, \1\n\nif TYPE_CHECKING:\n    from ._host import Tool"
 output.write_text(re.sub("from typing import (.*)", imports, code, count=1))

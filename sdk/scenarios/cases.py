@@ -174,7 +174,7 @@ CASES: dict[str, list[Json]] = {
             (run(call("fail"), ADD), says(f"{HIDDEN}|{SUM}", "error", "ok")),
             ({"do": "hidden"}, {"value": [has("out of order")]}),
             (run(call("refuse")), says("closed today", "error")),
-            (run(call("add", a="two", b=3)), says(has("/a"), "error")),
+            (run(call("add", a="two", b=3)), says(has(r"\ba: "), "error")),
             (direct("echo", {"text": "x", "times": 65 << 20}), ends("failed", error=has("succeeded.*over 64 MiB"))),
         )
     ],

@@ -75,6 +75,13 @@ def check(first: int, second: int, paid: Path) -> None:
     assert paid.read_text() == f"paying 19.99 to ann under the key {turn['run']}:{waiting['call']}\n", paid.read_text()
     assert ask(second, "s", "/refunds") == (200, [])
 
+    # A further message cancels the refund that waits.
+    _, turn = say(first, "a", script(call("refund", order=7, amount=5)))
+    [waiting] = [one["approval"] for one in ask(second, "s", "/refunds")[1]]
+    assert say(second, "a", script("Goodbye."))[1]["status"] == "done"
+    assert ask(first, "s", "/refunds") == (200, [])
+    assert ask(first, "s", f"/refunds/ann/{turn['run']}", {"call": waiting["call"], "pay": True})[0] == 409
+
     client = SDK / "typescript" / "tests" / "support.mjs"
     subprocess.run(["node", client, f"http://127.0.0.1:{first}/api/chat", "b"], check=True, timeout=60)
     assert paid.read_text().count("paying") == 1

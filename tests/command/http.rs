@@ -6,6 +6,7 @@ use std::process::Child;
 use std::sync::{Mutex, mpsc};
 
 use crate::kit::*;
+use crate::no_workspace;
 
 const TOKEN: &str = "a-token-of-enough-length";
 
@@ -124,11 +125,66 @@ fn another_process_answers_what_waits_and_a_repeated_answer_is_a_conflict() {
 }
 
 #[test]
+fn a_run_that_waits_is_cancelled_by_any_process() {
+    let case = Case::calling(call("write", json!({ "file_path": "a", "content": "x" })));
+    let [first, second] = [(); 2].map(|()| Server::start(&case, "--on-ask wait"));
+    for (id, canceller) in [("own", &first), ("other", &second)] {
+        let waiting = first.ask("POST /v1/runs?wait=true", json!({ "prompt": "Go.", "options": { "runId": id } })).1;
+        assert_eq!(canceller.ask(&format!("POST /v1/runs/{id}/cancel"), Value::Null).1["status"], "cancelled");
+        assert_eq!(first.ask(&format!("GET /v1/runs/{id}"), Value::Null).1["status"], "cancelled");
+        let answers = json!({ "answers": [{ "call": waiting["approval"]["call"], "decision": "once" }] });
+        assert_eq!(first.ask(&format!("POST /v1/runs/{id}/resume"), answers).1["error"]["kind"], "conflict");
+    }
+}
+
+#[test]
+fn a_callers_runs_are_read_listed_and_erased() {
+    let case = Case::new();
+    // This run has no workspace, and the server has one.
+    let hello = json!({ "prompt": "Hello", "options": { "caller": { "id": "ann" } } });
+    no_workspace::open(&case, json!({})).ask("run", hello);
+    case.run("run MODEL --caller bob Hello").exits(0);
+    let server = Server::start(&case, "");
+    let ask = |line: &str| server.ask(line, Value::Null);
+    let runs = ask("GET /v1/runs?caller=ann&limit=5").1;
+    assert_eq!(runs.as_array().unwrap().len(), 1);
+    let result = ask(&format!("GET /v1/runs/{}", runs[0]["runId"].as_str().unwrap())).1;
+    assert_eq!([&result["status"], &result["content"]], ["done", "ok"]);
+    assert_eq!(result["usage"], runs[0]["usage"]);
+
+    let refused =
+        [("DELETE /v1/runs", 400), ("GET /v1/runs?limit=x", 400), ("GET /v1/runs/%ff", 400), ("PUT /v1/runs", 405)];
+    for (line, status) in refused {
+        let answer = ask(line);
+        assert_eq!((answer.0, answer.1["error"]["kind"].as_str()), (status, Some("invalid")), "{line}");
+    }
+    assert_eq!(ask("DELETE /v1/runs?caller=ann").1, json!({ "removed": 1 }));
+    let left = ask("GET /v1/runs").1;
+    assert_eq!((left.as_array().unwrap().len(), left[0]["caller"].as_str()), (1, Some("bob")));
+}
+
+#[test]
+fn a_file_that_cannot_be_used_fails_only_its_own_turn() {
+    let case = Case::new();
+    case.skill("greeter", "allowed-tools: []");
+    let server = Server::start(&case, "");
+    let file = json!({ "filename": "a.docx", "file_data": "data:application/zip;base64,UEsDBAD/" });
+    let upload = json!({ "role": "user", "content": [{ "type": "file", "file": file }] });
+    let chat = |messages| server.ask("POST /v1/chat/completions", json!({ "model": "greeter", "messages": messages }));
+    let refusal = chat(json!([upload])).1.to_string();
+    assert!(refusal.contains("PDF or text file") && !refusal.contains("UTF-8"), "{refusal}");
+    assert_eq!(chat(json!([upload, { "role": "user", "content": "Never mind." }])).0, 200);
+    assert!(case.asked()[0].body.to_string().contains("a.docx"));
+}
+
+#[test]
 fn a_skill_is_a_model() {
     let case = Case::new();
     case.skill("greeter", "allowed-tools: []");
     let server = Server::start(&case, "");
     assert!(server.ask("GET /v1/models", Value::Null).1["data"].to_string().contains("greeter"));
+    assert_eq!(server.ask("GET /v1/models/greeter", Value::Null).1["id"], "greeter");
+    assert_eq!(server.ask("GET /v1/models/nobody", Value::Null).0, 404);
     let file =
         json!({ "type": "file", "file": { "filename": "a.txt", "file_data": "data:text/plain;base64,aGVyb25z" } });
     let mut request = json!({ "model": "greeter", "temperature": 1, "messages": [

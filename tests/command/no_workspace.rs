@@ -3,7 +3,7 @@
 use crate::client::Client;
 use crate::kit::*;
 
-fn open(case: &Case, mut params: Value) -> Client {
+pub fn open(case: &Case, mut params: Value) -> Client {
     let mut client = Client::start(case);
     params["protocol"] = 1.into();
     let answer = client.ask("open", params);

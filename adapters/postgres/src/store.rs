@@ -51,6 +51,8 @@ impl Store {
                 format!("the journal's URL: {}. Write it as postgres://USER@HOST/DATABASE", root_cause(error));
             JournalError::new(ErrorKind::Invalid, message)
         };
+        // The driver has no names for these modes. Certificates are always verified, so `require` does as much.
+        let url = url.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
         let mut config: Config = url.parse().map_err(|error| invalid(&error))?;
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(CONNECT_TIMEOUT);

@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 use std::sync::Arc;
 
+use rolecast::journal::RunSummary;
 use rolecast::{ErrorKind, Faults, RunResult};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -24,7 +25,7 @@ pub struct SendParams {
     pub caller: Option<Caller>,
 }
 
-/// Cancels a run, and waits for its end.
+/// Cancels a run that is at work, waits on a person or was interrupted, and waits for its end.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StopParams {
@@ -73,13 +74,21 @@ impl Session {
     }
 
     pub async fn stop(&self, own: Option<Controls>, StopParams { run_id, caller }: StopParams) -> Result<(), Faults> {
-        let Some((controls, run)) = own.and_then(|controls| Some((controls.clone(), controls.run?))) else {
-            return self.host().cancel(&run_id, self.caller_for(&run_id, caller).await?).await.map(drop);
-        };
-        run.check_caller(caller.as_ref())?;
-        controls.stop();
-        run.has_ended.cancelled().await;
-        Ok(())
+        if let Some((controls, run)) = own.and_then(|controls| Some((controls.clone(), controls.run?))) {
+            run.check_caller(caller.as_ref())?;
+            controls.stop();
+            run.has_ended.cancelled().await;
+            // It may have come to wait on a person just before.
+            if !self.is_unfinished(&run_id).await {
+                return Ok(());
+            }
+        }
+        self.host().cancel(&run_id, self.caller_for(&run_id, caller).await?).await.map(drop)
+    }
+
+    async fn is_unfinished(&self, run_id: &str) -> bool {
+        let Ok(journal) = self.host().stored_runs().await else { return false };
+        RunSummary::of(journal, run_id).await.is_ok_and(|run| run.is_unfinished())
     }
 
     pub async fn follow(

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rolecast::host::HostBuilder;
 use rolecast::permission::{Access, Need};
-use rolecast::{Action, Approval, ErrorKind, Faults, Output, Run, Skill, SkillDefinition, Tool, ToolError};
+use rolecast::{
+    Action, Approval, ErrorKind, Faults, Output, Run, Skill, SkillDefinition, Tool, ToolContext, ToolError,
+};
 use serde_json::Value;
 
 use super::event_type::EventType;
@@ -52,22 +54,12 @@ impl ToolSet {
             return Err(format!("tool '{name}': use 1 to 64 letters, digits, '_' or '-'").into());
         }
         let gives_output = spec.gives_output;
+        let checker = self.clone();
         let call = move |arguments: Value| {
             let set = self.clone();
             let name = name.clone();
             Ok(Action::new(vec![Need::required(Access::Call)], async move |context| {
-                let params = ToolParams {
-                    activation: if let Owner::Activation(activation) = set.owner { activation } else { 0 },
-                    of_run: matches!(set.owner, Owner::Run),
-                    delegate: if let Owner::Delegate(name) = &set.owner { Some(name) } else { None },
-                    name: &name,
-                    arguments,
-                    caller: context.caller().id(),
-                    run_id: context.run_id(),
-                    call: context.call(),
-                    idempotency_key: context.idempotency_key(),
-                    metadata: context.metadata(),
-                };
+                let params = set.params(&name, arguments, &context);
                 if gives_output {
                     return read_output(set.peer.request("tool", params).await?).await;
                 }
@@ -75,6 +67,13 @@ impl ToolSet {
             }))
         };
         let mut tool = Tool::guarded_with_schema(&spec.name, &spec.description, spec.parameters.into(), call);
+        if let Some(outline) = spec.outline {
+            tool = tool.second_opinion(outline.into(), move |context, arguments| {
+                let set = checker.clone();
+                let name = spec.name.clone();
+                async move { Ok(set.peer.request("checkArguments", set.params(&name, arguments, &context)).await?) }
+            });
+        }
         if spec.needs_confirmation {
             tool = tool.needs_confirmation();
         }
@@ -88,6 +87,21 @@ impl ToolSet {
             tool = tool.timeout(time.duration());
         }
         Ok(tool)
+    }
+
+    fn params<'a>(&'a self, name: &'a str, arguments: Value, context: &'a ToolContext) -> ToolParams<'a> {
+        ToolParams {
+            activation: if let Owner::Activation(activation) = self.owner { activation } else { 0 },
+            of_run: matches!(self.owner, Owner::Run),
+            delegate: if let Owner::Delegate(name) = &self.owner { Some(name) } else { None },
+            name,
+            arguments,
+            caller: context.caller().id(),
+            run_id: context.run_id(),
+            call: context.call(),
+            idempotency_key: context.idempotency_key(),
+            metadata: context.metadata(),
+        }
     }
 }
 

@@ -88,6 +88,8 @@ pub struct HostTool {
     /// Its results are `ToolOutput`s, which can hold pictures.
     #[serde(default)]
     pub gives_output: bool,
+    /// A looser JSON Schema. Arguments that meet only this one go to `checkArguments`, which decides on them.
+    pub outline: Option<Map<String, Value>>,
 }
 
 /// A tool's result, with pictures.
@@ -303,7 +305,7 @@ pub struct CallbackOrigin {
     pub request_id: Value,
 }
 
-/// A call of a host tool that has passed the permission check.
+/// A call of a host tool. For `tool`, it has passed the permission check.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolParams<'a> {

@@ -27,6 +27,9 @@ pub struct OwnCode {
     /// Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
     #[serde(default)]
     check_output: bool,
+    /// Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+    #[serde(default)]
+    check_replaces_schema: bool,
 }
 
 /// A skill that the root can delegate to. Its settings hold wherever the run starts that skill.
@@ -86,6 +89,9 @@ impl OwnCode {
         }
         if self.check_output {
             run = callbacks::add_output_check(run, needed(peer)?);
+        }
+        if self.check_replaces_schema {
+            run = run.check_replaces_schema();
         }
         for GivenDelegate(given) in self.delegates {
             if limits.limits_cost() && given.model.is_some() {

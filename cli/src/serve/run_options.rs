@@ -83,6 +83,16 @@ impl Attachment {
         tokio::task::spawn_blocking(move || self.decode()).await.map_err(|error| error.to_string())?
     }
 
+    /// For a file of an earlier message, which a chat sends again with each turn. One that cannot be used has failed
+    /// its own turn, so now the model only reads why it is missing.
+    pub async fn read_earlier(file: Result<Self, Faults>) -> rolecast::Attachment {
+        let read = async { file?.read().await };
+        read.await.unwrap_or_else(|problem| rolecast::Attachment::Text {
+            name: "unreadable file".into(),
+            text: format!("[It is left out, because it was refused: {problem}]"),
+        })
+    }
+
     fn decode(&self) -> Result<rolecast::Attachment, Faults> {
         let invalid = |problem: &dyn std::fmt::Display| format!("the attachment '{}': {problem}", self.name);
         let bytes = BASE64_STANDARD.decode(&self.data).map_err(|_| invalid(&"its data is not base64"))?;

@@ -48,6 +48,7 @@ pub fn protocol() -> Value {
     });
     let to_client = json!({
         "tool": callback::<ToolParams, Value>(types),
+        "checkArguments": callback::<ToolParams, ()>(types),
         "activate": callback::<Activation, ActivateResult>(types),
         "approve": callback::<ApprovalRequest, ApproveResult>(types),
         "ask": callback::<QuestionRequest, Option<String>>(types),

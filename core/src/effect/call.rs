@@ -14,6 +14,8 @@ use crate::tool::Tool;
 
 const IN_DOUBT: &str = "The outcome of this call is unknown: the run was interrupted while it was under way, and it \
 was not repeated. Check whether it took effect before you call it again.";
+const NEVER_RAN: &str = "The call never ran: it was cancelled while it waited on a person, and nobody can approve or \
+answer it now. Make it again if it is still wanted.";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Call {
@@ -54,12 +56,16 @@ impl Call {
 
     /// The arguments, if they meet the tool's schema.
     pub fn checked(&self, tool: &Tool) -> Result<&Value, CallResult> {
-        let invalid = |problem| CallResult::error(format!("Invalid arguments for '{}': {problem}", self.name));
+        let invalid = |problem| self.invalid(problem);
         if let Some(text) = self.arguments.as_str() {
             parse_json(text).map_err(invalid)?;
         }
         tool.validate(&self.arguments).map_err(invalid)?;
         Ok(&self.arguments)
+    }
+
+    pub fn invalid(&self, problem: String) -> CallResult {
+        CallResult::error(format!("Invalid arguments for '{}': {problem}", self.name))
     }
 }
 
@@ -110,6 +116,14 @@ impl CallResult {
     /// For a call that may or may not have had its effect.
     pub fn in_doubt() -> Self {
         Self::error(IN_DOUBT)
+    }
+
+    /// For a call that waited on a person. One that had begun before it asked stays in doubt.
+    pub(super) fn cancel_wait(&mut self) {
+        self.stopped = Some(Box::new(Ending::Cancelled));
+        if !self.content.starts_with(IN_DOUBT) {
+            self.content = NEVER_RAN.into();
+        }
     }
 }
 

@@ -196,6 +196,16 @@ impl Outcome {
         }
     }
 
+    /// Turns a wait on a person into a cancel.
+    pub fn cancel_wait(&mut self) {
+        match self {
+            _ if !self.stop().is_some_and(Ending::is_waiting) => {}
+            Self::Stopped { ending, .. } => *ending = Ending::Cancelled,
+            Self::Settled { result } => result.cancel_wait(),
+            _ => {}
+        }
+    }
+
     /// The tokens that a model call took, beyond those of its reply.
     pub fn retry_usage(&self) -> Usage {
         match self {

@@ -101,6 +101,11 @@ impl RunSummary {
         self.status == "running"
     }
 
+    /// Whether the run waits on a person, or was interrupted.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(&*self.status, "waiting" | "interrupted")
+    }
+
     /// Whether the run has a result. One that waits on a person has.
     pub fn has_ended(&self) -> bool {
         !self.is_running() && self.status != "interrupted"

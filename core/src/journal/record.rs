@@ -58,6 +58,8 @@ pub(crate) enum Body {
         #[serde(flatten)]
         changes: Box<RunChanges>,
     },
+    /// The run was cancelled while it waited on a person, or after its process had died.
+    Abandoned,
     /// The run came to depend on these skills.
     Skills { skills: Vec<Arc<Skill>> },
     /// The approver allowed these for the rest of the run.

@@ -13,9 +13,10 @@ use crate::plan::{CatalogEntry, Planner};
 use crate::report::{Address, Ending, EventKind, RunResult};
 use crate::skill::Skill;
 
-/// Takes outcomes from the journal where it has them, and stores those that it lacks. Without a log it is a replay.
+/// Takes outcomes from the journal where it has them, and stores those that it lacks. A replay stores none.
 pub(crate) struct Recorder {
     pub is_format_1: bool,
+    is_abandoned: bool,
     inner: Budget,
     log: Mutex<Option<Arc<dyn RunLog>>>,
     /// The stored outcomes that the loop has yet to come to.
@@ -42,11 +43,21 @@ impl Effects for Recorder {
 
 impl Recorder {
     pub fn new(inner: Budget, recording: Recording) -> Self {
-        let Recording { mut outcomes, tentative, started, duration_ms, approvals, is_format_1, stopped, .. } =
-            recording;
+        let Recording {
+            mut outcomes,
+            tentative,
+            started,
+            duration_ms,
+            approvals,
+            is_format_1,
+            is_abandoned,
+            stopped,
+            ..
+        } = recording;
         outcomes.extend(tentative);
         Self {
             is_format_1,
+            is_abandoned,
             inner,
             log: Mutex::default(),
             outcomes: Mutex::new(outcomes),
@@ -82,9 +93,13 @@ impl Recorder {
     pub async fn end(&self, root: &Frame, result: &mut RunResult, turn: Option<StoredTurn>) -> bool {
         if root.plan.planner.is_replay {
             result.duration_ms = self.recorded_ms;
-            return false;
+            // Only the replay that abandons a run holds it.
+            if lock(&self.log).is_none() {
+                return false;
+            }
+        } else {
+            result.duration_ms += self.recorded_ms;
         }
-        result.duration_ms += self.recorded_ms;
         let ended = Body::Ended {
             ending: result.ending.clone(),
             usage: result.usage,
@@ -112,8 +127,13 @@ impl Recorder {
         if !frame.plan.planner.is_replay {
             return None;
         }
+        // A replay asks in any case, since only the journal knows whether the run had a workspace.
+        if matches!(effect, Effect::Survey(_)) {
+            return Some(Outcome::Surveyed(Box::default()));
+        }
         let message = "the journal ends here: the run was interrupted, or is still at work";
-        Some(self.with_doubt(address, Ending::failed(ErrorKind::Other, message).into()))
+        let ending = if self.is_abandoned { Ending::Cancelled } else { Ending::failed(ErrorKind::Other, message) };
+        Some(self.with_doubt(address, ending.into()))
     }
 
     fn has_work_since(&self, frame: &Frame, call: &Address) -> bool {

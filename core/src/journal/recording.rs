@@ -29,6 +29,8 @@ pub(crate) struct Recording {
     /// The background children whose end no parent has seen.
     unreported: HashSet<Address>,
     pub(super) is_format_1: bool,
+    /// Set if the run was cancelled where its records stop.
+    pub(super) is_abandoned: bool,
     /// The requests that were stopped before a resume.
     pub(super) stopped: HashSet<Address>,
     pub(super) outcomes: HashMap<Address, Outcome>,
@@ -48,7 +50,7 @@ impl Recording {
         let mut recording = Self::default();
         let mut time = first.span.from;
         for Record { body, span } in records {
-            if !matches!(body, Body::Resumed { .. }) {
+            if !matches!(body, Body::Resumed { .. } | Body::Abandoned) {
                 recording.duration_ms += span.to.saturating_sub(time);
             }
             time = span.to;
@@ -70,6 +72,7 @@ impl Recording {
                 self.skills = skills;
             }
             Body::Resumed { answer, answers, changes, .. } => {
+                self.is_abandoned = false;
                 self.spec.apply(*changes);
                 let stopped = self.tentative.drain(..).map(|(address, _)| address);
                 self.stopped.extend(stopped.filter(|address| address.frame_of_request().is_some()));
@@ -78,6 +81,11 @@ impl Recording {
                         self.approvals.answer(&self.waiting.remove(index), answer.to_answer());
                     }
                 }
+            }
+            Body::Abandoned => {
+                self.is_abandoned = true;
+                self.waiting.clear();
+                self.tentative.iter_mut().for_each(|(_, outcome)| outcome.cancel_wait());
             }
             Body::Skills { skills } => self.skills.extend(skills),
             Body::Approved { keys } => self.approvals.add_keys(keys),

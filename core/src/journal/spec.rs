@@ -49,6 +49,9 @@ pub(crate) struct RunSpec {
     /// Set if the application checks the answer too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub checks_output: bool,
+    /// Set if that check decides alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub check_replaces_schema: bool,
     pub waits: Option<bool>,
     /// Middleware may be what restricts the run, so it cannot go on without any.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -78,7 +78,7 @@ impl Run {
         let request = match self.origin {
             Origin::Prompt => Request::Start(Order(pack(&self.into_remote_spec(&run_id)?))),
             Origin::Resume => self.into_resumption()?,
-            Origin::Replay => return Err("a replay needs no workers: run it from the journal".into()),
+            Origin::Replay | Origin::Abandon => return Err("a replay needs no workers: run it from the journal".into()),
         };
         Ok(Submission { run_id, request, cancel, steering, audience })
     }

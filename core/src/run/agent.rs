@@ -20,6 +20,7 @@ pub(super) struct Tree {
     pub recorder: Option<Arc<Recorder>>,
     pub has_middleware: bool,
     pub checks_output: bool,
+    pub check_replaces_schema: bool,
     /// A run in format 1 took each reply and argument as it came. It must go on so, or its records would not fit.
     pub is_format_1: bool,
     /// None for a run that was stored before tasks had an opening.
@@ -46,6 +47,7 @@ impl Tree {
             recorder: None,
             has_middleware,
             checks_output: false,
+            check_replaces_schema: false,
             is_format_1: false,
             opening: None,
             missing_tiers: Mutex::default(),

@@ -54,6 +54,8 @@ pub(super) enum Verdict {
 pub(super) struct Judge {
     skill: Arc<CatalogEntry>,
     is_format_1: bool,
+    /// Unset if the run's own check decides alone.
+    applies_schema: bool,
     retries: u32,
     /// A checksum of the last calls and their results, if all failed, and how often that has come in a row.
     failures: Option<(u32, u32)>,
@@ -64,6 +66,7 @@ impl Judge {
         Self {
             skill: agent.frame.plan.skills.whole.clone(),
             is_format_1: agent.tree.is_format_1,
+            applies_schema: !(agent.tree.check_replaces_schema && agent.frame.address.is_root()),
             retries: 0,
             failures: None,
         }
@@ -134,7 +137,9 @@ impl Judge {
         let Some(schema) = &skill.skill.output_schema else { return Verdict::Answer(None) };
         let parsed =
             if self.is_format_1 { json_in(text) } else { parse_json(text).or_else(|_| json_in(after_thinking(text))) };
-        match parsed.and_then(|value| self.skill.output_schema.validate(schema, &value).map(|()| value)) {
+        let validate =
+            |value: &Value| if self.applies_schema { skill.output_schema.validate(schema, value) } else { Ok(()) };
+        match parsed.and_then(|value| validate(&value).map(|()| value)) {
             Ok(value) => Verdict::Answer(Some(value)),
             Err(problem) => self.ask_for_repair(&problem),
         }

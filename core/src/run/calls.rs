@@ -67,7 +67,7 @@ impl Agent<'_> {
                 results.push(only.await);
             }
             let mut stops = results[first..].iter().filter_map(|result: &CallResult| result.stopped.as_ref());
-            wait = stops.find(|ending| ending.is_waiting()).cloned();
+            wait = wait.or_else(|| stops.find(|ending| ending.is_waiting()).cloned());
         }
         results
     }
@@ -137,7 +137,8 @@ impl Agent<'_> {
                 arguments: call.arguments.clone(),
             });
             let tool = self.frame.tool(&call.name);
-            let mut result = if let Some(wait) = wait {
+            // Without its tool, a call seems to come after a wait that it really overlapped with.
+            let mut result = if let Some(wait) = wait.filter(|_| !recalled) {
                 CallResult::from(*wait)
             } else if let Some(tool) = tool.and_then(|tool| self.control_tool(tool, &call.arguments)) {
                 Box::pin(self.call_control(&call, tool)).await

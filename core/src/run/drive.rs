@@ -45,6 +45,7 @@ impl Launched {
         }
         tree.opening = spec.opening;
         tree.checks_output = spec.checks_output;
+        tree.check_replaces_schema = spec.checks_output && spec.check_replaces_schema;
         let work = match spec.call {
             Some((tool, arguments)) => Work::Call(tool, arguments),
             None if spec.compacts => Work::Compaction(spec.prompt),

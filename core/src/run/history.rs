@@ -4,10 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::abandon::is_unfinished;
 use super::{Run, Runtime};
 use crate::error::{ErrorKind, Faults};
 use crate::helpers::lock;
-use crate::journal::{HistorySource, Journal, JournalError, Recording, RunQuery, StoredTurn, read_transcript};
+use crate::journal::{
+    HistorySource, Journal, JournalError, Recording, RunQuery, RunSummary, StoredTurn, read_transcript,
+};
 use crate::model::Messages;
 use crate::permission::Caller;
 use crate::report::{Transcript, TurnId};
@@ -48,21 +51,35 @@ pub(crate) fn check_owner(run_id: &str, owner: Option<&str>, caller: Option<&str
 impl Run {
     /// What a new run comes after.
     pub(super) async fn earlier_turn(&mut self, journal: &dyn Journal) -> Result<Arc<Transcript>, Faults> {
-        if let Some(id) = self.spec.conversation.as_ref().filter(|_| self.follows_journal) {
-            let latest = Box::pin(self.runtime.latest_turn(journal, id, &self.caller)).await?;
-            if latest.run_id.is_some() {
-                return Ok(Arc::new(latest));
+        if let Some(id) = self.spec.conversation.clone().filter(|_| self.follows_journal)
+            && let Some(latest) = Box::pin(latest_run(journal, &id, &self.caller)).await?
+        {
+            if latest.is_unfinished() && !Box::pin(self.overtake(journal, &latest.run_id)).await? {
+                return Err(JournalError::busy_conversation(&id).into());
             }
+            return Ok(Arc::new(Box::pin(self.runtime.transcript(journal, &latest.run_id, &self.caller)).await?));
         }
         let earlier = self.earlier.take().unwrap_or_default();
         let Some(run_id) = &earlier.run_id else { return Ok(earlier) };
-        match journal.read_last(run_id).await {
+        let last = match journal.read_last(run_id).await {
             // It was pruned while the session was open, so this turn stores the whole history.
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                Ok(Arc::new(Transcript { run_id: None, stored_as: None, ..Transcript::clone(&earlier) }))
+                return Ok(Arc::new(Transcript { run_id: None, stored_as: None, ..Transcript::clone(&earlier) }));
             }
-            found => Ok(found.map(|_| earlier)?),
+            found => found?,
+        };
+        if !is_unfinished(last.as_ref()) {
+            return Ok(earlier);
         }
+        let records = journal.read(run_id).await?;
+        let conversation = records.first().and_then(|first| first.start()?.conversation);
+        let is_same_conversation = conversation.is_some() && conversation == self.spec.conversation.as_deref();
+        let is_cancelled = is_same_conversation && Box::pin(self.overtake(journal, run_id)).await?;
+        // Messages that the application has edited name no conversation, and count in place of the stored ones.
+        if !is_cancelled || earlier.conversation.is_none() {
+            return Ok(earlier);
+        }
+        Ok(Arc::new(Box::pin(self.runtime.transcript(journal, run_id, &self.caller)).await?))
     }
 
     /// What a stored run came after, apart from the history in its own spec.
@@ -93,19 +110,10 @@ impl Runtime {
         id: &str,
         caller: &Caller,
     ) -> Result<Transcript, Faults> {
-        if id.trim().is_empty() || id.len() > MAX_ID_BYTES {
-            return Err(format!("a conversation's id must be 1 to {MAX_ID_BYTES} bytes of text: choose another").into());
+        match latest_run(journal, id, caller).await? {
+            Some(latest) => self.transcript(journal, &latest.run_id, caller).await,
+            None => Ok(Transcript::default()),
         }
-        let Some(latest) = journal.list(RunQuery::latest(1).conversation(id)).await?.pop() else {
-            return Ok(Transcript::default());
-        };
-        if latest.caller.as_deref() != caller.id() {
-            return Err(JournalError::foreign_conversation(id).into());
-        }
-        if latest.status == "running" {
-            return Err(JournalError::busy_conversation(id).into());
-        }
-        self.transcript(journal, &latest.run_id, caller).await
     }
 
     /// The messages at the end of a run.
@@ -146,6 +154,21 @@ impl Runtime {
         }
         Ok(replayed.unwrap_or_default())
     }
+}
+
+/// The latest turn of a conversation, if the caller may go on from it.
+async fn latest_run(journal: &dyn Journal, id: &str, caller: &Caller) -> Result<Option<RunSummary>, Faults> {
+    if id.trim().is_empty() || id.len() > MAX_ID_BYTES {
+        return Err(format!("a conversation's id must be 1 to {MAX_ID_BYTES} bytes of text: choose another").into());
+    }
+    let Some(latest) = journal.list(RunQuery::latest(1).conversation(id)).await?.pop() else { return Ok(None) };
+    if latest.caller.as_deref() != caller.id() {
+        return Err(JournalError::foreign_conversation(id).into());
+    }
+    if latest.is_running() {
+        return Err(JournalError::busy_conversation(id).into());
+    }
+    Ok(Some(latest))
 }
 
 /// A run and, in format 1, all the turns before it. The latest comes first.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Run;
-use super::options::Origin;
 use crate::effect::{Approvals, survey_now};
 use crate::error::Faults;
 use crate::helpers::{lock, random_id};
@@ -74,7 +73,7 @@ impl Run {
 
     /// Plans the root frame. The `journaled` skills take the place of their namesakes.
     pub(super) fn plan(&mut self, journaled: Vec<Arc<Skill>>) -> Result<FramePlan, Faults> {
-        let policies = if self.origin == Origin::Replay { Vec::new() } else { self.policies()? };
+        let policies = if self.origin.is_replay() { Vec::new() } else { self.policies()? };
         let env = FrameEnv::root(self.runtime.0.registry.tools.with(&self.tools), policies);
         let planner = self.planner();
         for skill in journaled {
@@ -103,7 +102,7 @@ impl Run {
             stored_aliases: self.spec.aliases.clone(),
             max_depth: limits.max_depth,
             max_steps: limits.max_steps,
-            is_replay: self.origin == Origin::Replay,
+            is_replay: self.origin.is_replay(),
         };
         for skill in self.given.drain(..) {
             planner.add(CatalogEntry::new(skill));

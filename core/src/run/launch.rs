@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use futures::future::BoxFuture;
 
 use super::Run;
+use super::abandon::is_unfinished;
 use super::agent::Tree;
 use super::drive::Launched;
 use super::history::check_owner;
@@ -87,7 +88,7 @@ impl Run {
         if self.spec.note.is_null() { self.runtime.0.note.clone() } else { self.spec.note.clone() }
     }
 
-    /// Resumes or replays a stored run.
+    /// Resumes, replays or abandons a stored run.
     async fn take_up(mut self, journal: &dyn Journal) -> Result<Box<Launched>, Faults> {
         let id = self.id.clone().unwrap_or_default();
         if let Some(conversation) = &self.spec.conversation {
@@ -96,13 +97,17 @@ impl Run {
         // The run is held before it is read, so that no other process adds to it in between.
         let log = match self.origin {
             Origin::Resume => Some(answered_by(journal.reopen(&id).await?, self.responder(journal))),
+            Origin::Abandon => Some(journal.reopen(&id).await?),
             _ => None,
         };
-        let mut recording = Recording::new(journal.read(&id).await?)?;
+        let records = journal.read(&id).await?;
+        let log = log.filter(|_| self.origin == Origin::Resume || is_unfinished(records.last()));
+        let mut recording = Recording::new(records)?;
         check_owner(&id, recording.spec.caller.as_deref(), self.caller.id())?;
         let mut resumed = None;
         if let Some(log) = log {
-            let record = self.resume_record(&id, &recording)?;
+            let record =
+                if self.origin == Origin::Abandon { Body::Abandoned } else { self.resume_record(&id, &recording)? };
             recording.add(record.clone())?;
             resumed = Some((log, record));
         }

@@ -34,7 +34,7 @@ type Batches = BoxStream<'static, Result<Vec<NumberedEvent>, Faults>>;
 /// A run in the journal, whichever process is working on it. [`Runtime::link`] gives one.
 ///
 /// To reach a run at work, the journal must be one that [carries requests](Journal::carries_requests), as PostgreSQL
-/// does. With any journal, a run that has ended can be followed.
+/// does. With any journal, a run that has ended can be followed, and one that waits can be cancelled.
 ///
 /// ```no_run
 /// # use futures::TryStreamExt;
@@ -73,11 +73,19 @@ impl RunLink {
         self.ask_holder(Request::Send(text.into())).await?.map(drop).ok_or_else(too_late)
     }
 
-    /// Cancels the run if it is at work, and gives the result with which it has ended.
+    /// Cancels the run if it is at work, waits on a person or was interrupted, and gives the result that it then has.
     pub async fn cancel(&self) -> Result<RunResult, Faults> {
         if let Some(until_the_end) = self.ask_holder(Request::Cancel).await? {
             until_the_end.try_collect::<Vec<_>>().await?;
         }
+        if self.summary().await?.is_unfinished() {
+            return self.runtime.abandon(&self.run_id, &self.caller).await;
+        }
+        self.result().await
+    }
+
+    /// The result of a run that has ended.
+    pub async fn result(&self) -> Result<RunResult, Faults> {
         self.replay().await?.finish().await
     }
 
@@ -119,7 +127,9 @@ impl RunLink {
         if !summary.has_ended() {
             return Err(self.interrupted());
         }
-        Ok(self.runtime.replay(&self.run_id).caller(self.caller.clone()))
+        let mut run = self.runtime.replay(&self.run_id).caller(self.caller.clone());
+        run.unobserved = true;
+        Ok(run)
     }
 
     /// The replies after the first. There are none if the run is not at work.
@@ -133,7 +143,8 @@ impl RunLink {
     }
 
     fn interrupted(&self) -> Faults {
-        let message = format!("the process that worked on run {} has stopped: resume the run", self.run_id);
+        let message =
+            format!("the process that worked on run {} has stopped: resume the run, or cancel it", self.run_id);
         Faults::new(ErrorKind::Conflict, message)
     }
 }

@@ -1,5 +1,6 @@
 //! The public way to start a run, and the one loop that carries it out.
 
+mod abandon;
 mod agent;
 mod agent_loop;
 mod answer;

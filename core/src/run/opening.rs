@@ -112,8 +112,10 @@ impl Agent<'_> {
         let kept_surroundings = kept.surroundings.filter(|kept| self.is_about_this_frame(kept));
         let mut fixed = FixedPrompt { surroundings: None, expansion };
         let has_workspace = plan.has_workspace_tools();
-        if has_workspace {
-            let wants_surroundings = kept_surroundings.is_none();
+        // A replay's tools need not be those that the run had.
+        let is_replay = plan.planner.is_replay;
+        if has_workspace || is_replay {
+            let wants_surroundings = kept_surroundings.is_none() || is_replay;
             let mentions = self.mentions(conversation, task, wants_surroundings);
             if wants_surroundings || !mentions.is_empty() {
                 let survey = Survey { wants_surroundings, memory_folders: self.frame.plan.memory_folders(), mentions };

@@ -24,6 +24,14 @@ pub(crate) enum Origin {
     Prompt,
     Resume,
     Replay,
+    /// A replay that stores an end where the records stop.
+    Abandon,
+}
+
+impl Origin {
+    pub fn is_replay(self) -> bool {
+        matches!(self, Self::Replay | Self::Abandon)
+    }
 }
 
 /// A run that has not started. Await it for the answer, or call [`Run::stream`] for its events.
@@ -50,7 +58,7 @@ pub struct Run {
     pub(super) session_state: Option<Arc<ToolState>>,
     pub(crate) observers: Vec<Observer>,
     event_log: Option<EventLog>,
-    /// Set for a replay that only rebuilds messages.
+    /// Set for a replay that the application did not ask for, whose events its observers have had before.
     pub(super) unobserved: bool,
     /// Set until the prompt has been searched for a slash command.
     pub(super) slash_commands: Option<super::SlashCommands>,
@@ -226,6 +234,12 @@ impl Run {
     {
         self.spec.checks_output = true;
         Self { output_check: Some(Arc::new(move |output| check(output).boxed())), ..self }
+    }
+
+    /// Lets the check of [`Run::check_output`] alone decide on any answer that is JSON, in place of the output schema.
+    pub fn check_replaces_schema(mut self) -> Self {
+        self.spec.check_replaces_schema = true;
+        self
     }
 
     /// Shows this run's events to `observer`, which should return quickly.

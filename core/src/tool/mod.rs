@@ -8,6 +8,7 @@ mod detached;
 mod question;
 mod schema;
 pub(crate) mod search;
+mod second_opinion;
 mod shield;
 mod survey;
 
@@ -68,6 +69,7 @@ pub struct Tool(Arc<Parts>);
 struct Parts {
     spec: Cached<ToolSpec>,
     schema: Arc<Schema>,
+    second_opinion: Option<Arc<second_opinion::SecondOpinion>>,
     body: Body,
     argument_aliases: Vec<(String, String)>,
     patterns: Option<PatternKind>,
@@ -176,6 +178,7 @@ impl Tool {
         Self(Arc::new(Parts {
             spec,
             schema: Arc::default(),
+            second_opinion: None,
             body,
             argument_aliases: Vec::new(),
             patterns: None,

@@ -1,12 +1,14 @@
 use std::sync::OnceLock;
 
-use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{ValidationError, Validator};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::Value;
 
 const MOST_FAULTS: usize = 8;
+const MAX_REASON_LENGTH: usize = 1000;
 const MAX_EXPLAINED_DEPTH: usize = 4;
 
 /// The schema of `T`, without the parts that only cost tokens.
@@ -48,12 +50,38 @@ impl Schema {
         if is_deeper_than(value, MAX_EXPLAINED_DEPTH) && has_references(schema) {
             return Err("a value does not meet the schema: check the type of each, down to the innermost".into());
         }
-        let faults = validator.iter_errors(value).take(MOST_FAULTS).map(|error| match error.instance_path().as_str() {
-            "" => error.masked().to_string(),
-            path => format!("{path}: {}", error.masked()),
-        });
+        let faults = validator.iter_errors(value).take(MOST_FAULTS).map(|error| describe(&error));
         Err(faults.collect::<Vec<_>>().join("; "))
     }
+}
+
+fn describe(error: &ValidationError<'_>) -> String {
+    let path = error.instance_path().as_str();
+    match error.kind() {
+        ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context }
+            if !context.is_empty() =>
+        {
+            describe_alternatives(context, path)
+        }
+        _ if path.is_empty() => error.masked().to_string(),
+        _ => format!("{path}: {}", error.masked()),
+    }
+}
+
+/// Says why each alternative fails. Those for another type, such as `null`, count only if all are.
+fn describe_alternatives(alternatives: &[Vec<ValidationError<'static>>], path: &str) -> String {
+    let is_wrong_type = |error: &ValidationError<'_>| {
+        matches!(error.kind(), ValidationErrorKind::Type { .. }) && error.instance_path().as_str() == path
+    };
+    let mut closest: Vec<_> = alternatives.iter().filter(|errors| !errors.iter().any(is_wrong_type)).collect();
+    if closest.is_empty() {
+        closest.extend(alternatives);
+    }
+    let mut reasons = indexmap::IndexSet::new();
+    for errors in closest.into_iter().take(MOST_FAULTS) {
+        reasons.insert(errors.iter().take(MOST_FAULTS).map(describe).collect::<Vec<_>>().join(" and "));
+    }
+    crate::helpers::clip(&Vec::from_iter(reasons).join(", or else "), MAX_REASON_LENGTH).to_string()
 }
 
 fn is_deeper_than(value: &Value, depth: usize) -> bool {

@@ -65,7 +65,8 @@ async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
 
 
-app = FastAPI(lifespan=lifespan)
+# If the session's process has died, the next request starts another. The journal has the conversations.
+app = FastAPI(lifespan=lifespan, dependencies=[Depends(session.restart)])
 Bearer = Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
 
 
@@ -121,15 +122,15 @@ async def use_chat(caller: Customer, body: Annotated[dict[str, Any], Body()]) ->
 
 @app.get("/refunds", dependencies=[Depends(staff)])
 async def waiting_refunds() -> Any:
+    """A customer's next message cancels a refund that waits, and the model can then ask for it again."""
     waiting = []
     for run in await session.runs(limit=1000):
         if run["status"] == "waiting":
-            # With no answer, a resume does nothing but say what the run waits for.
-            with suppress(rolecast.BusyError):
-                try:
-                    await session.resume(run["runId"], caller={"id": run["caller"] or ""})
-                except rolecast.WaitingError as error:
-                    waiting += error.result["waiting"]
+            # Following a run that has no answer raises at its end. It may also have gone on since it was listed.
+            with suppress(rolecast.RolecastError):
+                async for event in session.follow(run["runId"], caller={"id": run["caller"] or ""}):
+                    if event["type"] == "runEnded":
+                        waiting += event["result"].get("waiting", [])
     return waiting
 
 

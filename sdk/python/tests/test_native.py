@@ -3,6 +3,7 @@
 import http.server
 import os
 import pickle
+import signal
 import tempfile
 import threading
 import unittest
@@ -83,6 +84,29 @@ class Types(unittest.TestCase):
             for bad in [{"a": 0}, {"b": 6}, {"c": [0]}, {"d": {"id": ID, "amount": "-1"}}]:
                 self.assertRaisesRegex(RunError, rf"\b{next(iter(bad))}[:/]", session.call, "pay", good | bad)
 
+    def test_pydantic_has_the_last_word_on_its_own_hints(self):
+        code = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, max_length=3)]
+
+        @tool
+        def pay(code: code, count: Annotated[int, Field(gt=0)] | None = None, note: str | None = None):
+            return code
+
+        with Session(tools=[pay], script=['"abc "']) as session:
+            self.assertEqual(session.call("pay", {"code": "abc "})["content"], "abc")
+            self.assertEqual(session.typed(code, "A code.").output, "abc")
+            refused = {
+                "count: Input should be greater than 0": {"count": -1},
+                '/note: value is not of type "string", or else': {"note": []},
+                "/count: value is less than or equal to the minimum of 0;": {"count": -1, "note": []},
+            }
+            for reason, bad in refused.items():
+                self.assertRaisesRegex(RunError, reason, session.call, "pay", {"code": "abc"} | bad)
+
+    def test_a_time_can_be_a_timedelta(self):
+        minute = timedelta(minutes=1)
+        with Session(script=["Hi."], timeout=minute, tools=[tool(lambda: "", name="f", timeout=minute)]) as session:
+            self.assertEqual(session.run("Hi.", timeout=minute)["content"], "Hi.")
+
     def test_a_validators_complaint_gets_a_repair_turn(self):
         def script(request):
             heard = request["messages"][-1]["content"]
@@ -118,6 +142,30 @@ class Errors(unittest.TestCase):
             self.assertRaises(rolecast.LimitError, session.run, "Hi.", max_steps=1, policy={"deny": ["pay"]})
             typo = {"name": "coder", "policy": {"deny": ["payy"]}}
             self.assertRaisesRegex(rolecast.InvalidError, "mean 'pay'", session.run, "Hi.", delegates=[typo])
+
+    def test_an_unknown_option_is_answered_in_pythons_spelling(self):
+        self.assertRaisesRegex(rolecast.InvalidError, "'maxSteps'.*'max_steps'", Session, maxSteps=2)
+        with Session(script=[]) as session:
+            self.assertRaisesRegex(rolecast.InvalidError, "'max_steps'", session.run, "Hi.", maxSteps=2)
+
+    def test_a_session_whose_process_died_restarts_and_stops_what_was_left(self):
+        kill = tool(lambda: os.kill(session.pid, signal.SIGKILL), name="kill")
+        pay = tool(lambda: self.fail("it paid"), name="pay", needs_confirmation=True)
+        script = [tool_call("pay"), tool_call("kill") | {"inputTokens": 7}]
+        with Session(script=script, tools=[kill, pay], on_ask="wait") as session:
+            self.assertRaises(rolecast.WaitingError, session.run, "Pay.", run_id="waits")
+            self.assertRaises(rolecast.ClosedError, session.run, "Die.", run_id="dies")
+            self.assertTrue(session.closed)
+            session.restart()
+            self.assertFalse(session.closed)
+            session.stop("waits")
+            session.stop("dies")
+            dies, waits = session.runs(limit=2)
+            self.assertEqual([dies["status"], waits["status"]], ["cancelled"] * 2)
+            self.assertEqual(dies["usage"]["inputTokens"], 7)
+            answers = [{"call": "0/1", "decision": "once"}]
+            self.assertRaises(rolecast.ConflictError, session.resume, "waits", answers=answers)
+        self.assertRaises(rolecast.ClosedError, session.restart)
 
     def test_a_misspelled_step_of_a_middleware_is_refused(self):
         class Guard(rolecast.Middleware):

@@ -58,7 +58,7 @@ class Types(unittest.TestCase):
             shown = '[true,{"color":"red","children":[{"color":"red","children":[]}]},{"text":"a"},4,"2"]'
             self.assertEqual(session.call("draw", good)["content"], shown)
             for bad in [{"tree": {**tree, "children": [{}]}}, {"label": {"text": "", "size": "l"}}, {"line": {}}]:
-                with self.assertRaisesRegex(RunError, f"/{next(iter(bad))}"):
+                with self.assertRaisesRegex(RunError, rf"\b{next(iter(bad))}[:/]"):
                     session.call("draw", good | bad)
 
     def test_a_type_that_json_cannot_hold_is_refused_at_once(self):

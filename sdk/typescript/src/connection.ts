@@ -3,6 +3,7 @@ import type { AsyncResource } from 'node:async_hooks'
 import { type ChildProcessByStdio, spawn } from 'node:child_process'
 import type { Socket } from 'node:net'
 import { ClosedError, InvalidError, type RolecastError, refusal, ToolError } from './errors.js'
+import { resultToJson, toJson, wellFormed } from './json.js'
 import type { CallbackOrigin, CancelParams, Event, EventParams, Failure, ReleaseParams, RunOptions } from './types.js'
 
 const MAX_MESSAGE_BYTES = 64 << 20
@@ -86,6 +87,10 @@ export class Connection {
     return this.#child.pid
   }
 
+  get closed(): boolean {
+    return this.#closed !== undefined
+  }
+
   begin(method: string, params: object, scope: AsyncResource): Request {
     if (this.#closed) throw new ClosedError(this.#closed)
     const request = new Request(++this.#lastId, scope, (params as { options?: RunOptions }).options)
@@ -118,8 +123,8 @@ export class Connection {
     if (--this.#waiters === 0) for (const handle of handles) handle.unref()
   }
 
-  #send(message: Message): void {
-    const line = `${JSON.stringify({ jsonrpc: '2.0', ...message }, toJson)}\n`
+  #send(message: Message, replacer = toJson): void {
+    const line = `${wellFormed(JSON.stringify({ jsonrpc: '2.0', ...message }, replacer))}\n`
     if (line.length * 3 > MAX_MESSAGE_BYTES && Buffer.byteLength(line) > MAX_MESSAGE_BYTES) {
       throw new InvalidError('a message is over 64 MiB: pass large data in a file')
     }
@@ -200,7 +205,7 @@ export class Connection {
     try {
       const result = (await this.#host.answer(method, params, context, request)) ?? null
       hasReturned = true
-      this.#send({ id, result })
+      this.#send({ id, result }, method === 'tool' ? resultToJson : toJson)
     } catch (error) {
       if (error instanceof ToolError) return this.#fail(id, error.message)
       this.#fail(id, hasReturned && method === 'tool' ? lostResult(error) : HIDDEN)
@@ -223,15 +228,4 @@ export class Connection {
 function lostResult(error: unknown): string {
   const reason = error instanceof InvalidError ? error.message : 'it cannot be written as JSON'
   return `The call succeeded, so do not repeat it. Its result is lost, as ${reason}`
-}
-
-/** `JSON.stringify` throws on a `bigint`, and writes a `Map` or a `Set` as `{}`. */
-function toJson(key: string, value: unknown): unknown {
-  if (typeof value === 'bigint') return String(value)
-  if (value instanceof Map) return Object.fromEntries(value)
-  if (value instanceof Set) return [...value]
-  if (key === 'content' && (typeof value === 'function' || typeof value === 'symbol')) {
-    throw new TypeError(`a ${typeof value} cannot be written as JSON`)
-  }
-  return value
 }

@@ -26,7 +26,7 @@ type Callback<A, R, C = Required<Abortable>> = (input: A, context: C) => R | Pro
 export type ToolContext = Required<Abortable> &
   Omit<ToolParams, 'activation' | 'ofRun' | 'delegate' | 'name' | 'arguments'>
 
-export interface ToolOptions<A> extends Omit<HostTool, 'parameters' | 'givesOutput'> {
+export interface ToolOptions<A> extends Omit<HostTool, 'parameters' | 'givesOutput' | 'outline'> {
   parameters: Schema<A>
   /** A string reaches the model as it is, an `Output` with its pictures, and any other result as JSON. */
   execute: Callback<A, unknown, ToolContext>
@@ -36,15 +36,27 @@ export interface ToolOptions<A> extends Omit<HostTool, 'parameters' | 'givesOutp
 export interface Tool {
   readonly spec: HostTool
   readonly execute: Callback<unknown, unknown, ToolContext>
+  /** Throws if the library's schema refuses the arguments. */
+  readonly check: (input: unknown) => Promise<unknown>
   /** Gives `spec`, which is how a run's own tools are sent. */
   toJSON(): HostTool
 }
 
 /** Makes a function a tool. */
 export function tool<A = Record<string, unknown>>({ parameters, execute, ...rest }: ToolOptions<A>): Tool {
-  const spec = { ...rest, parameters: jsonSchema(parameters), givesOutput: true }
+  const owner = `the tool '${rest.name}'`
+  for (const [option, value] of Object.entries(rest)) {
+    if (typeof value !== 'function') continue
+    const remedy = 'to decide call by call, set needsConfirmation: true and give the session an `approve` function'
+    throw new TypeError(`${owner} takes no function as '${option}': ${remedy}`)
+  }
+  const schema = jsonSchema(parameters, owner)
+  // A JSON Schema cannot say all that a library's does, so the library decides on any object that misses it.
+  const outline = parameters['~standard'] && { type: 'object' }
+  const spec = { ...rest, parameters: schema, outline, givesOutput: true }
   return {
     spec,
+    check: (input) => load(parameters, input),
     execute: async (input, context) => execute(await load(parameters, input), context),
     toJSON: () => spec,
   }
@@ -135,6 +147,7 @@ export class Host implements Callbacks {
   answer(method: string, params: unknown, context: Required<Abortable>, request: Request): unknown {
     const { approve, onQuestion, middleware } = this.#options
     if (method === 'tool') return this.#callTool(params as ToolParams, context, request)
+    if (method === 'checkArguments') return this.#checkArguments(params as ToolParams, request)
     if (isStep(method)) {
       const step = params as Record<string, unknown> & { middleware: number }
       const found = middleware?.[step.middleware]
@@ -170,8 +183,7 @@ export class Host implements Callbacks {
     this.#tools.delete(activation)
   }
 
-  async #callTool(params: ToolParams, context: Required<Abortable>, { options }: Request): Promise<ToolOutput> {
-    const { activation, ofRun, delegate, name, arguments: input, ...call } = params
+  #findTool({ activation, ofRun, delegate, name }: ToolParams, { options }: Request): Tool {
     let tools = ofRun ? options.tools : this.#tools.get(activation)
     if (delegate) {
       const delegates = options.delegates?.filter((one) => typeof one !== 'string')
@@ -179,6 +191,16 @@ export class Host implements Callbacks {
     }
     const found = tools?.find(({ spec }) => spec.name === name)
     if (!found) throw new Error(`this client has no tool named '${name}'`)
+    return found
+  }
+
+  async #checkArguments(params: ToolParams, request: Request): Promise<void> {
+    await this.#findTool(params, request).check(params.arguments)
+  }
+
+  async #callTool(params: ToolParams, context: Required<Abortable>, request: Request): Promise<ToolOutput> {
+    const { activation, ofRun, delegate, name, arguments: input, ...call } = params
+    const found = this.#findTool(params, request)
     const result = await found.execute(input, Object.assign(context, call))
     if (!(result instanceof Output)) return { content: result }
     return { content: result.content, images: result.images.map((image) => ({ data: base64(image) })) }

@@ -21,21 +21,37 @@ type JsonSchema = Record<string, unknown> & { '~standard'?: undefined }
 /** A JSON Schema, or a library's schema that gives one and the type `T` too. */
 export type Schema<T> = StandardSchema<T> | JsonSchema
 
-export function jsonSchema(schema: Schema<unknown>): Record<string, unknown> {
-  if (typeof schema !== 'object' || schema === null) throw new TypeError('give a schema, such as {} for no parameters')
+/** `owner` names the tool or the answer in an error. */
+export function jsonSchema(schema: Schema<unknown>, owner: string): Record<string, unknown> {
+  if (typeof schema !== 'object' || schema === null) {
+    throw new TypeError(`${owner}: give a schema, such as {} for no parameters`)
+  }
   // A bare shape would pass for a JSON Schema that checks nothing.
   if (!schema['~standard'] && Object.values(schema).some((value) => Object(value)['~standard'])) {
-    throw new TypeError('wrap the fields of a schema in an object schema, as in z.object({ … })')
+    throw new TypeError(`${owner}: wrap the fields of a schema in an object schema, as in z.object({ … })`)
   }
   // Some providers refuse the `$schema` key.
-  const { $schema: _, ...rest } =
-    schema['~standard']?.jsonSchema.input({ target: 'draft-2020-12' }) ?? (schema as JsonSchema)
+  const { $schema: _, ...rest } = schema['~standard'] ? converted(schema['~standard'], owner) : schema
   return rest
 }
 
+function converted({ jsonSchema }: StandardSchema<unknown>['~standard'], owner: string): Record<string, unknown> {
+  if (!jsonSchema) {
+    const remedy = 'use Zod 4.2 or later in place of Zod 3, and wrap a schema of zod/mini in z.toJSONSchema(…)'
+    throw new TypeError(`${owner}: its schema gives no JSON Schema: ${remedy}`)
+  }
+  try {
+    return jsonSchema.input({ target: 'draft-2020-12' })
+  } catch (cause) {
+    const problem = cause instanceof Error ? cause.message : cause
+    const remedy = 'take a JSON value and convert it, as in z.iso.date().transform((text) => new Date(text))'
+    throw new TypeError(`${owner}: ${problem}: ${remedy}`, { cause })
+  }
+}
+
 /**
- * The server has checked the value against the JSON Schema. A library's schema may check more, and convert. Its
- * complaint is meant for the model, which can then repair its value.
+ * A library's schema has the last word on a value, and may convert it. Its complaint is meant for the model, which can
+ * then repair its value. A plain JSON Schema is the server's to check.
  */
 export async function load<T>(schema: Schema<T>, value: unknown): Promise<T> {
   const checked = await schema['~standard']?.validate(value)

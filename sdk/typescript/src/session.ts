@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks'
 import { findBinary } from './binary.js'
 import { chatResponse } from './chat.js'
 import { type Abortable, Connection, type Request } from './connection.js'
-import { runError } from './errors.js'
+import { ClosedError, runError } from './errors.js'
 import { Host, type HostOptions } from './host.js'
 import { jsonSchema, load, type Schema } from './schema.js'
 import { traceparent } from './traces.js'
@@ -56,12 +56,19 @@ export interface ChatOptions extends Omit<RunOptions, 'events' | 'messages'>, Ab
 
 /** A `rolecast serve` process. It carries any number of runs at once. */
 export class Session implements AsyncDisposable {
-  readonly #connection: Connection
   readonly #host: Host
+  readonly #connect: () => Connection
+  readonly #opening: object
+  #connection: Connection
+  #opened: Promise<void>
+  #isClosedForGood = false
 
-  private constructor(connection: Connection, host: Host) {
+  private constructor(host: Host, connect: () => Connection, opening: object) {
     this.#host = host
-    this.#connection = connection
+    this.#connect = connect
+    this.#opening = opening
+    this.#connection = connect()
+    this.#opened = this.#open()
   }
 
   /** Starts the process. */
@@ -70,19 +77,31 @@ export class Session implements AsyncDisposable {
     const { tools, onActivate, approve, onQuestion, middleware, observers, script, onError, ...rest } = options
     const { workspace, skills, observedEvents, binary, environment, ...settings } = rest
     const host = new Host({ tools, onActivate, approve, onQuestion, middleware, observers, script, onError })
-    const session = new Session(new Connection(binary ?? findBinary(), environment, host), host)
-    try {
-      await session.#request('open', { protocol: PROTOCOL, workspace, settings, skills, observedEvents, ...host.offer })
-    } catch (error) {
-      await session.close()
-      throw error
-    }
+    const connect = () => new Connection(binary ?? findBinary(), environment, host)
+    const opening = { protocol: PROTOCOL, workspace, settings, skills, observedEvents, ...host.offer }
+    const session = new Session(host, connect, opening)
+    await session.#opened
     return session
   }
 
   /** The id of the process. */
   get pid(): number | undefined {
     return this.#connection.pid
+  }
+
+  /** Whether the session was closed, or its process has died. */
+  get closed(): boolean {
+    return this.#connection.closed
+  }
+
+  /** Starts a new process with the same options if the last has died, and otherwise does nothing. */
+  async restart(): Promise<void> {
+    if (this.#isClosedForGood) throw new ClosedError('the session is closed')
+    if (this.closed) {
+      this.#connection = this.#connect()
+      this.#opened = this.#open()
+    }
+    await this.#opened
   }
 
   /** Runs a prompt. Every ending but an answer throws a `RunError`. */
@@ -97,7 +116,7 @@ export class Session implements AsyncDisposable {
 
   /** Runs a prompt whose answer must meet a schema. The model gets two turns to repair one that does not. */
   async typed<T>(answer: Schema<T>, prompt: string, options?: RunOptions & Abortable): Promise<Typed<T>> {
-    return this.#typed('run', { prompt }, answer, { ...options, outputSchema: jsonSchema(answer) })
+    return this.#typed('run', { prompt }, answer, { ...options, outputSchema: jsonSchema(answer, 'the answer') })
   }
 
   /** Answers what the AI SDK's `useChat` has posted. If the run cannot start, it throws. */
@@ -214,11 +233,22 @@ export class Session implements AsyncDisposable {
 
   /** Cancels the runs under way, and waits for the process to end. */
   close(): Promise<void> {
+    this.#isClosedForGood = true
     return this.#connection.close()
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close()
+  }
+
+  async #open(): Promise<void> {
+    const connection = this.#connection
+    try {
+      await this.#request('open', this.#opening)
+    } catch (error) {
+      await connection.close()
+      throw error
+    }
   }
 
   async #request<T>(method: string, params: object): Promise<T> {
@@ -244,7 +274,9 @@ export class Session implements AsyncDisposable {
   }
 
   async #typed<T>(method: string, params: object, answer: Schema<T>, options?: RunOptions): Promise<Typed<T>> {
-    const result = await this.#finish(method, params, { ...options, checkOutput: Boolean(answer['~standard']) }, answer)
+    const hasValidator = Boolean(answer['~standard'])
+    const checks = { checkOutput: hasValidator, checkReplacesSchema: hasValidator }
+    const result = await this.#finish(method, params, { ...options, ...checks }, answer)
     return { ...result, output: await load(answer, result.output) }
   }
 
@@ -255,15 +287,16 @@ export class Session implements AsyncDisposable {
     scope: AsyncResource,
     { signal, ...options }: Abortable = {},
   ): AsyncGenerator<Event, void> {
+    const connection = this.#connection
     const traced = { traceparent: scope.runInAsyncScope(traceparent), ...options }
     const [request, end] = this.#begin(method, { ...params, options: traced, window: WINDOW }, scope, signal)
     let read = 0
     try {
       while (request.events.length || !request.answer) {
-        if (!request.events.length) await this.#connection.wait(request)
+        if (!request.events.length) await connection.wait(request)
         for (const event of request.events.splice(0)) {
           yield event
-          if (++read % (WINDOW / 2) === 0) this.#connection.notify('credit', { id: request.id, events: WINDOW / 2 })
+          if (++read % (WINDOW / 2) === 0) connection.notify('credit', { id: request.id, events: WINDOW / 2 })
         }
       }
     } finally {

@@ -189,6 +189,12 @@ export interface HostTool {
    * Its results are `ToolOutput`s, which can hold pictures.
    */
   givesOutput?: boolean;
+  /**
+   * A looser JSON Schema. Arguments that meet only this one go to `checkArguments`, which decides on them.
+   */
+  outline?: {
+    [k: string]: unknown;
+  } | null;
 }
 /**
  * A skill that names a hook is starting.
@@ -800,6 +806,10 @@ export interface RunOptions {
    * Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
    */
   checkOutput?: boolean;
+  /**
+   * Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+   */
+  checkReplacesSchema?: boolean;
   /**
    * The run's own model, as `PROVIDER:NAME` or an alias.
    */
@@ -2212,6 +2222,10 @@ export interface ResumeOptions {
    */
   checkOutput?: boolean;
   /**
+   * Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+   */
+  checkReplacesSchema?: boolean;
+  /**
    * The run's own model, as `PROVIDER:NAME` or an alias.
    */
   model?: string | null;
@@ -2362,7 +2376,7 @@ export interface SkillsParams {
   caller?: Caller | null;
 }
 /**
- * Cancels a run, and waits for its end.
+ * Cancels a run that is at work, waits on a person or was interrupted, and waits for its end.
  */
 export interface StopParams {
   runId: string;
@@ -2422,7 +2436,7 @@ export interface ToolOutput {
   images?: Image[];
 }
 /**
- * A call of a host tool that has passed the permission check.
+ * A call of a host tool. For `tool`, it has passed the permission check.
  */
 export interface ToolParams {
   /**

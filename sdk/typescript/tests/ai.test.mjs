@@ -41,6 +41,16 @@ test('a chat gets calls, text and usage, and sends its history and files', async
   assert.deepEqual(requests[2].slice(1), ['Lamps?', 'We have 42.', 'Sure?'])
 })
 
+test('a file that cannot be used fails only its own turn', async (t) => {
+  const [chat] = await open(t, { script: ({ messages }) => messages[0].content })
+  const file = { type: 'file', filename: 'a.docx', mediaType: 'application/zip', url: 'data:;base64,UEsDBAD/' }
+  await chat.sendMessage({ text: 'Read it.', files: [file] })
+  assert.match(chat.error.message, /a.docx.*PNG, JPEG, GIF, WebP, PDF or text/)
+  await chat.sendMessage({ text: 'Never mind.' })
+  assert.equal(chat.status, 'ready')
+  assert.match(shown(chat)[0], /left out.*a.docx/)
+})
+
 test('an answer longer than the window arrives whole', async (t) => {
   const text = 'word '.repeat(700)
   const [chat] = await open(t, { script: [text] })

@@ -13,6 +13,8 @@ import { context, trace } from '@opentelemetry/api'
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks'
 import { ClosedError, ForbiddenError, InvalidError, RunError, Session, tool } from 'rolecast'
 import { z } from 'zod'
+import * as mini from 'zod/mini'
+import { z as z3 } from 'zod/v3'
 
 const home = mkdtempSync(join(tmpdir(), 'rolecast-'))
 Object.assign(process.env, { HOME: home, ROLECAST_HOME: home, ROLECAST_WORKSPACE: '' })
@@ -26,6 +28,75 @@ test("a library's schema checks and converts too", async () => {
   assert.equal((await session.call('weigh', { n: 2 })).content, '2kg')
   await assert.rejects(session.call('weigh', { n: 1 }), /n: odd/)
   await session.close()
+})
+
+test("a library's schema has the last word, before anybody is asked", async () => {
+  const parameters = z.object({
+    order: z.string().regex(/^ord-\d+$/i),
+    code: z.string().trim().max(3),
+    cents: z.number().max(500, 'Ask a manager').nullable(),
+  })
+  let asked = 0
+  const refund = tool({
+    name: 'refund',
+    description: '',
+    parameters,
+    needsConfirmation: true,
+    execute: (got) => got.code,
+  })
+  const good = { order: 'ORD-1', code: 'abc ', cents: 5 }
+  const script = [JSON.stringify({ ...good, cents: 900 }), JSON.stringify(good)]
+  const session = await Session.open({ tools: [refund], script, approve: () => ++asked && 'once' })
+  await assert.rejects(session.call('refund', { ...good, cents: 900 }), /cents: Ask a manager/)
+  assert.deepEqual([(await session.call('refund', good)).content, asked], ['abc', 1])
+  const { output, messages } = await session.typed(parameters, 'Fill it in.', { messages: true })
+  assert.equal(output.code, 'abc')
+  assert.match(messages[2].content, /cents: Ask a manager/)
+  await session.close()
+})
+
+test('a schema that gives no JSON Schema names its tool and the remedy', async () => {
+  const small = mini.object({ x: mini.string().check(mini.trim()) })
+  assert.throws(() => named('f', String, small), /tool 'f'.*z.toJSONSchema/)
+  assert.throws(() => named('f', String, z3.object({})), /tool 'f'.*Zod 4/)
+  assert.throws(() => named('f', String, z.object({ at: z.coerce.date() })), /tool 'f': Date.*z.iso.date/)
+  const session = await Session.open({ tools: [named('f', ({ x }) => x, mini.toJSONSchema(small))] })
+  assert.equal((await session.call('f', { x: ' a ' })).content, 'a')
+  await session.close()
+})
+
+test('a function that nothing would call is refused', async () => {
+  const refund = { name: 'refund', description: '', parameters: {}, execute: () => assert.fail('it paid') }
+  for (const option of ['needsConfirmation', 'needsApproval']) {
+    assert.throws(() => tool({ ...refund, [option]: () => true }), new RegExp(`'refund'.*'${option}'`))
+  }
+  for (const option of ['beforeTool', 'aprove']) {
+    await assert.rejects(Session.open({ [option]() {} }), { name: 'InvalidError', message: new RegExp(option) })
+  }
+  const session = await Session.open({ tools: [tool(refund)] })
+  await assert.rejects(session.call('refund', {}, { approve: () => 'no' }), /'approve' is a function/)
+  await assert.rejects(session.stream('Hi.', { policy: { deny() {} } }).next(), /'deny' is a function/)
+  await session.close()
+})
+
+test('a result may hold half a surrogate pair, and methods', async () => {
+  const half = '😀'[0]
+  const session = await Session.open({ tools: [named('cut', () => ({ [half]: `😀${half}\\ud83d`, method() {} }))] })
+  assert.deepEqual(JSON.parse((await session.call('cut')).content), { '\ufffd': '😀\ufffd\\ud83d' })
+  await session.close()
+})
+
+test('a session whose process died says so, and restarts', async () => {
+  const kill = () => new Promise(() => process.kill(session.pid, 'SIGKILL'))
+  const session = await Session.open({ tools: [named('kill', kill), named('one', () => 1)] })
+  await assert.rejects(session.call('kill'), ClosedError)
+  assert.equal(session.closed, true)
+  await Promise.all([session.restart(), session.restart()])
+  const { pid } = session
+  await session.restart()
+  assert.deepEqual([session.closed, session.pid, (await session.call('one')).content], [false, pid, '1'])
+  await session.close()
+  await assert.rejects(session.restart(), ClosedError)
 })
 
 test('every way to fail is a tool error', async () => {

@@ -117,8 +117,9 @@ async fn a_reader_is_told_when_the_holder_dies() {
     let events = replicas.link().follow(None).await.unwrap();
     cut_holders(&replicas.place, "AND (classid::bigint << 32 | objid::bigint) = (SELECT holder FROM rolecast_runs)")
         .await;
-    let errors = [events.try_collect::<Vec<_>>().await.err(), replicas.link().cancel().await.err()];
-    assert!(errors.iter().all(|error| error.as_ref().unwrap().to_string().contains("resume the run")), "{errors:?}");
+    let error = events.try_collect::<Vec<_>>().await.err().unwrap();
+    assert!(error.to_string().contains("resume the run"), "{error}");
+    assert_eq!(replicas.link().cancel().await.unwrap().ending, Ending::Cancelled);
     let left = connect(&replicas.place.url).await.query("SELECT FROM rolecast_mail", &[]).await.unwrap();
     assert!(left.is_empty());
 }

@@ -6,14 +6,14 @@ use std::time::SystemTime;
 
 use async_openai::types::chat::CreateChatCompletionRequest;
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt, stream};
 use rolecast::{Ending, ErrorKind, Event, EventKind, RunResult, random_id};
 use serde_json::{Map, Value, json};
 
-use super::chat_request::{ignored_keys, prepare};
+use super::chat_request::{ignored_keys, no_such_skill, prepare};
 use super::log::Log;
 use super::problem::read;
 use super::{Problem, Shared};
@@ -21,9 +21,18 @@ use super::{Problem, Shared};
 pub async fn models(State(service): Shared) -> Json<Value> {
     let host = service.session.host();
     let skills = host.runtime().skills(&host.caller());
-    let models =
-        skills.iter().map(|skill| json!({ "id": skill.name, "object": "model", "created": 0, "owned_by": "rolecast" }));
-    Json(json!({ "object": "list", "data": models.collect::<Vec<_>>() }))
+    let models: Vec<_> = skills.iter().map(|skill| as_model(&skill.name)).collect();
+    Json(json!({ "object": "list", "data": models }))
+}
+
+pub async fn model(State(service): Shared, Path(name): Path<String>) -> Result<Json<Value>, Problem> {
+    let host = service.session.host();
+    let skill = host.runtime().skill(&name, &host.caller()).ok_or_else(|| no_such_skill(&name))?;
+    Ok(Json(as_model(&skill.name)))
+}
+
+fn as_model(skill: &str) -> Value {
+    json!({ "id": skill, "object": "model", "created": 0, "owned_by": "rolecast" })
 }
 
 pub async fn complete(State(service): Shared, body: String) -> Result<Response, Problem> {

@@ -4,7 +4,7 @@ use async_openai::types::chat::{
     ChatCompletionRequestMessage as ChatMessage, ChatCompletionRequestUserMessageContent as Content,
     ChatCompletionRequestUserMessageContentPart as Part, CreateChatCompletionRequest, ResponseFormat,
 };
-use rolecast::{Caller, ErrorKind, Host, Message, Run};
+use rolecast::{Caller, ErrorKind, Faults, Host, Message, Run};
 use serde_json::{Map, Value, json};
 
 use super::Problem;
@@ -18,6 +18,10 @@ pub fn ignored_keys(body: &Map<String, Value>) -> Vec<&str> {
     let is_word = |key: &str| key.bytes().all(|byte| byte.is_ascii_graphic());
     let set = body.iter().filter(|(key, value)| !value.is_null() && !USED.contains(&key.as_str()));
     set.map(|(key, _)| if is_word(key) { key } else { "?" }).take(64).collect()
+}
+
+pub fn no_such_skill(name: &str) -> Problem {
+    Problem::new(ErrorKind::NotFound, format!("no skill is named '{name}': see /v1/models"))
 }
 
 pub async fn prepare(
@@ -35,10 +39,7 @@ pub async fn prepare(
     }
     host.runtime().load_caller_skills(&caller).await?;
     if host.runtime().skill(&request.model, &caller).is_none() {
-        return Err(Problem::new(
-            ErrorKind::NotFound,
-            format!("no skill is named '{}': see /v1/models", request.model),
-        ));
+        return Err(no_such_skill(&request.model));
     }
 
     let mut talk = Talk::default();
@@ -46,8 +47,11 @@ pub async fn prepare(
     let prompt = talk.history.pop_if(|last| last.role == rolecast::model::Role::User);
     let prompt = prompt.ok_or_else(|| Problem::invalid("the last message must be the user's"))?;
     let mut run = host.prompt(prompt.content).caller(caller).skill(request.model).history(talk.history);
-    for attachment in talk.attachments {
-        run = run.attach(attachment.read().await?);
+    for file in talk.earlier_files {
+        run = run.attach(Attachment::read_earlier(file).await);
+    }
+    for file in talk.last_files {
+        run = run.attach(file?.read().await?);
     }
     if !talk.instructions.is_empty() {
         run = run.instructions(talk.instructions.join("\n\n"));
@@ -66,8 +70,9 @@ pub async fn prepare(
 struct Talk {
     instructions: Vec<String>,
     history: Vec<Message>,
-    /// Those of every message, which all come with the last.
-    attachments: Vec<Attachment>,
+    /// These come with the last message too.
+    earlier_files: Vec<Result<Attachment, Faults>>,
+    last_files: Vec<Result<Attachment, Faults>>,
 }
 
 impl Talk {
@@ -76,8 +81,9 @@ impl Talk {
             ChatMessage::System(message) => self.instructions.push(text_of(json!(message.content))),
             ChatMessage::Developer(message) => self.instructions.push(text_of(json!(message.content))),
             ChatMessage::User(message) => {
+                self.earlier_files.append(&mut self.last_files);
                 if let Content::Array(parts) = &message.content {
-                    parts.iter().try_for_each(|part| self.attach(part))?;
+                    self.last_files.extend(parts.iter().filter_map(|part| file_in(part).transpose()));
                 }
                 self.history.push(Message::user(text_of(json!(message.content))));
             }
@@ -88,19 +94,18 @@ impl Talk {
         }
         Ok(())
     }
+}
 
-    fn attach(&mut self, part: &Part) -> Result<(), Problem> {
-        let (name, url) = match part {
-            Part::Text(_) => return Ok(()),
-            Part::ImageUrl(part) => (None, Some(&part.image_url.url)),
-            Part::File(part) => (part.file.filename.clone(), part.file.file_data.as_ref()),
-            Part::InputAudio(_) => return Err(Problem::invalid("a skill takes no audio: send its text")),
-        };
-        let data = url.and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
-        let (_, data) = data.ok_or_else(|| Problem::invalid("this server fetches no file: send it as a data: URL"))?;
-        self.attachments.push(Attachment { name: name.unwrap_or("file".into()), data: data.into() });
-        Ok(())
-    }
+fn file_in(part: &Part) -> Result<Option<Attachment>, Faults> {
+    let (name, url) = match part {
+        Part::Text(_) => return Ok(None),
+        Part::ImageUrl(part) => (None, Some(&part.image_url.url)),
+        Part::File(part) => (part.file.filename.clone(), part.file.file_data.as_ref()),
+        Part::InputAudio(_) => return Err("a skill takes no audio: send its text".into()),
+    };
+    let data = url.and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
+    let (_, data) = data.ok_or("this server fetches no file: send it as a data: URL")?;
+    Ok(Some(Attachment { name: name.unwrap_or("file".into()), data: data.into() }))
 }
 
 /// Each role's content has a type of its own, and each is a text or a list of parts.

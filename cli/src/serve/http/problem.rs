@@ -1,7 +1,9 @@
 //! Errors, in the form that OpenAI's clients read.
 
 use axum::Json;
+use axum::body::to_bytes;
 use axum::http::StatusCode;
+use axum::http::header::{ALLOW, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use rolecast::{ErrorKind, Faults};
 use serde::de::DeserializeOwned;
@@ -48,6 +50,24 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         (self.status, Json(self.to_json())).into_response()
     }
+}
+
+/// Gives this form to the refusals of axum itself, as of a query, a path, a body or a method.
+pub async fn reword(response: Response) -> Response {
+    let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if is_json || !response.status().is_client_error() {
+        return response;
+    }
+    let (parts, body) = response.into_parts();
+    let text = to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let reason = match parts.status {
+        StatusCode::METHOD_NOT_ALLOWED => "the route does not take this method".into(),
+        _ => String::from_utf8_lossy(&text),
+    };
+    let problem = Problem { status: parts.status, ..Problem::invalid(format!("{reason}: see /openapi.json")) };
+    let mut reworded = problem.into_response();
+    reworded.headers_mut().extend(parts.headers.get(ALLOW).map(|methods| (ALLOW, methods.clone())));
+    reworded
 }
 
 /// Reads a request's body, which may be empty if nothing in it is required.

@@ -11,12 +11,13 @@ use futures::StreamExt;
 use rolecast::journal::{Journal, Record, RunSummary};
 use rolecast::{Caller, ErrorKind, Faults, Message, Run, RunLink, RunResult, random_id};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::log::Log;
 use super::problem::read;
 use super::{Problem, Service, Shared};
 use crate::serve::messages::{Finished, ResumeOptions, RunOptions};
+use crate::serve::records::{ForgetParams, RunsParams};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,6 +54,14 @@ pub async fn start(State(service): Shared, Query(query): Query<Waiting>, body: S
     let with_messages = options.messages;
     let run = service.session.run(prompt, options).await?;
     launch(&service, id, run, query, with_messages).await
+}
+
+pub async fn list(State(service): Shared, Query(query): Query<RunsParams>) -> Result<Json<Vec<RunSummary>>, Problem> {
+    Ok(Json(service.session.runs(query).await?))
+}
+
+pub async fn forget(State(service): Shared, Query(query): Query<ForgetParams>) -> Result<Json<Value>, Problem> {
+    Ok(Json(json!({ "removed": service.session.forget(query).await? })))
 }
 
 pub async fn resume(
@@ -134,12 +143,8 @@ async fn find_any(service: &Service, id: &str) -> Result<Found, Problem> {
 }
 
 /// Whoever has the token can act as any caller.
-fn caller_of(run: &RunSummary) -> Caller {
-    run.caller.as_deref().map(Caller::new).unwrap_or_default()
-}
-
-fn link(service: &Service, run: &RunSummary) -> RunLink {
-    service.session.host().runtime().link(&run.run_id).caller(caller_of(run))
+fn link(service: &Service, id: &str, owner: Option<&str>) -> RunLink {
+    service.session.host().runtime().link(id).caller(owner.map(Caller::new).unwrap_or_default())
 }
 
 pub async fn result(
@@ -152,7 +157,7 @@ pub async fn result(
         Found::Here(log) if log.events.has_ended() => Json(log.result().await?).into_response(),
         Found::Here(_) => unfinished("running"),
         Found::Stored(run) if run.has_ended() => {
-            Json(service.session.host().runtime().replay(&id).caller(caller_of(&run)).finish().await?).into_response()
+            Json(link(&service, &id, run.caller.as_deref()).result().await?).into_response()
         }
         Found::Stored(run) => unfinished(&run.status),
     })
@@ -167,7 +172,7 @@ pub async fn events(
     let last_id = headers.get("last-event-id").and_then(|value| value.to_str().ok());
     let events = match find(&service, &id, asking).await? {
         Found::Here(log) => log.events.follow(last_id).map(Ok).boxed(),
-        Found::Stored(run) => link(&service, &run).follow(last_id).await?,
+        Found::Stored(run) => link(&service, &id, run.caller.as_deref()).follow(last_id).await?,
     };
     let events = events.map(|next| match next {
         Ok(next) => sse::Event::default().id(&next.id).json_data(&*next.event),
@@ -185,7 +190,7 @@ pub async fn send(
     let Send { message } = read(&body)?;
     match find(&service, &id, asking).await? {
         Found::Here(log) => log.handle.send(message).await?,
-        Found::Stored(run) => link(&service, &run).send(message).await?,
+        Found::Stored(run) => link(&service, &id, run.caller.as_deref()).send(message).await?,
     }
     Ok(StatusCode::NO_CONTENT)
 }
@@ -198,9 +203,13 @@ pub async fn cancel(
     match find(&service, &id, asking).await? {
         Found::Here(log) => {
             log.cancel.cancel();
-            log.result().await.map(Json)
+            let result = log.result().await?;
+            if result.ending.is_waiting() {
+                return Ok(Json(link(&service, &id, log.caller.as_deref()).cancel().await?));
+            }
+            Ok(Json(result))
         }
-        Found::Stored(run) => Ok(Json(link(&service, &run).cancel().await?)),
+        Found::Stored(run) => Ok(Json(link(&service, &id, run.caller.as_deref()).cancel().await?)),
     }
 }
 

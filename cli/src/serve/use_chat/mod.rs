@@ -132,6 +132,16 @@ impl Turn {
     }
 }
 
+impl Part {
+    /// Nothing is fetched for a browser, so a file must come with its bytes.
+    fn file(&self) -> Result<Attachment, Faults> {
+        let name = self.filename.clone().unwrap_or_else(|| "file".into());
+        let inline = self.url.as_deref().and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
+        let (_, data) = inline.ok_or_else(|| format!("the file '{name}': send it as a data URL in base64"))?;
+        Ok(Attachment { name, data: data.into() })
+    }
+}
+
 impl UiMessage {
     fn parts_of(&self, kind: &'static str) -> impl Iterator<Item = &Part> {
         self.parts.iter().filter(move |part| part.r#type == kind)
@@ -141,15 +151,8 @@ impl UiMessage {
         self.parts_of("text").filter_map(|part| part.text.as_deref()).collect::<Vec<_>>().join("\n\n")
     }
 
-    /// Nothing is fetched for a browser, so a file must come with its bytes.
     fn files(&self) -> Result<Vec<Attachment>, Faults> {
-        let attachment = |part: &Part| {
-            let name = part.filename.clone().unwrap_or_else(|| "file".into());
-            let inline = part.url.as_deref().and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
-            let (_, data) = inline.ok_or_else(|| format!("the file '{name}': send it as a data URL in base64"))?;
-            Ok(Attachment { name, data: data.into() })
-        };
-        self.parts_of("file").map(attachment).collect()
+        self.parts_of("file").map(Part::file).collect()
     }
 
     async fn into_history(self) -> Result<Vec<Message>, Faults> {
@@ -159,8 +162,8 @@ impl UiMessage {
         }
         let mut messages = Vec::new();
         let mut own = Message::user(text);
-        for file in self.files()? {
-            match file.read().await? {
+        for part in self.parts_of("file") {
+            match Attachment::read_earlier(part.file()).await {
                 rolecast::Attachment::Image(image) => own.images.push(image),
                 rolecast::Attachment::Text { name, text } => messages.push(Message::document(&name, &text)),
                 _ => return Err("an earlier message has a file of an unknown kind".into()),

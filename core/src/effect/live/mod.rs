@@ -56,9 +56,15 @@ fn or_outcome(result: Result<Outcome, impl Into<Outcome>>) -> Outcome {
 
 /// A resume that is given no check takes any answer that meets the schema.
 async fn check_output(frame: &Frame, output: &Value) -> Outcome {
-    let Some(check) = &frame.run.output_check else { return Outcome::Prepared(Preparation::default()) };
-    let complaint = catch_panic(async { check(output.clone()).await }).await.err();
-    let context = complaint.map(|complaint| frame.run.redacted(complaint.to_string()));
+    let entry = &frame.plan.skills.whole;
+    let complaint = match (&frame.run.output_check, &entry.skill.output_schema) {
+        (Some(check), _) => {
+            catch_panic(async { check(output.clone()).await }).await.err().map(|error| error.to_string())
+        }
+        (None, Some(schema)) => entry.output_schema.validate(schema, output).err(),
+        (None, None) => None,
+    };
+    let context = complaint.map(|complaint| frame.run.redacted(complaint));
     Outcome::Prepared(Preparation { context, ..Preparation::default() })
 }
 

@@ -143,7 +143,10 @@ async fn action_of(
     prepare: &Arc<Prepare>,
 ) -> Result<Action, CallResult> {
     let tool = &context.tool;
-    let arguments = call.checked(tool)?;
+    if let Err(refusal) = call.checked(tool) {
+        Box::pin(appeal(frame, call, context, refusal)).await?;
+    }
+    let arguments = &call.arguments;
     // Preparing may itself fetch something, as `install_skill` does. Only the workspace's tools are known not to.
     let traits = tool.traits();
     if traits.needs_confirmation && !traits.is_in_workspace && !has_tool(frame, call, tool) {
@@ -160,6 +163,19 @@ async fn action_of(
         tokio::task::spawn_blocking(move || prepare(&arguments)).await?
     };
     catch_panic(preparing).await.map_err(|error| failure(frame, error))
+}
+
+/// Lets the tool's own validator decide on arguments that its schema has refused.
+async fn appeal(frame: &Frame, call: &Call, context: &ToolContext, refusal: CallResult) -> Result<(), CallResult> {
+    let tool = &context.tool;
+    if !has_tool(frame, call, tool) {
+        return Err(refusal);
+    }
+    let Some(verdict) = tool.ask_validator(context, &call.arguments) else { return Err(refusal) };
+    match tokio::time::timeout(tool.time_allowed(), catch_panic(verdict)).await {
+        Ok(verdict) => verdict.map_err(|complaint| call.invalid(frame.run.redacted(complaint.to_string()))),
+        Err(_) => Err(refusal),
+    }
 }
 
 /// Replaces a preview that would show a file which the frame may not read.

@@ -59,6 +59,15 @@ class Session:
             self._stop()
         self._thread.join()
 
+    def restart(self) -> None:
+        """Starts a new process with the same options if the last has died, and otherwise does nothing."""
+        self._wait(self._session.restart)
+
+    @property
+    def closed(self) -> bool:
+        """Whether the session was closed, or its process has died."""
+        return self._session.closed
+
     @property
     def pid(self) -> int:
         """The id of the process."""

@@ -74,6 +74,10 @@ class Connection(asyncio.SubprocessProtocol):
         self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
         self.pid = self._process.get_pid()
 
+    @property
+    def closed(self) -> bool:
+        return self._closed is not None
+
     def begin(self, method: str, params: dict[str, Any], context: Context) -> Request:
         if self._closed:
             raise ClosedError(self._closed)

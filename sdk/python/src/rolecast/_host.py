@@ -4,6 +4,7 @@ import contextvars
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from . import _schema
@@ -11,6 +12,7 @@ from ._connection import LOG, Request
 from ._errors import ToolError
 from ._invoke import invoke
 from ._middleware import METHODS, Middleware, steps_of, take_step
+from ._options import in_seconds
 from ._script import Script, ScriptedModel
 from .types import Activation, Answer, Approval, ApprovalRequest, Event, HostTool, QuestionRequest
 
@@ -27,7 +29,7 @@ class ToolOptions(TypedDict, total=False):
     needs_confirmation: bool
     ordered: bool
     idempotent: bool
-    timeout: float
+    timeout: float | timedelta
 
 
 class Tool(Generic[P, R]):
@@ -45,9 +47,14 @@ class Tool(Generic[P, R]):
             "needsConfirmation": options.get("needs_confirmation", False),
             "ordered": options.get("ordered", False),
             "idempotent": options.get("idempotent", False),
-            "timeout": options.get("timeout"),
+            "timeout": in_seconds(options.get("timeout")),
             "givesOutput": True,
         }
+        if "parameters" not in options:
+            # A JSON Schema cannot say all that Pydantic does, so Pydantic decides on its own parts.
+            outline = _schema.of_function(function, is_outline=True).schema
+            if outline != shape.schema:
+                self.spec["outline"] = outline
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -148,6 +155,9 @@ class Host:
     async def answer(self, method: str, params: Any, request: Request) -> Any:
         if method == "tool":
             return await call_tool(self._find_tool(params, request), params)
+        if method == "checkArguments":
+            await invoke(checked, self._find_tool(params, request)._load, params["arguments"])
+            return None
         if method in METHODS:
             return await take_step(self._middleware[params["middleware"]], method, params)
         if method == "model" and self._model:

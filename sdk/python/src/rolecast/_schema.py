@@ -35,6 +35,8 @@ SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", None
 class Shape(NamedTuple):
     schema: Schema
     load: Callable[[Any], Any] = lambda value: value
+    checks_all: bool = False
+    """Set if `load` needs no check by the server first."""
 
 
 def load_decimal(value: str | float) -> decimal.Decimal:
@@ -60,22 +62,24 @@ STANDARD_TYPES = {
 class Shapes:
     """Works out the shapes of one schema. A class that holds itself goes under `$defs`."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_outline: bool = False) -> None:
+        # An outline leaves out what Pydantic checks.
+        self._is_outline = is_outline
         self._definitions: Schema = {}
         self._classes: dict[type, Shape | None] = {}
         self._recursive: set[type] = set()
 
     def whole(self, shape: Shape) -> Shape:
-        return Shape({**shape.schema, "$defs": self._definitions}, shape.load) if self._definitions else shape
+        return shape._replace(schema={**shape.schema, "$defs": self._definitions}) if self._definitions else shape
 
     def of(self, hint: Any) -> Shape:
         origin, args = get_origin(hint) or hint, get_args(hint)
         if hint is Any or hint is object:
             return Shape({})
         if origin in (Annotated, Required, NotRequired):
-            schema, load = self._pydantic(hint) if _pydantic.is_pydantics(hint) else self.of(args[0])
+            shape = self._pydantic(hint) if _pydantic.is_pydantics(hint) else self.of(args[0])
             notes = " ".join(note for note in args[1:] if isinstance(note, str))
-            return Shape(schema | {"description": notes} if notes else schema, load)
+            return shape._replace(schema=shape.schema | {"description": notes}) if notes else shape
         if _pydantic.is_pydantics(hint):
             return self._pydantic(hint)
         if hasattr(hint, "__supertype__"):
@@ -125,9 +129,11 @@ class Shapes:
         return Shape(shape.schema, load)
 
     def _pydantic(self, hint: Any) -> Shape:
+        if self._is_outline:
+            return Shape({})
         schema, load = _pydantic.adapt(hint)
         self._definitions |= schema.pop("$defs", {})
-        return Shape(schema, load)
+        return Shape(schema, load, checks_all=True)
 
     def _object(self, hints: dict[str, Any], required: Container[str]) -> Shape:
         fields = {name: self.of(hint) for name, hint in hints.items()}
@@ -191,6 +197,6 @@ def of_type(hint: Any) -> Shape:
     return shapes.whole(shapes.of(hint))
 
 
-def of_function(function: Callable[..., Any]) -> Shape:
-    shapes = Shapes()
+def of_function(function: Callable[..., Any], is_outline: bool = False) -> Shape:
+    shapes = Shapes(is_outline)
     return shapes.whole(shapes.of_parameters(function, get_type_hints(function, include_extras=True)))

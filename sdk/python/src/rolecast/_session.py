@@ -1,5 +1,6 @@
 """The session for asyncio."""
 
+import asyncio
 import contextlib
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping
@@ -13,6 +14,7 @@ from ._errors import ClosedError, InvalidError, RunError, run_error
 from ._host import Approver, Hook, Host, Observer, OnActivate, OnQuestion, Tool
 from ._json import dump, encode
 from ._middleware import Middleware
+from ._options import on_the_wire
 from ._script import Script
 from ._traces import traceparent
 from .types import (
@@ -37,6 +39,7 @@ from .types import (
 T = TypeVar("T")
 PROTOCOL = 1
 WINDOW = 256
+OPTIONS_OF: dict[str, type] = {"resume": ResumeOptions, "follow": FollowOptions}
 CHAT_HEADERS = {
     "content-type": "text/event-stream",
     "cache-control": "no-cache",
@@ -98,23 +101,18 @@ class AsyncSession:
             "workspace": workspace,
             "skills": list(options.pop("skills", ())),
             "observedEvents": options.pop("observed_events", None),
-            "settings": camel_case(options),
+            "settings": on_the_wire(options, SessionOptions),
             **host.offer,
         }
         self._host = host
         self._opened: Connection | None = None
+        self._is_closed_for_good = False
+        self._restarting = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         if self._opened:
             raise InvalidError("a session opens once: make another")
-        connection = Connection(self._host)
-        await connection.start(*self._command)
-        self._opened = connection
-        try:
-            await connection.request("open", {"protocol": PROTOCOL, **self._opening})
-        except BaseException:
-            await self.close()
-            raise
+        await self._start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -122,8 +120,34 @@ class AsyncSession:
 
     async def close(self) -> None:
         """Cancels the runs under way, and waits for the process to end."""
-        if self._opened:
-            await self._opened.close()
+        async with self._restarting:
+            if self._opened:
+                self._is_closed_for_good = True
+                await self._opened.close()
+
+    async def restart(self) -> None:
+        """Starts a new process with the same options if the last has died, and otherwise does nothing."""
+        async with self._restarting:
+            if self._is_closed_for_good:
+                raise ClosedError("the session is closed")
+            if self._connection.closed:
+                await self._connection.close()
+                await self._start()
+
+    async def _start(self) -> None:
+        connection = Connection(self._host)
+        await connection.start(*self._command)
+        self._opened = connection
+        try:
+            await connection.request("open", {"protocol": PROTOCOL, **self._opening})
+        except BaseException:
+            await connection.close()
+            raise
+
+    @property
+    def closed(self) -> bool:
+        """Whether the session is not open, or its process has died."""
+        return self._opened is None or self._opened.closed
 
     @property
     def pid(self) -> int:
@@ -262,7 +286,8 @@ class AsyncSession:
     async def _typed(
         self, method: str, shape: _schema.Shape, options: Mapping[str, object], **params: object
     ) -> Typed[Any]:
-        request = self._begin(method, {**options, "check_output": True}, copy_context(), params)
+        checks = {"check_output": True, "check_replaces_schema": shape.checks_all}
+        request = self._begin(method, {**options, **checks}, copy_context(), params)
         request.load_output = shape.load
         await self._connection.finish(request)
         result = done(request)
@@ -271,7 +296,7 @@ class AsyncSession:
     def _begin(
         self, method: str, options: Mapping[str, object], context: Context, params: dict[str, object]
     ) -> Request:
-        sent = camel_case(options)
+        sent = on_the_wire(options, OPTIONS_OF.get(method, RunOptions))
         if "traceparent" not in sent and (parent := context.copy().run(traceparent)):
             sent["traceparent"] = parent
         return self._connection.begin(method, {**params, "options": sent}, context)
@@ -325,7 +350,3 @@ async def starting_with(first: str, rest: AsyncGenerator[str, None]) -> AsyncGen
         yield first
         async for event in rest:
             yield event
-
-
-def camel_case(options: Mapping[str, object]) -> dict[str, object]:
-    return {key[0] + key.title().replace("_", "")[1:]: value for key, value in options.items()}

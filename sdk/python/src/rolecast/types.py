@@ -1,5 +1,6 @@
 """The protocol's types. sdk/generate writes them from protocol.json: do not edit."""
 
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
@@ -528,6 +529,10 @@ class HostTool(TypedDict):
     """
     Its results are `ToolOutput`s, which can hold pictures.
     """
+    outline: NotRequired[dict[str, Any] | None]
+    """
+    A looser JSON Schema. Arguments that meet only this one go to `checkArguments`, which decides on them.
+    """
 
 
 class Image(TypedDict):
@@ -1025,7 +1030,7 @@ class Settings(TypedDict):
     """
     Cost of the run, in US dollars or by the config's [prices]
     """
-    timeout: NotRequired[float | None]
+    timeout: NotRequired[float | timedelta | None]
     """
     Time of the run: seconds, or as in 90s, 10m, 2h
     """
@@ -1179,7 +1184,7 @@ class Skipped(TypedDict):
 
 class StopParams(TypedDict):
     """
-    Cancels a run, and waits for its end.
+    Cancels a run that is at work, waits on a person or was interrupted, and waits for its end.
     """
 
     runId: str
@@ -1340,7 +1345,7 @@ class ToolOutput(TypedDict):
 
 class ToolParams(TypedDict):
     """
-    A call of a host tool that has passed the permission check.
+    A call of a host tool. For `tool`, it has passed the permission check.
     """
 
     activation: int
@@ -1932,6 +1937,10 @@ class ResumeOptions(TypedDict):
     """
     Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
     """
+    check_replaces_schema: NotRequired[bool]
+    """
+    Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+    """
     model: NotRequired[str | None]
     """
     The run's own model, as `PROVIDER:NAME` or an alias.
@@ -1973,7 +1982,7 @@ class ResumeOptions(TypedDict):
     """
     Money, for models that have prices.
     """
-    timeout: NotRequired[float | None]
+    timeout: NotRequired[float | timedelta | None]
     """
     Seconds from the start or the resume.
     """
@@ -2060,6 +2069,10 @@ class RunOptions(TypedDict):
     """
     Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
     """
+    check_replaces_schema: NotRequired[bool]
+    """
+    Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+    """
     model: NotRequired[str | None]
     """
     The run's own model, as `PROVIDER:NAME` or an alias.
@@ -2101,7 +2114,7 @@ class RunOptions(TypedDict):
     """
     Money, for models that have prices.
     """
-    timeout: NotRequired[float | None]
+    timeout: NotRequired[float | timedelta | None]
     """
     Seconds from the start or the resume.
     """

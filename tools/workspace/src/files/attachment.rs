@@ -10,6 +10,7 @@ use super::{pdf, read::image};
 const MAX_FILE_BYTES: usize = 32 << 20;
 /// This is more than any model's context holds.
 const MAX_TEXT_BYTES: usize = 8 << 20;
+const UNSUPPORTED: &str = "it is no PNG, JPEG, GIF, WebP, PDF or text file: convert it to one";
 
 /// Reads a picture, a PDF or a text, whichever the bytes are. Of a PDF, the model gets the text. It blocks.
 pub fn attachment(name: &str, file: impl Read) -> io::Result<Attachment> {
@@ -23,10 +24,12 @@ pub fn attachment(name: &str, file: impl Read) -> io::Result<Attachment> {
     let text = if bytes.starts_with(b"%PDF-") {
         pdf::whole_text(&bytes, MAX_TEXT_BYTES)?
     } else {
-        decode(&bytes).map_err(io::Error::other)?
+        // Text in an older encoding has no zero byte, and nearly every other kind of file has.
+        let hint = |fault| if bytes.contains(&0) { String::new() } else { format!(". If it is text, {fault}") };
+        decode(&bytes).map_err(|fault| io::Error::other(format!("{UNSUPPORTED}{}", hint(fault))))?
     };
     if text.contains('\0') {
-        return Err(io::Error::other("it is no PNG, JPEG, GIF, WebP, PDF or text file: convert it to one"));
+        return Err(io::Error::other(UNSUPPORTED));
     }
     if text.len() > MAX_TEXT_BYTES {
         return Err(io::Error::other("its text is over 8 MiB: attach a part of it"));
