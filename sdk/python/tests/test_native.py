@@ -167,6 +167,25 @@ class Errors(unittest.TestCase):
             self.assertRaises(rolecast.ConflictError, session.resume, "waits", answers=answers)
         self.assertRaises(rolecast.ClosedError, session.restart)
 
+    def test_stop_ends_a_run_whose_children_wait(self):
+        pay = tool(lambda: self.fail("it paid"), name="pay", needs_confirmation=True)
+        clerk = {"name": "clerk", "description": "Pays.", "systemPrompt": "CLERK", "tools": ["pay"]}
+        for background in False, True:
+
+            def script(request, background=background):
+                if "CLERK" in request["system"]:
+                    return tool_call("pay")
+                start = tool_call("task", agent="clerk", prompt="Pay.", run_in_background=background)
+                return start if len(request["messages"]) == 1 else "Under way."
+
+            with Session(script=script, tools=[pay], skills=[clerk], on_ask="wait") as session:
+                with self.assertRaises(rolecast.WaitingError) as waiting:
+                    session.run("Go.", conversation=f"children {background}")
+                session.stop(waiting.exception.result["runId"])
+                self.assertEqual(session.runs(limit=1)[0]["status"], "cancelled")
+                told = str(session.history(f"children {background}"))
+                self.assertTrue("cancelled" in told and "is waiting" not in told, told)
+
     def test_a_misspelled_step_of_a_middleware_is_refused(self):
         class Guard(rolecast.Middleware):
             def before_tools(self, step): ...

@@ -135,7 +135,7 @@ export class Host implements Callbacks {
     }
     this.offer = {
       tools: specs(tools),
-      hooks: [...this.#hooks].map(([name, { skills }]) => ({ name, skills })),
+      hooks: [...this.#hooks].map(([name, { onActivate: _, ...rest }]) => ({ ...rest, name })),
       approver: Boolean(options.approve),
       onQuestion: Boolean(options.onQuestion),
       middleware: middleware.map(stepsOf),
@@ -215,7 +215,7 @@ export class Host implements Callbacks {
       throw new TypeError('a hook must return { tools: [...], conceal: [...] }')
     }
     shelf.push(...(equipment.tools ?? []))
-    return { tools: specs(shelf), conceal: equipment.conceal }
+    return { ...equipment, tools: specs(shelf) }
   }
 }
 

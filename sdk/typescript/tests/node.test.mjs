@@ -73,6 +73,7 @@ test('a function that nothing would call is refused', async () => {
   for (const option of ['beforeTool', 'aprove']) {
     await assert.rejects(Session.open({ [option]() {} }), { name: 'InvalidError', message: new RegExp(option) })
   }
+  await assert.rejects(Session.open({ onActivate: { hook: { onActivate() {}, approve() {} } } }), /'approve'/)
   const session = await Session.open({ tools: [tool(refund)] })
   await assert.rejects(session.call('refund', {}, { approve: () => 'no' }), /'approve' is a function/)
   await assert.rejects(session.stream('Hi.', { policy: { deny() {} } }).next(), /'deny' is a function/)
