@@ -15,13 +15,14 @@ use crate::settings::{Trust, digest};
 use crate::{Setup, load_if_path};
 
 /// The tools that ask only if a rule or a default says so.
-const ROUTINE_TOOLS: [&str; 15] = [
+const ROUTINE_TOOLS: [&str; 16] = [
     "read",
     "ls",
     "glob",
     "grep",
     "Skill",
     "load_skill",
+    "activate_skill",
     "task",
     "todo_write",
     "ask_user",

@@ -212,6 +212,6 @@ impl Setup {
 }
 
 pub(crate) fn is_about_skills(rule: &Rule) -> bool {
-    matches!(rule.tool(), "Skill" | "load_skill" | "task" | "parallel_task" | "run_team")
+    matches!(rule.tool(), "Skill" | "load_skill" | "activate_skill" | "task" | "parallel_task" | "run_team")
         || rule.tool().starts_with("delegate_")
 }

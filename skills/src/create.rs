@@ -59,7 +59,7 @@ pub fn create_skill(folder: impl Fn(&Caller, Scope) -> Option<PathBuf> + Send + 
             skill.owner = context.caller().id().map(Into::into);
             let rules = skill.allowed_tools.as_deref().unwrap_or_default().join(", ");
             let done = format!("Created the skill '{}', which is ready to call. It may use: [{rules}]", skill.name);
-            context.add_skill(skill).await;
+            context.add_active_skill(skill).await;
             Ok(done)
         });
         Ok(action.preview(move || shown.clone()))

@@ -108,6 +108,7 @@ fn power(Power { name, rules, otherwise, policy, .. }: &Power) -> String {
 fn facts(reach: &Reach) -> Vec<String> {
     let lists = [
         ("requires", &reach.prerequisites),
+        ("can activate", &reach.activates),
         ("never", &reach.disallowed),
         ("inline command", &reach.inline_commands),
         ("tools from the hook", &reach.hooks),

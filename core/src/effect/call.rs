@@ -80,6 +80,9 @@ pub(crate) struct CallResult {
     pub loaded: Vec<LoadedSkill>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
+    /// The skill that the call made, which the loop then activates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Box<str>>,
 }
 
 impl CallResult {
@@ -92,6 +95,7 @@ impl CallResult {
             arguments: None,
             loaded: Vec::new(),
             notes: Vec::new(),
+            created: None,
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use serde_json::Value;
 
 use super::{Activation, Call, CallResult, Frame, ToolServers};
@@ -20,8 +20,11 @@ use crate::tool::{Preview, Tool};
 /// The name by which rules allow or deny starting a skill's own MCP server.
 const START_SERVER: &str = "mcp_server";
 
+#[derive(Default)]
 pub(crate) struct Equipment {
     pub tools: Vec<Tool>,
+    /// Those that the frame's own hooks and servers gave. They are kept when a skill joins it.
+    pub own: Vec<Tool>,
     /// All that the model is offered, these tools included.
     pub offered: Vec<Cached<ToolSpec>>,
     /// What the servers of the offered tools say about their use.
@@ -49,19 +52,31 @@ impl Frame {
         Ending::failed(ErrorKind::Other, self.run.redacted(error.to_string()))
     }
 
+    /// Boxed, since a frame that a skill has joined starts from the equipment that it had before.
+    fn own_tools(&self) -> BoxFuture<'_, Result<Vec<Tool>, Ending>> {
+        Box::pin(async { Ok(self.equipped().await?.own.clone()) })
+    }
+
     async fn equip(&self) -> Result<Equipment, Ending> {
-        let mut tools = Vec::new();
+        let (mut tools, equipped_parts) = match self.before_activation() {
+            Some(earlier) => (earlier.own_tools().await?, earlier.plan.skills.parts.len()),
+            None => (Vec::new(), 0),
+        };
         let mut granted = Vec::new();
-        for part in &self.plan.skills.parts {
-            tools.extend(self.hook_tools(&part.skill).await?);
+        for (at, part) in self.plan.skills.parts.iter().enumerate() {
+            let is_new = at >= equipped_parts;
+            if is_new {
+                tools.extend(self.hook_tools(&part.skill).await?);
+            }
             for (name, config) in &part.skill.mcp_servers {
                 let rule = format!("mcp__{name}").parse();
                 granted.push(rule.map_err(|_| self.failure(format!("'{name}' cannot name an MCP server")))?);
-                if !config.is_null() {
+                if is_new && !config.is_null() {
                     tools.extend(self.private_server(&part.skill, name, config).await?);
                 }
             }
         }
+        let own = tools.clone();
         granted.extend(tools.iter().map(|tool| Rule::for_tool(tool.name())));
         // They reach no tool that the frame lacks.
         granted.extend([SEARCH_TOOLS, CALL_TOOL].map(Rule::for_tool));
@@ -80,7 +95,7 @@ impl Frame {
         let mut instructions: Vec<_> = usable.filter_map(Tool::instructions).collect();
         instructions.dedup();
         let instructions = instructions.into_iter().map(|text| self.run.redacted(text.into())).collect();
-        Ok(Equipment { offered, instructions, tools })
+        Ok(Equipment { tools, own, offered, instructions })
     }
 
     /// What the model is shown. If the servers' tools would crowd the request, two that find and call them stand in.

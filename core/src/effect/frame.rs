@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::equipment::Equipment;
 use super::{CallResult, RunState};
 use crate::error::ErrorKind;
+use crate::helpers::lock;
 use crate::model::{Model, Note};
 use crate::plan::{FrameEnv, FramePlan, Toolbox};
 use crate::report::{Address, Ending, Event, EventKind};
@@ -44,6 +45,15 @@ pub(crate) enum ChildMode {
     Background,
     /// The new frame takes the place, and so the address, of the one that starts it.
     Handoff,
+    /// The new frame is the same one, which a skill has joined.
+    Activation,
+}
+
+impl ChildMode {
+    /// Whether the new frame works at the address of the earlier one.
+    pub fn is_in_place(self) -> bool {
+        matches!(self, Self::Handoff | Self::Activation)
+    }
 }
 
 /// How a frame comes from another.
@@ -88,6 +98,9 @@ impl Frame {
     pub fn child(self: &Arc<Self>, call: Address, spec: ChildSpec) -> Result<Arc<Self>, CallResult> {
         let planner = &self.plan.planner;
         let tool = self.control_tool(&spec.tool)?;
+        if spec.mode == ChildMode::Activation {
+            return self.joined(tool, call, spec);
+        }
         let (skills, mut env) = self.plan.resolve_child(tool, &spec.skill, spec.output_schema.as_ref())?;
         if let Some(folder) = spec.worktree.as_ref().filter(|_| !planner.is_replay) {
             env = moved_to(env, folder).map_err(CallResult::error)?;
@@ -116,14 +129,35 @@ impl Frame {
         }))
     }
 
+    fn joined(self: &Arc<Self>, tool: &Tool, call: Address, spec: ChildSpec) -> Result<Arc<Self>, CallResult> {
+        let skills = self.plan.resolve_activation(tool, &spec.skill)?;
+        Ok(Arc::new(Self {
+            run: self.run.clone(),
+            address: self.address.clone(),
+            model: self.model.clone(),
+            plan: self.plan.joined_by(&[skills]),
+            equipment: OnceCell::new(),
+            notes: Mutex::new(lock(&self.notes).clone()),
+            stop: self.stop.clone(),
+            is_revoked: self.plan.policy_denies_activation(tool, &spec.skill),
+            origin: Some(Box::new(Origin { frame: self.clone(), call, spec })),
+        }))
+    }
+
+    /// This frame as it was before its latest activation.
+    pub fn before_activation(&self) -> Option<&Self> {
+        let origin = self.origin.as_deref().filter(|origin| origin.spec.mode == ChildMode::Activation)?;
+        Some(&origin.frame)
+    }
+
     /// The origins of this frame and of each before it, back to the root's first skill.
     pub fn lineage(&self) -> impl Iterator<Item = &Origin> {
         std::iter::successors(self.origin.as_deref(), |origin| origin.frame.origin.as_deref())
     }
 
-    /// How its parent started it, whatever hand-offs there have been since.
+    /// How its parent started it, whatever hand-offs and activations there have been since.
     pub fn as_child(&self) -> Option<&Origin> {
-        self.lineage().find(|origin| origin.spec.mode != ChildMode::Handoff)
+        self.lineage().find(|origin| !origin.spec.mode.is_in_place())
     }
 
     pub fn is_in_background(&self) -> bool {
@@ -134,6 +168,7 @@ impl Frame {
     pub fn start_up(&self) -> Address {
         match self.origin.as_deref() {
             Some(origin) if origin.spec.mode == ChildMode::Handoff => origin.call.part(0),
+            Some(origin) if origin.spec.mode == ChildMode::Activation => origin.frame.start_up(),
             _ => self.address.start_up(),
         }
     }

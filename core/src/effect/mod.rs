@@ -104,6 +104,7 @@ pub(crate) enum ControlKind {
     /// Only the use of the tool is checked now. The calls that it makes are checked one by one.
     Use,
     Load(String),
+    Activate(String),
     Spawn(ChildSpec),
 }
 

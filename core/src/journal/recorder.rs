@@ -213,7 +213,7 @@ impl Recorder {
 fn skill_names(call: &ControlCall) -> impl Iterator<Item = &String> {
     let named = match &call.kind {
         ControlKind::Use => None,
-        ControlKind::Load(skill) => Some(skill),
+        ControlKind::Load(skill) | ControlKind::Activate(skill) => Some(skill),
         ControlKind::Spawn(child) => Some(&child.skill),
     };
     call.later_skills.iter().chain(named)

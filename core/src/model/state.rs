@@ -15,6 +15,9 @@ pub(crate) struct FrameState {
     /// The skill that the frame began with, and then each that it was handed off to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handoffs: Option<Vec<String>>,
+    /// The skills that were activated since the last of those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activations: Option<Vec<String>>,
     /// The children that a message can still reach, the oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<StoredChild>,

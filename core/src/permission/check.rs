@@ -5,7 +5,8 @@ use super::names::searches_files;
 use super::need::{Weight, unpermitted};
 use super::wildcard::Match;
 use super::{
-    Access, Decision, Grant, Layer, Need, Objection, Place, Policy, Rule, SuggestedRules, ToolTraits, Verdict,
+    ACTIVATE_SKILL, Access, Decision, Grant, Layer, Need, Objection, Place, Policy, Rule, SuggestedRules, ToolTraits,
+    Verdict,
 };
 use crate::helpers::{clip, lock};
 
@@ -83,7 +84,8 @@ impl Guard {
 
     /// Whether some call of the tool with this name could run.
     pub fn offers(&self, tool: &str) -> bool {
-        self.grant.offers(tool, self.has_files) && self.policies_leave_open(tool, |rule| rule.offers(tool))
+        let opens = |rule: &Rule| rule.offers(tool) || (tool == ACTIVATE_SKILL && rule.names("Skill"));
+        self.grant.offers(tool, self.has_files) && self.policies_leave_open(tool, opens)
     }
 
     /// Like [`Self::offers`], but rules for related tools count too: denying `write` denies `edit`.

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::wildcard::Match;
-use super::{Access, Layer, Need, Rule, ToolTraits};
+use super::{ACTIVATE_SKILL, Access, Layer, Need, Rule, ToolTraits};
 
 /// What one frame may ask for.
 #[derive(Debug, Default)]
@@ -35,7 +35,33 @@ impl Grant {
     ) -> Option<Layer> {
         let own_file = matches!(&need.access, Access::Read(place)
             if tool.name == "read" && self.folders.iter().any(|folder| place.real.starts_with(folder)));
-        self.refuses_by(declared || own_file, true, &|rule| rule.permits(tool, need, anchor))
+        // `Skill(x)` lets a frame call x, and not take x's tools for itself.
+        let is_about_tool = |rule: &Rule| tool.name != ACTIVATE_SKILL || rule.names(ACTIVATE_SKILL);
+        self.refuses_by(declared || own_file, true, &|rule| is_about_tool(rule) && rule.permits(tool, need, anchor))
+    }
+
+    /// Whether a rule other than `*` gives the tool.
+    pub(crate) fn spells_out(&self, tool: &str) -> bool {
+        self.with_callers().flat_map(|grant| &grant.declared).any(|rule| rule.tool() != "*" && rule.names(tool))
+    }
+
+    /// A copy to which more rules can be added. The direct rules that it inherits hold for those too.
+    pub(crate) fn to_widen(&self) -> Self {
+        Self {
+            declared: self.declared.clone(),
+            inherited: self.inherited.clone(),
+            delegates: self.delegates.clone(),
+            equipment: OnceLock::new(),
+            folders: self.folders.clone(),
+            disallowed: self.disallowed.clone(),
+            limits_hosts: self.limits_hosts,
+            direct: self.with_callers().find_map(|grant| grant.direct.clone()),
+        }
+    }
+
+    /// This grant, and those that it inherits from.
+    fn with_callers(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |grant| grant.inherited.as_deref())
     }
 
     pub(super) fn offers(&self, tool: &str, has_files: bool) -> bool {
@@ -61,12 +87,12 @@ impl Grant {
 
     /// The `disallowedTools` of this frame, and of the callers that it inherits from.
     pub(crate) fn exclusions(&self) -> impl Iterator<Item = &Rule> {
-        std::iter::successors(Some(self), |grant| grant.inherited.as_deref()).flat_map(|grant| &grant.disallowed)
+        self.with_callers().flat_map(|grant| &grant.disallowed)
     }
 
     pub(super) fn excluded_by(&self, tool: ToolTraits<'_>, need: &Need, anchor: Option<&Path>) -> Option<&Rule> {
         // Taking `edit` out of a grant leaves `write` in it, unlike denying a path.
-        let applies = |rule: &&Rule| rule.pattern().is_some() || rule.names(tool.name);
+        let applies = |rule: &&Rule| rule.pattern().is_some() || rule.names(tool.name) || tool.name == ACTIVATE_SKILL;
         self.exclusions().filter(applies).find(|rule| rule.restricts(tool, need, anchor) != Match::No)
     }
 
@@ -75,6 +101,20 @@ impl Grant {
         let mut rules = self.declared.clone();
         rules.extend(self.inherited.iter().flat_map(|caller| caller.heritable()));
         self.direct.as_ref().map_or(rules.clone(), |direct| intersect(&rules, direct))
+    }
+
+    /// Rules that permit no less. No one rule says where two different patterns overlap, so the declared one stands.
+    pub(crate) fn heritable_at_most(&self) -> Vec<Rule> {
+        let mut rules = self.declared.clone();
+        rules.extend(self.inherited.iter().flat_map(|caller| caller.heritable_at_most()));
+        let Some(direct) = &self.direct else { return rules };
+        let mut both = intersect(&rules, direct);
+        for rule in rules.into_iter().filter(|rule| rule.pattern().is_some()) {
+            if direct.iter().any(|bound| bound.names(rule.tool())) && !both.contains(&rule) {
+                both.push(rule);
+            }
+        }
+        both
     }
 }
 

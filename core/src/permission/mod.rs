@@ -28,7 +28,7 @@ pub use command::{Command, Word};
 pub use copilot::copilot_equivalents;
 pub(crate) use grant::{Grant, implied_exclusions, intersect};
 pub use names::canonical_tool_name;
-pub(crate) use names::standard_kind;
+pub(crate) use names::{ACTIVATE_SKILL, standard_kind};
 pub(crate) use need::ToolTraits;
 pub use need::{Access, Need};
 pub use path::{Anchors, Place, escaped};

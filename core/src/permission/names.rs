@@ -6,7 +6,10 @@
 use super::PatternKind::{self, Command, Host, Path, Skill, Text};
 use super::{NET, SECRET};
 
-const STANDARD: [(&str, PatternKind); 31] = [
+/// The one tool that widens a grant, which is why the check knows it by name.
+pub(crate) const ACTIVATE_SKILL: &str = "activate_skill";
+
+const STANDARD: [(&str, PatternKind); 32] = [
     ("read", Path),
     ("ls", Path),
     ("glob", Path),
@@ -15,6 +18,7 @@ const STANDARD: [(&str, PatternKind); 31] = [
     ("patch", Path),
     ("Skill", Skill),
     ("load_skill", Skill),
+    (ACTIVATE_SKILL, Skill),
     ("search_skills", Skill),
     ("task", Skill),
     ("parallel_task", Skill),
@@ -54,6 +58,26 @@ const OTHER_SPELLINGS: &[(&str, &str)] = &[
     ("agent", "task"),
     ("askuserquestion", "ask_user"),
     ("slashcommand", "Skill"),
+    ("editfile", "edit"),
+    ("listdirectory", "ls"),
+    ("fetchurl", "web_fetch"),
+];
+
+/// Swarm manifests and AgentsKit's skills put one of these before a tool's name, as in `pm_shell`.
+const PREFIXES: [&str; 2] = ["pm_", "filesystem_"];
+/// The tools that such a name can mean.
+const PREFIXED: [&str; 10] =
+    ["read", "ls", "glob", "grep", "write", "edit", "patch", "bash", "web_fetch", "web_search"];
+/// Spellings that are too common to mean one of our tools without a prefix.
+const AFTER_PREFIX: [(&str, &str); 8] = [
+    ("list", "ls"),
+    ("listdir", "ls"),
+    ("listfiles", "ls"),
+    ("findfiles", "glob"),
+    ("search", "grep"),
+    ("searchfiles", "grep"),
+    ("runcommand", "bash"),
+    ("fetch", "web_fetch"),
 ];
 
 /// A restriction on one of these holds for every call that writes.
@@ -61,9 +85,16 @@ pub(super) const WRITERS: [&str; 3] = ["write", "edit", "patch"];
 
 /// The built-in tool that `name` means, in any letter case or in another product's spelling; else `name` itself.
 pub fn canonical_tool_name(name: &str) -> &str {
+    let Some(rest) = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)) else {
+        return tool_spelled(name, &[]).unwrap_or(name);
+    };
+    tool_spelled(rest, &AFTER_PREFIX).filter(|tool| PREFIXED.contains(tool)).unwrap_or(name)
+}
+
+fn tool_spelled(name: &str, more: &[(&'static str, &'static str)]) -> Option<&'static str> {
     let own = STANDARD.into_iter().map(|(name, _)| (name, name));
-    let mut spellings = own.chain(OTHER_SPELLINGS.iter().copied());
-    spellings.find(|(spelling, _)| letters(spelling).eq(letters(name))).map_or(name, |(_, tool)| tool)
+    let mut spellings = own.chain(OTHER_SPELLINGS.iter().chain(more).copied());
+    spellings.find(|(spelling, _)| letters(spelling).eq(letters(name))).map(|(_, tool)| tool)
 }
 
 fn letters(name: &str) -> impl Iterator<Item = u8> {
@@ -92,5 +123,5 @@ pub(super) fn comes_with_skill(tool: &str) -> bool {
 
 /// Whether a refusal names this tool, and not `Skill`, as the rule that would let it start a skill.
 pub(super) fn has_own_skill_rules(tool: &str) -> bool {
-    matches!(tool, "task" | "parallel_task" | "run_team")
+    matches!(tool, "task" | "parallel_task" | "run_team" | ACTIVATE_SKILL)
 }

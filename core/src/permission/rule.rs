@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::names::{self, WRITERS, canonical_tool_name, standard_kind};
+use super::names::{self, ACTIVATE_SKILL, WRITERS, canonical_tool_name, standard_kind};
 use super::need::{ToolTraits, Weight};
 use super::path::written_above;
 use super::pattern::Pattern;
@@ -107,6 +107,11 @@ impl Rule {
         &self.0.tool
     }
 
+    /// The tool's name as the rule spells it.
+    pub fn written_tool(&self) -> &str {
+        &self.0.written_tool
+    }
+
     /// What stands between the parentheses, unless that is `*`.
     pub fn pattern(&self) -> Option<&str> {
         self.0.pattern.as_ref().map(|pattern| pattern.text.as_str())
@@ -187,7 +192,8 @@ impl Rule {
         let holds_for_any_tool = match need.access {
             Access::Read(_) => self.names("read"),
             Access::Write(_) => self.names_a_writer(),
-            Access::Skill(_) => self.names("Skill"),
+            // Activating a skill loads it too.
+            Access::Skill(_) => self.names("Skill") || (tool.name == ACTIVATE_SKILL && self.names("load_skill")),
             _ => false,
         };
         if !holds_for_any_tool && !self.names(tool.name) {

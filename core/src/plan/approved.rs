@@ -14,7 +14,7 @@ impl Planner {
     pub(super) fn borrowed_approvals(&self, skills: &ActiveSkills, parent: Option<&FramePlan>) -> Vec<Rule> {
         let is_general = |part: &Arc<CatalogEntry>| part.skill.name == GENERAL && part.skill.scope == Scope::Builtin;
         let Some(parent) = parent.filter(|_| skills.parts.iter().all(is_general)) else { return Vec::new() };
-        let own = parent.skills.parts.iter().flat_map(|part| self.approved_rules(part));
+        let own = parent.skills.original().iter().flat_map(|part| self.approved_rules(part));
         let tools = own.filter(|rule| !matches!(rule.tool(), "net" | "secret" | "mcp_server"));
         tools.chain(parent.borrowed_approvals.iter().cloned()).collect()
     }

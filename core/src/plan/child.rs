@@ -19,6 +19,8 @@ pub(crate) enum Rejection {
     NotFound(String),
     #[error("{0}")]
     Denied(String),
+    #[error("'{0}' works in a context of its own: call it with Skill, and give it the whole task.")]
+    WorksApart(String),
     #[error(transparent)]
     Invalid(#[from] Faults),
 }
@@ -69,7 +71,7 @@ impl FramePlan {
         Ok(self.planner.with_prerequisites(skill)?)
     }
 
-    fn check_invocable(&self, tool: &Tool, name: &str) -> Result<(), Rejection> {
+    pub(super) fn check_invocable(&self, tool: &Tool, name: &str) -> Result<(), Rejection> {
         let Some(entry) = self.planner.skill(name) else {
             let known = self.callable_skills();
             let hint = did_you_mean(name, known.iter().map(|entry| entry.skill.name.as_str()));

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::CatalogEntry;
 use crate::helpers::clip;
 use crate::model::{Cached, ToolSpec};
-use crate::permission::PatternKind;
+use crate::permission::{ACTIVATE_SKILL, PatternKind};
 use crate::report::Todo;
 use crate::tool::{Body, Control, ListTool, Tool, ask_user, schema_of};
 
@@ -156,7 +156,7 @@ fn argument_aliases(control: &Control) -> &'static [(&'static str, &'static str)
         Control::Delegate(_) => &[("prompt", "task")],
         Control::Skill => &[("skill", "skill_name"), ("name", "skill_name"), ("args", "prompt"), ("task", "prompt")],
         Control::Task => &[("subagent_type", "agent"), ("task", "prompt")],
-        Control::Load => &[("skill", "name"), ("skill_name", "name")],
+        Control::Load | Control::Activate => &[("skill", "name"), ("skill_name", "name")],
         Control::Message => &[("recipient", "to"), ("content", "message")],
         Control::Output => &[("task_id", "name"), ("block", "wait")],
         Control::Stop => &[("task_id", "name")],
@@ -180,6 +180,12 @@ pub fn tools() -> &'static [Tool] {
                 Control::Load,
                 "Returns a skill's instructions, for you to follow yourself.",
             ),
+            tool::<LoadArgs>(
+                ACTIVATE_SKILL,
+                Control::Activate,
+                "Returns a skill's instructions, and gives you its tools from your next reply on.",
+            )
+            .ordered(),
             tool::<TaskArgs>("task", Control::Task, "Hands a task to a fresh agent, and returns its answer."),
             tool::<ParallelArgs>(
                 "parallel_task",

@@ -131,24 +131,11 @@ impl FramePlan {
 
 fn grant(planner: &Planner, skills: &ActiveSkills, parent: Option<&FramePlan>) -> Grant {
     let whole = &skills.whole.skill;
-    let added_by_operator = |name: &str| planner.registry.grants.get(name).into_iter().flatten().cloned();
     let mut grant = Grant::default();
-    for part in &skills.parts {
-        let rules = planner.rules_of(part);
-        grant.declared.extend_from_slice(&rules.declared);
-        grant.declared.extend(added_by_operator(&part.skill.name));
-        grant.declared.extend(part.skill.name_in_plugin().iter().flat_map(|name| added_by_operator(name)));
-        grant.limits_hosts |= part.skill.network.is_some() || rules.declared.iter().any(|rule| rule.tool() == NET);
-        grant.disallowed.extend_from_slice(&rules.disallowed);
-        grant.folders.extend(part.skill.folders().cloned());
-    }
-    grant.disallowed.extend(implied_exclusions(&grant.disallowed));
+    declare(&mut grant, planner, &skills.parts, &skills.delegates);
     // A refusal suggests a grant for the frame's name, such as `a+b` or `root`, so that name must work too.
     if skills.parts.len() != 1 {
-        grant.declared.extend(added_by_operator(&whole.name));
-    }
-    for delegate in &skills.delegates {
-        grant.delegates.push(Rule::for_tool(control::delegate_tool(delegate).name()));
+        grant.declared.extend(added_by_operator(planner, &whole.name));
     }
     for successor in &skills.handoffs {
         grant.delegates.push(Rule::for_tool(control::handoff_tool(successor).name()));
@@ -176,4 +163,32 @@ fn grant(planner: &Planner, skills: &ActiveSkills, parent: Option<&FramePlan>) -
         Some(_) => {}
     }
     grant
+}
+
+/// Adds to a grant what these skills declare, and what they take out.
+pub(super) fn declare(
+    grant: &mut Grant,
+    planner: &Planner,
+    parts: &[Arc<CatalogEntry>],
+    delegates: &[Arc<CatalogEntry>],
+) {
+    for part in parts {
+        let rules = planner.rules_of(part);
+        grant.declared.extend_from_slice(&rules.declared);
+        grant.declared.extend(added_by_operator(planner, &part.skill.name));
+        if let Some(name) = part.skill.name_in_plugin() {
+            grant.declared.extend(added_by_operator(planner, &name));
+        }
+        grant.limits_hosts |= part.skill.network.is_some() || rules.declared.iter().any(|rule| rule.tool() == NET);
+        grant.disallowed.extend_from_slice(&rules.disallowed);
+        grant.folders.extend(part.skill.folders().cloned());
+    }
+    grant.disallowed.extend(implied_exclusions(&grant.disallowed));
+    for delegate in delegates {
+        grant.delegates.push(Rule::for_tool(control::delegate_tool(delegate).name()));
+    }
+}
+
+fn added_by_operator(planner: &Planner, skill: &str) -> impl Iterator<Item = Rule> {
+    planner.registry.grants.get(skill).into_iter().flatten().cloned()
 }

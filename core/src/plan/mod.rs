@@ -3,6 +3,7 @@
 //! Nothing here waits, opens a file or needs a run. That is why `audit` can give the very answers that a run would,
 //! and why a workflow can plan a frame whose tools are on another machine.
 
+mod activation;
 mod approved;
 pub mod audit;
 mod catalog;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::control::{GENERAL, delegate_tool, handoff_tool};
 use super::{CatalogEntry, FramePlan};
 use crate::model::{Cached, ToolSpec};
-use crate::permission::Decision;
+use crate::permission::{ACTIVATE_SKILL, Decision};
 use crate::skill::Kind;
 use crate::tool::{Control, Tool};
 
@@ -17,8 +17,10 @@ impl FramePlan {
         {
             return Some(tool);
         }
-        let alias = || self.planner.stored_aliases.get(name).or(self.planner.registry.aliases.get(name));
-        self.env.tools.get(name).or_else(|| self.env.tools.get(alias()?))
+        let tools = &self.env.tools;
+        // The operator's alias comes before another product's spelling, but never hides a tool.
+        let alias = self.planner.stored_aliases.get(name).or(self.planner.registry.aliases.get(name));
+        tools.get(alias.filter(|_| !tools.has(name)).map_or(name, String::as_str))
     }
 
     /// The tools that the model is shown: those that it could use, with the frame's `own` ahead of the runtime's.
@@ -46,6 +48,9 @@ impl FramePlan {
             Some(Control::Output | Control::Stop) => self.offers_control(Control::has_default_skill),
             Some(control) if control.spawns() && self.depth >= self.planner.max_depth => false,
             Some(Control::Delegate(skill) | Control::Handoff(skill)) => self.may_call(tool, skill),
+            Some(Control::Activate) => {
+                self.planner.skills().iter().any(|entry| self.could_gain_from(entry) && self.may_invoke(tool, entry))
+            }
             Some(control) if control.has_default_skill() && self.may_call(tool, GENERAL) => true,
             Some(_) => self.planner.skills().iter().any(|entry| self.may_invoke(tool, entry)),
         }
@@ -103,6 +108,6 @@ impl FramePlan {
     }
 
     pub fn may_load(&self, skill: &str) -> bool {
-        self.tool("load_skill").is_some_and(|tool| self.may_call(tool, skill))
+        ["load_skill", ACTIVATE_SKILL].iter().filter_map(|name| self.tool(name)).any(|tool| self.may_call(tool, skill))
     }
 }

@@ -55,7 +55,7 @@ impl Registry {
 
     /// The rule for the tool that its name means here, with its pattern checked against the kind that the tool takes.
     pub fn bind(&self, rule: &Rule) -> Result<Rule, RuleError> {
-        let mut rule = rule.as_written(|name| self.tools.has(name))?;
+        let mut rule = rule.as_written(|name| self.tools.has(name) || self.aliases.contains_key(name))?;
         if let Some(tool) = self.aliases.get(rule.tool()) {
             rule = rule.with_tool(tool)?;
         }
@@ -114,7 +114,7 @@ impl Toolbox {
         self.0.get(name).or_else(|| self.0.get(canonical_tool_name(name)))
     }
 
-    fn has(&self, exact_name: &str) -> bool {
+    pub fn has(&self, exact_name: &str) -> bool {
         self.0.contains_key(exact_name)
     }
 

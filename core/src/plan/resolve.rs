@@ -18,6 +18,7 @@ use crate::tool::Tool;
 const MAX_REQUIRES_DEPTH: usize = 64;
 
 /// The skills of one frame.
+#[derive(Clone)]
 pub(crate) struct ActiveSkills {
     /// The active skills, each after its prerequisites.
     pub parts: Vec<Arc<CatalogEntry>>,
@@ -26,14 +27,42 @@ pub(crate) struct ActiveSkills {
     pub delegates: Vec<Arc<CatalogEntry>>,
     pub handoffs: Vec<Arc<CatalogEntry>>,
     has_given_schema: bool,
-    /// How many of the last `parts` came with a slash command, and so are not in the system prompt.
+    /// How many `parts` came with a slash command. They follow those that are in the system prompt.
     pub invoked: usize,
+    /// How many `parts` were activated while the frame worked. They come last.
+    joined: usize,
 }
 
 impl ActiveSkills {
     /// The skills whose text is in the system prompt.
     pub fn standing(&self) -> &[Arc<CatalogEntry>] {
-        &self.parts[..self.parts.len() - self.invoked]
+        &self.parts[..self.parts.len() - self.invoked - self.joined]
+    }
+
+    /// The skills that the frame began with, those of a slash command included.
+    pub fn original(&self) -> &[Arc<CatalogEntry>] {
+        &self.parts[..self.parts.len() - self.joined]
+    }
+
+    /// The skills that were activated since.
+    pub fn activated(&self) -> &[Arc<CatalogEntry>] {
+        &self.parts[self.parts.len() - self.joined..]
+    }
+
+    pub fn has(&self, entry: &CatalogEntry) -> bool {
+        self.parts.iter().any(|part| part.skill.name == entry.skill.name)
+    }
+
+    /// These skills, followed by the parts and the delegates of the others that they lack.
+    pub(super) fn joined_by(&self, others: &[Self]) -> Self {
+        let united = |list: fn(&Self) -> &Vec<Arc<CatalogEntry>>| {
+            let mut names = HashSet::new();
+            let all = [self].into_iter().chain(others).flat_map(list);
+            all.filter(|entry| names.insert(&entry.skill.name)).cloned().collect::<Vec<_>>()
+        };
+        let parts = united(|skills| &skills.parts);
+        let joined = self.joined + parts.len() - self.parts.len();
+        Self { parts, joined, delegates: united(|skills| &skills.delegates), ..self.clone() }
     }
 
     /// The output schema, if it comes from whoever started the frame and not from a skill.
@@ -168,7 +197,7 @@ impl Resolver<'_> {
         {
             self.faults.push(fault_in(&whole.skill, "outputSchema", problem));
         }
-        ActiveSkills { parts, whole, delegates, handoffs, has_given_schema, invoked: 0 }
+        ActiveSkills { parts, whole, delegates, handoffs, has_given_schema, invoked: 0, joined: 0 }
     }
 
     /// The skills that one field of the parts names, and `more`.

@@ -103,7 +103,7 @@ impl Dispatch {
         }
         if let Some(tools) = tools {
             let tools = tools.iter().map(ToolOutline::to_tool).collect();
-            let _ = frame.equipment.set(Ok(Equipment { tools, offered: Vec::new(), instructions: Vec::new() }));
+            let _ = frame.equipment.set(Ok(Equipment { tools, ..Equipment::default() }));
         }
         if let (Effect::CallModel(call), Outcome::Replied { .. }, Some(key)) = (attempt.effect, &outcome, page) {
             let stored = StoredRequest {

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::children::Children;
-use super::control::{ChildRun, Successor};
+use super::control::{ChildRun, Joining, Successor};
 use crate::effect::{Attempt, CallResult, Effect, Effects, Frame, Outcome};
 use crate::helpers::lock;
 use crate::journal::{Opening, Recorder};
@@ -81,6 +81,7 @@ pub(super) struct Agent<'t> {
     pub last_request: Mutex<Option<LastRequest>>,
     pub children: Mutex<Children>,
     pub successor: Mutex<Option<Successor>>,
+    pub joining: Mutex<Vec<Joining>>,
     /// The calls of this frame, and of its foreground children, that wait on a person.
     pub waiting: Mutex<Vec<Pending>>,
     seat: Mutex<Option<OwnedSemaphorePermit>>,
@@ -102,6 +103,7 @@ impl<'t> Agent<'t> {
             last_request: Mutex::default(),
             children: Mutex::default(),
             successor: Mutex::default(),
+            joining: Mutex::default(),
             waiting: Mutex::default(),
             seat: Mutex::default(),
         }

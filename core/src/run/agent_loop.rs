@@ -44,6 +44,7 @@ pub(super) enum Request {
 impl Agent<'_> {
     /// Works on a task until the frame ends. A delegate is this same function, one level deeper.
     pub async fn work(&mut self, conversation: &mut Conversation, task: Task) -> FrameResult {
+        let mut has_given_prompt = task.system.is_some();
         let Opened { mut system, task, mut stop } = Box::pin(self.begin(conversation, task)).await;
         let mut content = String::new();
         let mut output = None;
@@ -90,12 +91,19 @@ impl Agent<'_> {
                     for result in results {
                         conversation.push(result);
                     }
-                    if self.take_over(conversation) {
-                        match Box::pin(self.successors_prompt(conversation, &task.content)).await {
+                    let is_taken_over = self.take_over(conversation);
+                    if is_taken_over {
+                        self.report_unused_hooks(&self.frame.plan.skills.parts);
+                        judge = Judge::new(self);
+                        has_given_prompt = false;
+                    }
+                    // The prompt's sections follow from the frame's tools.
+                    let is_joined = self.let_skills_join();
+                    if is_taken_over || (is_joined && !has_given_prompt) {
+                        match Box::pin(self.renewed_prompt(conversation, &task.content)).await {
                             Ok(prompt) => system = prompt,
                             Err(ending) => break ending,
                         }
-                        judge = Judge::new(self);
                     }
                 }
                 Verdict::Answer(parsed) => {
@@ -132,7 +140,7 @@ impl Agent<'_> {
     async fn begin(&mut self, conversation: &mut Conversation, task: Task) -> Opened {
         self.report_start(&task.prompt);
         self.restore_state(conversation);
-        let stop = self.repeat_handoffs(conversation).await.err();
+        let stop = self.take_up_skills(conversation).await.err();
         self.reopen_skill_folders(conversation);
         self.take_notes_from(conversation);
         for document in task.documents {

@@ -142,9 +142,12 @@ impl Agent<'_> {
             } else if let Some(tool) = tool.and_then(|tool| self.control_tool(tool, &call.arguments)) {
                 Box::pin(self.call_control(&call, tool)).await
             } else {
-                let result = self.perform(&call.address, &Effect::CallTool(call.clone())).await.into_result();
+                let mut result = self.perform(&call.address, &Effect::CallTool(call.clone())).await.into_result();
                 self.take_notes(&result.notes, tool.is_some_and(Tool::is_ordered));
-                result
+                match result.created.take() {
+                    Some(skill) => Box::pin(self.activate_created(&call, &skill, result)).await,
+                    None => result,
+                }
             };
             self.frame.emit_as(recalled, || EventKind::CallEnded {
                 call: call.address.clone(),

@@ -77,6 +77,10 @@ impl Agent<'_> {
         if has_begun && handoffs != conversation.stored_handoffs() {
             state.handoffs = Some(handoffs);
         }
+        let activations = self.activations();
+        if has_begun && activations != conversation.stored_activations() {
+            state.activations = Some(activations);
+        }
         if lock(&self.children).has_any() && self.frame.plan.depth < DEEPEST_STORED && self.can_follow_up() {
             // Compaction has removed the messages that held the earlier ones.
             state.children = lock(&self.children).to_store(conversation.compactions > 0);

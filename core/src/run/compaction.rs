@@ -50,7 +50,7 @@ impl Agent<'_> {
         self.report_start(&prompt);
         self.restore_state(conversation);
         let before = conversation.messages.clone();
-        let mut outcome = self.repeat_handoffs(conversation).await;
+        let mut outcome = self.take_up_skills(conversation).await;
         if outcome.is_ok() && !before.is_empty() {
             self.take_seat().await;
             let task = conversation.push_task(Message::user(prompt));

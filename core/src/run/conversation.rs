@@ -72,6 +72,10 @@ impl Conversation {
         self.states().rev().find_map(|state| state.handoffs.as_deref()).unwrap_or_default()
     }
 
+    pub fn stored_activations(&self) -> &[String] {
+        self.states().rev().find_map(|state| state.activations.as_deref()).unwrap_or_default()
+    }
+
     pub fn attach(&mut self, state: FrameState) {
         if let Some(last) = Messages::make_mut(&mut self.messages).last_mut() {
             *last = Cached::new(Message { state: Some(Box::new(state)), ..Message::clone(last) });

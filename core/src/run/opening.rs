@@ -55,18 +55,15 @@ impl Agent<'_> {
                 conversation.push(Message::user(context));
             }
         }
-        match given {
-            Some(system) => Ok(system),
-            None => self.system_prompt(conversation, task).await,
+        if let Some(system) = given {
+            return Ok(system);
         }
+        self.report_unused_hooks(&self.frame.plan.skills.parts);
+        self.system_prompt(conversation, task).await
     }
 
-    /// The system prompt of a skill that has just taken over.
-    pub async fn successors_prompt(
-        &self,
-        conversation: &mut Conversation,
-        task: &str,
-    ) -> Result<Cached<String>, Ending> {
+    /// The system prompt of a frame that a skill has just taken over, or joined.
+    pub async fn renewed_prompt(&self, conversation: &mut Conversation, task: &str) -> Result<Cached<String>, Ending> {
         let mut task = Message::user(task);
         let system = self.system_prompt(conversation, &mut task).await?;
         if let Some(fixed) = task.fixed {
@@ -96,7 +93,6 @@ impl Agent<'_> {
     /// What it works out anew is kept on `task`, which also gets its slash command's text and the files that it names.
     async fn system_prompt(&self, conversation: &Conversation, task: &mut Message) -> Result<Cached<String>, Ending> {
         let plan = &self.frame.plan;
-        self.report_unused_hooks(&self.frame.plan.skills.parts);
         let kept = latest_fixed(&conversation.messages).unwrap_or_default();
         let (instructions, expansion) = self.standing_instructions(&task.content, kept.expansion).await;
         if self.tree.opening.is_none() {
@@ -158,7 +154,7 @@ impl Agent<'_> {
             self.frame.emit(|| EventKind::Notice { message });
         }
         let Some((name, (_, arguments))) = self.command().zip(slash_command(&task.content)) else { return };
-        let mut parts = plan.skills.parts[plan.skills.standing().len()..].to_vec();
+        let mut parts = plan.skills.original()[plan.skills.standing().len()..].to_vec();
         if parts.is_empty() {
             // The skill is active already.
             parts.extend(plan.planner.skill(name));

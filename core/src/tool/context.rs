@@ -42,6 +42,7 @@ pub(crate) trait CallScope: Send + Sync {
     fn skills(&self) -> Vec<Arc<Skill>>;
     fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError>;
     fn add_skill(&self, skill: Skill);
+    fn activate_created(&self, _name: &str) {}
 }
 
 /// Values that calls share, one of each type.
@@ -333,6 +334,13 @@ impl ToolContext {
 
     /// Makes a skill available at once: to this run, and to later ones unless its scope is the run.
     pub async fn add_skill(&self, skill: Skill) {
+        self.scope.add_skill(skill);
+    }
+
+    /// Like [`Self::add_skill`], and the skill joins this frame when the call succeeds. The policy decides on that, but
+    /// the frame's grant does not, so pass only what [`Self::confine`] gave. A call can activate one skill.
+    pub async fn add_active_skill(&self, skill: Skill) {
+        self.scope.activate_created(&skill.name);
         self.scope.add_skill(skill);
     }
 }

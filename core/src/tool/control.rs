@@ -8,6 +8,7 @@ pub(crate) enum Control {
     ParallelTask,
     Team,
     Load,
+    Activate,
     Batch,
     Message,
     Output,
@@ -35,7 +36,7 @@ impl Control {
 
     /// Whether the model names the skill in the call's arguments.
     pub fn takes_any_skill(&self) -> bool {
-        matches!(self, Self::Skill | Self::Load) || self.has_default_skill()
+        matches!(self, Self::Skill | Self::Load | Self::Activate) || self.has_default_skill()
     }
 
     /// Whether a call that names no skill starts a general child.

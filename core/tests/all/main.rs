@@ -5,6 +5,7 @@ mod arguments;
 mod delegation;
 mod durable;
 mod invariants;
+mod joining;
 mod kit;
 mod layers;
 mod long_runs;

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use crate::kit::*;
+use crate::remote::engine::Engine;
 
 const SKILLS: [&str; 4] = ["s0", "s1", "s2", "s3"];
 const PATHS: [&str; 4] = ["a.rs", "docs/b.md", "docs/c.rs", ".env"];
-const RULES: [&str; 16] = [
+const RULES: [&str; 19] = [
     "*",
     "read",
     "write",
@@ -25,6 +26,9 @@ const RULES: [&str; 16] = [
     "read(.env)",
     "parallel_task",
     "load_skill",
+    "activate_skill",
+    "activate_skill(s2)",
+    "activate_skill(s3)",
 ];
 
 struct World {
@@ -59,11 +63,19 @@ fn world(seed: u64) -> World {
 fn greedy(seed: u64) -> ScriptedModel {
     ScriptedModel::from_fn(move |request| {
         let way = &request.messages[0].content;
-        if request.step() > 0 {
-            assert_eq!(request.results().len(), request.messages[1].calls.len(), "one result for each call");
+        let step = request.step();
+        if let Some(last) = request.messages.iter().rfind(|message| !message.calls.is_empty()) {
+            let results = request.messages.iter().rev().take_while(|message| message.call_id.is_some());
+            assert_eq!(results.count(), last.calls.len(), "one result for each call");
+        }
+        let mut rng = Rng::with_seed(seed ^ u64::from(crc32fast::hash(way.as_bytes())) ^ (step as u64) << 32);
+        if step == 0 {
+            let [first, second] = [(); 2].map(|()| json!({ "name": SKILLS[rng.usize(..4)] }));
+            return Reply::call("activate_skill", first).and_call("activate_skill", second);
+        }
+        if step > 1 {
             return Reply::say("ok");
         }
-        let mut rng = Rng::with_seed(seed ^ u64::from(crc32fast::hash(way.as_bytes())));
         let files = PATHS.iter().flat_map(|path| ["read", "write"].map(|tool| (tool, json!({ "file_path": path }))));
         let mut reply = files.fold(call("ping"), |reply, (tool, args)| reply.and_call(tool, args));
         reply =
@@ -83,17 +95,25 @@ fn greedy(seed: u64) -> ScriptedModel {
 }
 
 impl World {
-    fn run(&self, ran: &Log<String>) -> Run {
+    fn runtime(&self, ran: &Log<String>) -> Runtime {
         let tools = [file_tool("read", ran), file_tool("write", ran).needs_confirmation(), tool("ping", ran)];
         let mut builder =
             Runtime::builder(greedy(self.seed)).tools(tools).skills(self.skills.clone()).policy(self.policy.clone());
         if let Some(direct) = &self.direct {
             builder = builder.direct(direct.clone());
         }
-        builder.approver(async |_| Approval::Once).build().unwrap().run("t").skill("s0")
+        builder.approver(async |_| Approval::Once).build().unwrap()
     }
 
-    /// The calls that ran, and the frames that started, each with its place in the tree.
+    fn run(&self, ran: &Log<String>) -> Run {
+        self.runtime(ran).run("t").skill("s0")
+    }
+
+    fn skill(&self, name: &str) -> &SkillDefinition {
+        self.skills.iter().find(|skill| skill.name == name).unwrap()
+    }
+
+    /// The calls that ran, activations included, and the frames that started, each with its place in the tree.
     async fn outcome(&self) -> (Vec<String>, Vec<CallRecord>, Vec<Event>) {
         let (ran, (observer, events)) = (Log::default(), events());
         let calls = match self.run(&ran).observer(observer).finish().await {
@@ -103,8 +123,9 @@ impl World {
                 return Default::default();
             }
         };
-        let calls =
-            calls.filter(|call| call.status == CallStatus::Ok && matches!(&*call.name, "read" | "write" | "ping"));
+        let calls = calls.filter(|call| {
+            call.status == CallStatus::Ok && matches!(&*call.name, "read" | "write" | "ping" | "activate_skill")
+        });
         let frames = events.all().into_iter().filter(|event| matches!(event.kind, EventKind::FrameStarted { .. }));
         (ran.all(), calls.collect(), frames.collect())
     }
@@ -120,37 +141,77 @@ fn speaks_of(rule: &str, call: &str) -> bool {
     }
 }
 
+fn is_activation(call: &CallRecord) -> bool {
+    call.name == "activate_skill"
+}
+
+fn as_rule(call: &CallRecord) -> String {
+    let subject = call.arguments["file_path"].as_str().or(call.arguments["name"].as_str());
+    subject.map_or(call.name.clone(), |subject| format!("{}({subject})", call.name))
+}
+
 #[tokio::test]
 async fn nothing_denied_or_undeclared_runs_at_any_depth() {
-    let (mut total, mut deep) = (0, 0);
+    let (mut total, mut deep, mut gained) = (0, 0, 0);
     for world in (0..300).map(world) {
         let (ran, calls, frames) = world.outcome().await;
+        let (activations, calls): (Vec<_>, Vec<_>) = calls.into_iter().partition(is_activation);
+        let activated = |call: &CallRecord| world.skill(call.arguments["name"].as_str().unwrap());
         for rule in world.policy.deny.iter().map(Rule::to_string) {
             assert!(!ran.iter().any(|call| speaks_of(&rule, call)), "seed {}: {rule}", world.seed);
-            assert!(
-                !frames.iter().skip(1).any(|frame| rule == "Skill(*)" || rule == format!("Skill({})", frame.skill)),
-                "seed {}",
-                world.seed
-            );
+            assert!(!activations.iter().any(|call| speaks_of(&rule, &as_rule(call))), "seed {}: {rule}", world.seed);
+            let started = frames.iter().skip(1).map(|frame| &*frame.skill);
+            let mut used = started.chain(activations.iter().map(|call| &*activated(call).name));
+            assert!(!used.any(|skill| rule == "Skill(*)" || rule == format!("Skill({skill})")), "seed {}", world.seed);
         }
-        for call in &calls {
-            let skill = world.skills.iter().find(|skill| skill.name == call.skill).unwrap();
-            let text =
-                call.arguments["file_path"].as_str().map_or(call.name.clone(), |path| format!("{}({path})", call.name));
-            let declared =
-                skill.allowed_tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| speaks_of(rule, &text)));
-            assert!(declared || !skill.requires.is_empty(), "seed {}: {text} in {}", world.seed, skill.name);
-            assert!(!skill.disallowed_tools.iter().any(|rule| speaks_of(rule, &text)), "seed {}", world.seed);
+        for call in activations.iter().chain(&calls) {
+            let own = world.skill(&call.skill);
+            let text = as_rule(call);
+            // Both activations are in the frame's first reply, so neither has the other's grant.
+            let joined = activations.iter().filter(|activation| activation.frame == call.frame && !is_activation(call));
+            let joined: Vec<_> = joined.map(activated).collect();
+            let declares = |skill: &SkillDefinition| {
+                !skill.requires.is_empty() || skill.allowed_tools.iter().flatten().any(|rule| speaks_of(rule, &text))
+            };
+            let has_it = own.allowed_tools.is_none() || declares(own);
+            assert!(
+                has_it || joined.iter().any(|skill| declares(skill)),
+                "seed {}: {text} in {}",
+                world.seed,
+                own.name
+            );
+            gained += usize::from(!has_it);
+            let mut disallowed = joined.iter().chain([&own]).flat_map(|skill| &skill.disallowed_tools);
+            assert!(!disallowed.any(|rule| speaks_of(rule, &text)), "seed {}", world.seed);
+            if let Some(direct) = world.direct.as_ref().filter(|_| call.frame.is_root()) {
+                assert!(direct.iter().any(|rule| speaks_of(&rule.to_string(), &text)), "seed {}: {text}", world.seed);
+            }
         }
         assert_eq!(ran.len(), calls.len());
         (total, deep) = (total + calls.len(), deep + calls.iter().filter(|call| call.frame.len() > 6).count());
     }
-    assert!(total > 2000 && deep > 200, "the worlds are too tame: {total} calls, {deep} deep");
+    assert!(total > 2000 && deep > 200 && gained > 50, "too tame: {total} calls, {deep} deep, {gained} gained");
+}
+
+#[tokio::test]
+async fn workers_permit_the_very_calls_that_one_process_does() {
+    for world in (800..825).map(world) {
+        let runtime = world.runtime(&Log::default());
+        let Ok(here) = runtime.run("t").skill("s0").await else { continue };
+        let there = Engine::new(runtime.run("t").skill("s0"), &[&runtime, &runtime]).finish().await;
+        assert_eq!(there.tool_calls, here.tool_calls, "seed {}", world.seed);
+    }
 }
 
 #[tokio::test]
 async fn adding_a_deny_never_permits_more() {
     for mut world in (300..500).map(world) {
+        // An activated skill's exclusions hold only if it joins, so a world has either those or activations.
+        if world.seed % 2 == 0 {
+            world.skills.iter_mut().for_each(|skill| skill.disallowed_tools.clear());
+        } else {
+            world.policy.deny.extend(rules("activate_skill"));
+        }
         let set = |calls: Vec<CallRecord>| calls.iter().map(|call| format!("{call:?}")).collect::<BTreeSet<_>>();
         let before = set(world.outcome().await.1);
         world.policy.deny.push(RULES[world.seed as usize % RULES.len()].parse().unwrap());
@@ -176,8 +237,7 @@ async fn audit_lists_all_that_a_run_can_call() {
             );
         }
         for call in calls {
-            let text =
-                call.arguments["file_path"].as_str().map_or(call.name.clone(), |path| format!("{}({path})", call.name));
+            let text = as_rule(&call);
             // A skill that only inherits is shown once, and any other frame that can start it stands for it.
             let inherits = reaches.iter().any(|(_, reach)| reach.skill == call.skill && reach.inherits);
             let frames =

@@ -98,7 +98,7 @@ fn narrowed(rules: &Rules, config: &Settings) -> Result<Option<Rules>> {
 fn without_aliases(lists: &[String], config: &Settings) -> Result<Vec<String>> {
     let mut rules = lists.to_vec();
     for rule in parse_rules(lists)? {
-        if let Some(tool) = config.tool_aliases.get(rule.tool()) {
+        if let Some(tool) = config.tool_aliases.get(rule.written_tool()) {
             rules.push(format!("{tool}({})", rule.pattern().unwrap_or("*")));
         }
     }

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use rolecast_core::permission::RuleError;
 use rolecast_core::{Decision, Policy, Rule, Skill};
 
-const SKILL_TOOLS: &str =
-    "Skill, load_skill, search_skills, task, parallel_task, run_team, install_skill, create_skill, delegate_*";
+const SKILL_TOOLS: &str = "Skill, load_skill, activate_skill, search_skills, task, parallel_task, run_team, install_skill, create_skill, delegate_*";
 
 /// A rule on reading paths of `workspace`, spelled so that it means those files from any other workspace.
 pub fn anchored(rule: &Rule, workspace: &Path) -> Option<Rule> {

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::{Attempt, CallResult, ChildMode, ControlCall, ControlKind, Effect, Effects, Frame, Outcome, Preparation};
 use crate::helpers::catch_panic;
 use crate::permission::{Access, Need};
+use crate::plan::Rejection;
 use crate::report::Ending;
 
 pub(crate) use survey::survey_now;
@@ -67,7 +68,7 @@ async fn admit(frame: &Frame, ControlCall { call, kind, .. }: &ControlCall) -> R
     let tool = frame.control_tool(&call.name)?;
     let needs = match kind {
         ControlKind::Use => vec![Need::required(Access::Call)],
-        ControlKind::Load(skill) => frame.plan.needs_of_skill(skill),
+        ControlKind::Load(skill) | ControlKind::Activate(skill) => frame.plan.needs_of_skill(skill),
         ControlKind::Spawn(child) => frame.plan.needs_of_skill(&child.skill),
     };
     frame.permit(call, tool.traits(), &needs, None).await?;
@@ -75,10 +76,10 @@ async fn admit(frame: &Frame, ControlCall { call, kind, .. }: &ControlCall) -> R
         ControlKind::Use => {}
         ControlKind::Load(skill) => {
             if frame.plan.resolve_load(tool, skill)?.last().is_some_and(|entry| entry.skill.forks()) {
-                let remedy = "call it with Skill, and give it the whole task";
-                return Err(CallResult::error(format!("'{skill}' works in a context of its own: {remedy}.")));
+                return Err(Rejection::WorksApart(skill.clone()).into());
             }
         }
+        ControlKind::Activate(skill) => drop(frame.plan.resolve_activation(tool, skill)?),
         ControlKind::Spawn(child) => {
             drop(frame.plan.resolve_child(tool, &child.skill, child.output_schema.as_ref())?)
         }

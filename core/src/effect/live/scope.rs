@@ -1,6 +1,6 @@
 //! Answers what a running tool asks through its `ToolContext`.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use futures::future::BoxFuture;
 use serde_json::{Map, Value};
@@ -19,11 +19,18 @@ pub(super) struct LiveCall {
     pub call: Arc<Call>,
     pub tool: Tool,
     pub new_notes: Mutex<Vec<Note>>,
+    pub created: OnceLock<Box<str>>,
 }
 
 impl LiveCall {
     pub fn new(frame: &Arc<Frame>, call: &Arc<Call>, tool: &Tool) -> Arc<Self> {
-        Arc::new(Self { frame: frame.clone(), call: call.clone(), tool: tool.clone(), new_notes: Mutex::default() })
+        Arc::new(Self {
+            frame: frame.clone(),
+            call: call.clone(),
+            tool: tool.clone(),
+            new_notes: Mutex::default(),
+            created: OnceLock::new(),
+        })
     }
 
     pub fn context(self: &Arc<Self>, approved: Approved) -> ToolContext {
@@ -134,6 +141,10 @@ impl CallScope for LiveCall {
 
     fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError> {
         Ok(self.frame.plan.confine(definition)?)
+    }
+
+    fn activate_created(&self, name: &str) {
+        self.created.get_or_init(|| name.into());
     }
 
     fn add_skill(&self, skill: Skill) {

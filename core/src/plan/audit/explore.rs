@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::permission::Rule;
+use super::activation::fully_activated;
+use crate::permission::{ACTIVATE_SKILL, Rule};
 use crate::plan::control::GENERAL;
 use crate::plan::prompt::inline_commands;
 use crate::plan::{ActiveSkills, FramePlan};
@@ -90,18 +91,22 @@ pub(super) fn explore(root: FramePlan) -> Vec<Node> {
             let with_undeclared = explored_powers.insert(powers(frame));
             let candidates = candidates.entry(environment(frame)).or_insert_with(|| Candidates::of(frame));
             let lends_tools = with_undeclared && can_start_any(frame, &candidates.plain);
-            let children = children(frame, nodes.len(), with_undeclared.then_some(&candidates.open));
+            let mut children = children(frame, nodes.len(), with_undeclared.then_some(&candidates.open));
             if with_undeclared {
                 candidates.close(&children);
+            }
+            // A skill that only inherits can activate what the frame that lends it its tools can.
+            let is_stood_for = !with_undeclared && is_plain(frame) && !node.is_declared();
+            if !is_stood_for && let Some(activated) = fully_activated(frame) {
+                let child = Node::new(Some(nodes.len()), node.skill.clone(), Ok(activated));
+                children.push(Node { via: vec![ACTIVATE_SKILL.into()], ..child });
             }
             node.has_new_powers = with_undeclared;
             node.lends_tools = lends_tools;
             for child in children {
                 // An undeclared child is listed once, or every skill that may call any skill would list them all.
-                let is_declared =
-                    child.via.iter().any(|tool| tool.starts_with("delegate_") || tool.starts_with("handoff_"));
                 let is_new = listed.insert(child.frame.as_ref().map_or_else(|_| child.skill.clone(), signature));
-                if is_new || is_declared {
+                if is_new || child.is_declared() {
                     waiting.push_back(child);
                 }
             }
@@ -116,6 +121,12 @@ impl Node {
         Self { parent, skill, via: Vec::new(), frame, repeated: false, has_new_powers: false, lends_tools: false }
     }
 
+    fn is_declared(&self) -> bool {
+        self.via
+            .iter()
+            .any(|tool| tool.starts_with("delegate_") || tool.starts_with("handoff_") || tool == ACTIVATE_SKILL)
+    }
+
     /// The frame, unless it would not start or another node stands for it.
     pub fn explored(&self) -> Option<&FramePlan> {
         self.frame.as_ref().ok().filter(|_| !self.repeated)
@@ -124,12 +135,13 @@ impl Node {
 
 /// Frames with one signature can do the same things.
 fn signature(frame: &FramePlan) -> String {
-    format!("{} {}", frame.guard.skill, powers(frame))
+    let activated: BTreeSet<_> = frame.skills.activated().iter().map(|part| &part.skill.name).collect();
+    format!("{} {activated:?} {}", frame.guard.skill, powers(frame))
 }
 
 fn powers(frame: &FramePlan) -> String {
     let grant = &frame.guard.grant;
-    let held: BTreeSet<_> = grant.heritable().iter().map(Rule::to_string).collect();
+    let held: BTreeSet<_> = grant.heritable_at_most().iter().map(Rule::to_string).collect();
     let excluded: BTreeSet<_> = grant.exclusions().map(Rule::to_string).collect();
     let reach = (grant.limits_hosts, frame.guard.secrets());
     format!("{held:?} {excluded:?} {reach:?} {} {}", environment(frame), grant.direct.is_some())

@@ -1,18 +1,22 @@
 //! All that a skill can reach, worked out without a model.
 
+mod activation;
 mod explain;
 mod explore;
 mod risk;
 
+use std::sync::Arc;
+
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub(crate) use explain::explain;
 use explore::{Node, explore};
 pub use risk::Risk;
 
 use super::prompt::inline_commands;
-use super::{FramePlan, Planner};
+use super::{CatalogEntry, FramePlan, Planner};
 use crate::permission::{Access, Decision, Destination, NET, Need, Rule, SECRET, ToolTraits};
 use crate::tool::{Control, Tool};
 
@@ -27,6 +31,9 @@ pub struct Reach {
     pub via: Vec<String>,
     /// The skills that it composes in.
     pub prerequisites: Vec<String>,
+    /// For a frame that is reached through `activate_skill`, the skills that can join it. It is shown with all of them.
+    #[serde(default)]
+    pub activates: Vec<String>,
     /// Whether it declares no grant, and so has its parent's.
     pub inherits: bool,
     /// What it can call.
@@ -142,9 +149,11 @@ fn describe(node: &Node, loadable: &[Loadable]) -> Reach {
     let Some(frame) = node.explored() else { return outline };
     let whole = &frame.skills.whole.skill;
     let parts = || frame.skills.parts.iter().map(|part| &part.skill);
+    let names = |parts: &[Arc<CatalogEntry>]| parts.iter().map(|part| part.skill.name.clone()).collect::<Vec<_>>();
     let is_prerequisite = |name: &String| whole.name.split('+').all(|chosen| chosen != name);
     Reach {
-        prerequisites: parts().map(|skill| skill.name.clone()).filter(is_prerequisite).collect(),
+        prerequisites: names(frame.skills.original()).into_iter().filter(is_prerequisite).collect(),
+        activates: names(frame.skills.activated()),
         inherits: whole.tools.is_none() && whole.allowed_tools.is_none(),
         tools: powers(frame),
         disallowed: frame.guard.grant.exclusions().map(Rule::to_string).collect(),
@@ -162,7 +171,7 @@ fn describe(node: &Node, loadable: &[Loadable]) -> Reach {
 
 fn powers(frame: &FramePlan) -> Vec<Power> {
     let guard = &frame.guard;
-    let held = guard.grant.heritable();
+    let held = guard.grant.heritable_at_most();
     // Tools that spawn are shown as children.
     let is_usable = |tool: &&Tool| match tool.control() {
         None => guard.could_run(tool.traits()),
@@ -189,8 +198,12 @@ fn commands(frame: &FramePlan, loadable: &[Loadable]) -> Vec<String> {
     commands.into_iter().collect()
 }
 
+fn own_servers(frame: &FramePlan) -> impl Iterator<Item = (&String, &Value)> {
+    [&frame.skills.whole].into_iter().chain(frame.skills.activated()).flat_map(|entry| &entry.skill.mcp_servers)
+}
+
 fn servers(frame: &FramePlan) -> Vec<String> {
-    let own = frame.skills.whole.skill.mcp_servers.iter();
+    let own = own_servers(frame);
     let own = own.map(|(name, config)| if config.is_null() { name.clone() } else { format!("{name} {config}") });
     let configured = frame.planner.registry.servers.iter().filter(|name| frame.guard.reaches(name));
     own.chain(configured.cloned()).collect()
@@ -198,7 +211,7 @@ fn servers(frame: &FramePlan) -> Vec<String> {
 
 fn server_decision(frame: &FramePlan) -> Option<Decision> {
     let guard = &frame.guard;
-    let all = frame.skills.whole.skill.mcp_servers.keys().chain(&frame.planner.registry.servers);
+    let all = own_servers(frame).map(|(name, _)| name).chain(&frame.planner.registry.servers);
     let decide = |server: &String| {
         let tool = format!("mcp__{server}__tool");
         let (otherwise, _) = guard.policy_summary(ToolTraits { needs_confirmation: true, ..ToolTraits::named(&tool) });

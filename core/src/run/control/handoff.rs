@@ -43,6 +43,8 @@ impl Agent<'_> {
         let successor = lock(&self.successor).take();
         let Some(Successor { frame, reason }) = successor.filter(|_| self.first_wait().is_none()) else { return false };
         self.leave_seat();
+        // The successor has its own grant.
+        lock(&self.joining).clear();
         let earlier = std::mem::replace(&mut self.frame, frame);
         self.frame.emit(|| EventKind::HandedOff { from: earlier.plan.guard.skill.to_string(), reason });
         conversation.restart_steps();
@@ -51,8 +53,14 @@ impl Agent<'_> {
         true
     }
 
+    /// Makes the frame what earlier turns left it as, by hand-offs and activations.
+    pub async fn take_up_skills(&mut self, conversation: &mut Conversation) -> Result<(), Ending> {
+        self.repeat_handoffs(conversation).await?;
+        self.repeat_activations(conversation).await
+    }
+
     /// Makes the hand-offs of earlier turns again, under today's rules. A turn with other skills starts afresh.
-    pub async fn repeat_handoffs(&mut self, conversation: &mut Conversation) -> Result<(), Ending> {
+    async fn repeat_handoffs(&mut self, conversation: &mut Conversation) -> Result<(), Ending> {
         let stored = conversation.stored_handoffs().to_vec();
         let Some((_, successors)) = stored.split_first().filter(|(first, _)| **first == *self.frame.plan.guard.skill)
         else {
@@ -83,7 +91,7 @@ impl Agent<'_> {
 
     /// The frame's first skill and each that took over, without the detours. It is empty if the first is at work.
     pub fn handoffs(&self) -> Vec<String> {
-        let origins = self.frame.lineage().take_while(|origin| origin.spec.mode == ChildMode::Handoff);
+        let origins = self.frame.lineage().take_while(|origin| origin.spec.mode.is_in_place());
         let earlier: Vec<_> = origins.map(|origin| &origin.frame).collect();
         if earlier.is_empty() {
             return Vec::new();

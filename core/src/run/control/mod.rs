@@ -1,5 +1,6 @@
 //! Carries out the calls that steer a run: they call or load skills, or make other calls.
 
+mod activation;
 mod child;
 mod handoff;
 mod message;
@@ -16,9 +17,11 @@ use serde::de::DeserializeOwned;
 use super::agent::Agent;
 use crate::effect::{Call, CallResult, ControlCall, ControlKind, Effect, Outcome};
 use crate::model::LoadedSkill;
+use crate::plan::CatalogEntry;
 use crate::plan::control::{BatchArgs, DelegateArgs, LoadArgs, ParallelArgs, SkillArgs, TaskArgs};
 use crate::report::{CallStatus, EventKind};
 use crate::tool::{Control, Tool, read_all};
+pub(super) use activation::Joining;
 pub(super) use child::{ChildRun, run_in_background};
 pub(super) use handoff::Successor;
 use spawn::Spawn;
@@ -69,6 +72,10 @@ impl Agent<'_> {
             Some(Control::ParallelTask) => Ok(self.parallel_tasks(call, self.arguments(call, tool)?).await),
             Some(Control::Team) => Box::pin(team::run(self, call, tool, self.arguments(call, tool)?)).await,
             Some(Control::Load) => self.load(call, tool, self.arguments(call, tool)?).await,
+            Some(Control::Activate) => {
+                let LoadArgs { name } = self.arguments(call, tool)?;
+                Box::pin(self.activate(call, &name)).await
+            }
             Some(Control::Batch) => self.batch(call, self.arguments(call, tool)?).await,
             None => Err(CallResult::error(format!("'{}' does not steer the run.", call.name))),
         }
@@ -110,8 +117,13 @@ impl Agent<'_> {
         let name = self.frame.plan.own_name(&name);
         self.admit(call, ControlKind::Load(name.clone()), Vec::new()).await?;
         let parts = self.frame.plan.resolve_load(tool, &name)?;
-        self.open_skill_folders(&parts);
-        let instructions = self.instructions(&parts, "", &call.address).await;
+        self.bring_in(call, name, &parts).await
+    }
+
+    /// Gives a skill's text as the call's result, and opens its files.
+    async fn bring_in(&self, call: &Call, name: String, parts: &[Arc<CatalogEntry>]) -> Result<CallResult, CallResult> {
+        self.open_skill_folders(parts);
+        let instructions = self.instructions(parts, "", &call.address).await;
         if let Some(wait) = self.wait_in(&call.address) {
             return Err(wait.into());
         }
