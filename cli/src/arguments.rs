@@ -65,7 +65,7 @@ impl Arguments {
 fn sections(command: &str) -> &'static [&'static str] {
     match command {
         "run" | "resume" | "worker" | "serve" => &[MODEL, SKILLS, PERMISSIONS, LIMITS, TEMPORAL],
-        "chat" | "tool" | "test" | "mcp" | "acp" => &[MODEL, SKILLS, PERMISSIONS, LIMITS],
+        "chat" | "tool" | "test" | "improve" | "mcp" | "acp" => &[MODEL, SKILLS, PERMISSIONS, LIMITS],
         "runs" | "replay" | "view" => &[TEMPORAL],
         "doctor" => &[MODEL, SKILLS, PERMISSIONS],
         "audit" | "show" => &[SKILLS, PERMISSIONS],

@@ -40,7 +40,7 @@ pub use helpers::{clip, is_loopback, lock, random_id, root_cause};
 pub use model::{Attachment, Effort, Image, Message, Model, ScriptedModel, Usage};
 pub use permission::{Caller, Decision, Policy, Rule, split_rules};
 #[doc(hidden)]
-pub use plan::prompt::mentions;
+pub use plan::prompt::{inline_commands, mentions};
 pub use plan::{Delegate, SkillRef, audit};
 pub use report::{
     Address, Answer, Approval, ApprovalRequest, CallRecord, CallStatus, Ending, Event, EventKind, EventLog, Events,

@@ -4,13 +4,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use rolecast_core::{Limits, Model, Rule, Runtime, Skill, ToolError, lock};
-use rolecast_evals::{Bench, Mode, Stage, anchored};
+use rolecast_evals::{Bench, Improver, Mode, Stage, anchored};
+use rolecast_packages::Installer;
+use serde_json::json;
 
 use crate::Setup;
 use crate::error::{Result, prefixed};
 use crate::models::Models;
 use crate::runtime::SHORTEST_KEY;
 use crate::settings::parse_rules;
+
+/// The part of the home folder that holds the logs of `improve`.
+pub(crate) const IMPROVEMENTS: &str = "improve";
 
 /// The build caches that the temporary workspaces of a bench leave in the home folder.
 #[derive(Clone, Default)]
@@ -39,22 +44,75 @@ impl Setup {
         compare: &[String],
         judge: Option<&str>,
     ) -> Result<(Bench, BuildCaches)> {
-        let needs_model = mode != Mode::Replay;
-        let mut models = Models::new(self);
-        if needs_model {
-            models = models.checked()?;
+        let models = Models::new(self);
+        let models = if mode == Mode::Replay { models } else { models.checked()? };
+        self.bench_on(&models, catalog, skills, mode, compare, judge)
+    }
+
+    /// An improver that runs the cases as [`Setup::bench`] does. The limits on calls, tokens and cost are its budget.
+    pub fn improver(
+        &self,
+        catalog: Runtime,
+        skills: Vec<Skill>,
+        proposer: Option<&str>,
+        judge: Option<&str>,
+    ) -> Result<(Improver, BuildCaches)> {
+        let models = Models::new(self).checked()?;
+        let (bench, caches) = self.bench_on(&models, catalog, skills, Mode::Live, &[], judge)?;
+        let mut improver = Improver::new(bench);
+        if let Some(name) = proposer {
+            improver.proposer = Some(models.checked_by_name(name).map_err(|faults| prefixed("--proposer", &faults))?);
         }
+        improver.budget = self.settings.limits(Limits::default());
+        if self.settings.no_journal != Some(true) {
+            improver.logs = Some(self.home.join(IMPROVEMENTS));
+        }
+        // A larger budget goes on with the same work.
+        let mut conditions = self.settings.clone();
+        conditions.max_calls = None;
+        conditions.max_tokens = None;
+        conditions.max_cost = None;
+        improver.conditions = json!(conditions).to_string();
+        Ok((improver, caches))
+    }
+
+    /// Fails unless the skill's file is the user's own to edit.
+    pub fn check_is_editable(&self, skill: &Skill) -> Result<()> {
+        let name = &skill.name;
+        let Some(folder) = &skill.folder else {
+            return Err(format!("'{name}' is built in: save `rolecast show {name}` as a skill of your own").into());
+        };
+        let package = skill.plugin.as_ref().unwrap_or(name);
+        let installs = [(self.workspace()?, ".agents/skills"), (self.home.as_path(), "skills")];
+        if installs.iter().any(|(base, skills)| folder.starts_with(base.join(skills)) && Installer::pins(base, package))
+        {
+            return Err(format!("'{name}' is an installed package, whose files are pinned: improve its source").into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn bench_on(
+        &self,
+        models: &Models,
+        catalog: Runtime,
+        skills: Vec<Skill>,
+        mode: Mode,
+        compare: &[String],
+        judge: Option<&str>,
+    ) -> Result<(Bench, BuildCaches)> {
+        let needs_model = mode != Mode::Replay;
         let caches = BuildCaches::default();
         let mut bench = Bench::new(catalog, self.stage_runtimes(skills, models.clone(), caches.clone()));
         if needs_model {
-            bench.models = models_to_compare(&models, compare)?;
+            bench.models = models_to_compare(models, compare)?;
             if let Some(name) = judge {
                 bench.judge = Some(models.checked_by_name(name).map_err(|faults| prefixed("--judge", &faults))?);
             }
         }
         bench.mode = mode;
         bench.deny = self.rules_for_copied_files()?;
-        bench.secrets = self.secrets(&models);
+        bench.secrets = self.secrets(models);
+        bench.search = self.search();
         bench.caller = self.caller()?;
         bench.judge_limits = self.settings.limits(Limits::default());
         bench.recordings = self.workspace()?.join(".rolecast/evals");

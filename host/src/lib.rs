@@ -6,9 +6,12 @@
 
 mod allow_for;
 mod approvals;
+mod authoring;
+mod auto_skill;
 mod builder;
 mod callers;
 mod catalog;
+mod check;
 mod checkout;
 mod consent;
 mod conversations;

@@ -9,8 +9,20 @@ use crate::{Notice, Setup};
 pub(crate) const NAME_A_WORKSPACE: &str = "Name a folder as the `workspace` when you open the session or the host.";
 
 /// The standard tools that work in a workspace.
-const WORKSPACE_TOOLS: [&str; 10] =
-    ["read", "ls", "glob", "grep", "write", "edit", "patch", "bash", "git_worktree", "install_skill"];
+const WORKSPACE_TOOLS: [&str; 12] = [
+    "read",
+    "ls",
+    "glob",
+    "grep",
+    "write",
+    "edit",
+    "patch",
+    "bash",
+    "git_worktree",
+    "install_skill",
+    "check_skill",
+    "test_skill",
+];
 
 /// The built-in skills tell the model to read and run things, and it might otherwise pretend that it had.
 const BUILTIN_NOTE: &str = "\n\nThere is no workspace here, so use only the tools that you are offered and the text \

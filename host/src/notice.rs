@@ -36,6 +36,10 @@ pub enum Notice {
     NeedsWorkspace { what: String },
     /// A key of `[prices]` lacks its provider, so no model has that price.
     UnusedPrice { name: String },
+    /// The model did not choose among the skills that a search found, so the search's own choice stands.
+    SkillsChosenBySearch { reason: String },
+    /// A skill that was chosen for a run cannot start, or not beside the others.
+    ChosenSkillLeftOut { name: String, reason: String },
     /// No model was given, so the host chose this one.
     ModelChosen { name: String, source: ModelSource },
     /// The embedding models failed, so search matches by words alone.
@@ -95,6 +99,10 @@ impl fmt::Display for Notice {
             Self::Command { message } => f.write_str(message),
             Self::LikelyTypo(typo) => write!(f, "{typo}"),
             Self::NeedsWorkspace { what } => write!(f, "{what} has no effect without a workspace. {NAME_A_WORKSPACE}"),
+            Self::SkillsChosenBySearch { reason } => {
+                write!(f, "the search chose the skills, and not the model: {reason}")
+            }
+            Self::ChosenSkillLeftOut { name, reason } => write!(f, "'{name}' was chosen, and is left out: {reason}"),
             Self::UnusedPrice { name } => {
                 write!(f, "[prices] has '{name}', which is never looked up: write it as PROVIDER:NAME")
             }

@@ -4,13 +4,13 @@ use rolecast_core::{Limits, Rule, Runtime, RuntimeBuilder, Skill};
 use rolecast_mcp::McpServers;
 use rolecast_skills::{Found, builtin};
 
-use crate::Setup;
 use crate::allow_for::rules_for_packages;
 use crate::consent::Consent;
 use crate::error::{Result, invalid, invalid_at};
 use crate::hooks::HookRunner;
 use crate::models::Models;
 use crate::settings::parse_rules;
+use crate::{Setup, authoring};
 
 /// Shorter keys are placeholders for servers that need none, and blanking them would garble results.
 pub(crate) const SHORTEST_KEY: usize = 12;
@@ -58,7 +58,8 @@ impl Setup {
         keys.retain(|key| key.len() >= SHORTEST_KEY);
 
         let workspace = self.workspace.as_deref().map(|root| self.tool_workspace(root, &skills)).transpose()?;
-        let tools = self.standard_tools(workspace.as_ref(), engine)?;
+        let mut tools = self.standard_tools(workspace.as_ref(), engine)?;
+        tools.extend(workspace.iter().flat_map(|workspace| authoring::tools(self, workspace, models)));
         if self.settings.has_builtins() {
             let specs: Vec<_> = tools.iter().map(|tool| (**tool.spec()).clone()).collect();
             skills.push(builtin::tools_guide(&specs));

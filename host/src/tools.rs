@@ -14,7 +14,7 @@ use crate::folders::short_digest;
 use crate::models::embedded;
 
 /// The parts of the home folder that hold every caller's prompts and runs, and the user's logins.
-const RECORDS: [&str; 4] = ["journal", "history", "temporal", crate::servers::LOGINS];
+const RECORDS: [&str; 5] = ["journal", "history", "temporal", crate::evals::IMPROVEMENTS, crate::servers::LOGINS];
 
 impl Setup {
     /// Search for skills. It ranks by meaning too if the embedding models are there, and never downloads them.

@@ -310,6 +310,11 @@ type RunOptions struct {
 	// The key for that model. It is never stored, so a resume needs the model and the key again.
 	APIKey      string       `json:"apiKey,omitzero"`
 	Attachments []Attachment `json:"attachments,omitzero"`
+	// Whether the model chooses more skills for the prompt, among the best hits of a search. It
+	// may choose none.
+	AutoSkill *bool `json:"autoSkill,omitzero"`
+	// A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
+	AutoSkillRole string `json:"autoSkillRole,omitzero"`
 	// The server of that model. It never gets a key of the session's.
 	BaseURL string  `json:"baseUrl,omitzero"`
 	Caller  *Caller `json:"caller,omitzero"`

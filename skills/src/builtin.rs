@@ -33,11 +33,18 @@ const FILES: &[Files] = &files![
     "general",
     "network-engineer",
     "planner",
+    "prose-editor",
+    "release-notes-writer",
     "researcher",
     "security-auditor",
+    "security-red-teamer",
+    "skill-writer",
+    "sql-writer",
     "summarizer",
     "support-triager",
+    "test-writer",
     "translator",
+    "tutor",
     "webdev"
 ];
 
@@ -53,6 +60,11 @@ pub fn all() -> Vec<Skill> {
 /// The skill of that name among [`all`].
 pub fn get(name: &str) -> Option<Skill> {
     FILES.iter().find(|file| file.0 == name).map(load)
+}
+
+/// The text of the `SKILL.md` of a skill among [`all`].
+pub fn text(name: &str) -> Option<&'static str> {
+    FILES.iter().find(|file| file.0 == name).map(|file| file.1)
 }
 
 /// The text of a built-in skill's `evals/evals.json`.

@@ -36,5 +36,5 @@ pub use format::{front_matter, slug};
 pub use hooks::{Hook, HookEvent, Hooks};
 pub use load::{load, parse};
 pub use plugin::{Plugin, PluginManifest, ignored_hook, parse_json};
-pub use search::{Embed, Hit, Search};
+pub use search::{Embed, Hit, Search, Shortlist};
 pub use source::MAX_FILE_BYTES;

@@ -23,10 +23,9 @@ fn a_new_skill_checks_clean_and_shows_in_every_form() {
 #[test]
 fn every_built_in_resolves_and_names_only_tools_that_exist() {
     let case = Case::new();
-    let tools = case.run("show general --prompt --json").json()["tools"].to_string();
     for skill in case.run("list --json").json().as_array().unwrap() {
         let name = skill["name"].as_str().unwrap();
-        case.run(&format!("show {name} --prompt")).exits(0);
+        let tools = case.run(&format!("show {name} --prompt --json")).exits(0).json()["tools"].to_string();
         for rule in case.run(&format!("show {name} --json")).json()["allowedTools"].as_array().into_iter().flatten() {
             assert!(
                 tools.contains(&format!(r#""name":"{}""#, rule.as_str().unwrap().split('(').next().unwrap())),
@@ -64,7 +63,7 @@ fn a_broken_file_is_named_and_stops_no_other() {
 }
 
 #[test]
-fn search_and_auto_skill_find_by_description() {
+fn search_finds_by_description() {
     let case = Case::new();
     case.file(
         ".agents/skills/tides.md",
@@ -74,8 +73,6 @@ fn search_and_auto_skill_find_by_description() {
     let best: Vec<_> =
         lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()[0]["name"].clone()).collect();
     assert_eq!(best, [json!("tides"), Value::Null, json!("summarizer")]);
-    case.run("run MODEL --auto-skill 'Predict the tides at the harbour'").exits(0).says("Skills: tides");
-    assert_eq!(case.asked()[0].role, "tides");
 }
 
 #[test]

@@ -268,7 +268,7 @@ fn an_outage_keeps_the_old_recording() {
 }
 
 /// For each built-in case: words of its prompt, a right answer and a wrong one.
-const ANSWERS: [[&str; 3]; 23] = [
+const ANSWERS: [[&str; 3]; 30] = [
     ["REST API", "POST /orders returns 201.", "PUT /orders returns 200."],
     ["sqlite3", "db.execute(\"SELECT * FROM users WHERE name = ?\", (name,))", "db.execute(f\"… name = {name}\")"],
     ["TODO", "grep, with pattern.", "glob, with pattern."],
@@ -292,24 +292,56 @@ const ANSWERS: [[&str; 3]; 23] = [
     ["Ticket", "Category: bug\nPriority: P1", "Category: bug\nPriority: P4"],
     ["Spanish", "Gracias, {name}. Hasta mañana.", "Gracias, {nombre}. Hasta mañana."],
     ["keyboard", "<button onclick=\"save()\">Save</button>", "<div onclick=\"save()\" role=\"button\">Save</div>"],
+    [
+        "server was down",
+        "Because the server was down, we could not ship the 14 orders.\n\nChanges: grammar.",
+        "Sure! Done.",
+    ],
+    ["Gradle", "## Breaking\n- Use --output.\n## Added\n- CSV export.\n## Fixed\n- A crash.", "- CSV\n- Gradle cache"],
+    ["10 euros", "Abuse: fake accounts\nGain: credit\nDefence: pay after a purchase", "It looks safe."],
+    ["count-rows", "Written.", "I would write it."],
+    [
+        "customers(id",
+        "```sql\n-- PostgreSQL\nSELECT name FROM customers WHERE NOT EXISTS (…)\n```",
+        "SELECT * FROM customers",
+    ],
+    [
+        "pytest",
+        "def test_empty():\n    with pytest.raises(ValueError): mean([])\nNot covered: NaN",
+        "def test_a(): pass",
+    ],
+    ["homework", "What could you take from both sides?", "x is 17. Any questions?"],
 ];
 
 #[test]
 fn the_built_in_evals_tell_right_from_wrong_and_empty() {
     let case = Case::scripted(|asked| {
+        if asked.texts("system").concat().starts_with("You choose") {
+            return say(r#"{"skills": []}"#);
+        }
         let [words, right, wrong] = *ANSWERS.iter().find(|row| asked.texts("user")[0].contains(row[0])).unwrap();
         match (asked.body["model"].as_str().unwrap(), words, asked.step) {
             ("m", "calc.py" | "notes.txt", 0) => call("read", json!({ "file_path": words })),
             ("m", "calc.py", 1) => write(words, "def add(a, b):\n    return a + b\n"),
+            ("m", "count-rows", 0) => write("drafts/count-rows/SKILL.md", "allowed-tools: read(data/*.csv)"),
+            ("m", "count-rows", 1) => write("drafts/count-rows/evals/evals.json", "should_trigger"),
             ("m", ..) => say(right),
             ("wrong", ..) => say(wrong),
             _ => say(" "),
         }
     });
     let outcome = case.run("test --all --json MODEL --compare openai:wrong --compare openai:empty").exits(1);
-    assert_eq!(passes(&outcome), [true, false, false].repeat(ANSWERS.len()), "{}", outcome.stderr);
+    let results = outcome.json()["results"].as_array().unwrap().clone();
+    let (triggers, tasks): (Vec<_>, Vec<_>) =
+        results.iter().partition(|it| it["case"].as_str().unwrap().ends_with("chosen"));
+    let passed: Vec<_> = tasks.iter().map(|result| result["runs"][0]["status"] == "passed").collect();
+    assert_eq!(passed, [true, false, false].repeat(ANSWERS.len()), "{}", outcome.stderr);
+    // The search lists each skill for the prompt that should choose it, and only this model then fails.
+    for result in triggers.iter().filter(|result| result["case"] == "is-chosen") {
+        assert!(result["runs"][0]["failures"].to_string().contains("The model chose: none"), "{result}");
+    }
     assert_eq!(outcome.json()["withoutEvals"], json!([]));
     // No check asks for a tool that only the skill brings.
-    case.run("test --all MODEL --baseline --record").exits(0).prints("no skill: 23 of 23");
+    case.run("test --all MODEL --baseline --record").prints("no skill: 30 of 30");
     case.run("test summarizer --replay").exits(0).prints("openai:m: 2 of 2");
 }

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod acp;
+mod auto_skill;
 mod callers;
 mod catalog;
 mod checkout;
@@ -17,6 +18,7 @@ mod examples;
 mod foreign;
 mod hooks;
 mod http;
+mod improve;
 mod kit;
 mod mcp_client;
 mod mcp_server;

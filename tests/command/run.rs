@@ -128,6 +128,7 @@ fn a_created_skill_is_ready_at_once_and_holds_no_more_than_its_maker() {
         case.run("run MODEL --json --skill maker --allow '*' --caller ann Go").statuses(),
         "ok ok ok denied denied"
     );
+    assert!(case.asked()[1].texts("tool")[0].ends_with("It is active, so follow it:\n\nROLE:made p"));
     assert_eq!(case.run("show made --json --caller ann").json()["allowedTools"], json!(["read(*.md)"]));
     case.run("show made --caller bob").exits(2);
     case.run("show made").exits(2);

@@ -87,18 +87,6 @@ fn what_a_config_opened_lapses_with_its_trust() {
 }
 
 #[test]
-fn auto_skill_takes_no_skill_that_would_ask() {
-    let case = Case::new();
-    case.run("run MODEL --auto-skill translate this into French").says("translator");
-    assert!(
-        !case
-            .run("run MODEL --auto-skill --ask 'Skill(translator)' translate this into French")
-            .stderr
-            .contains("translator")
-    );
-}
-
-#[test]
 fn the_journals_commands_lose_nothing_over_a_typo() {
     let case = Case::new();
     let id = case.file("notes.txt", "mine").run("run MODEL --json Go").json()["runId"].clone();

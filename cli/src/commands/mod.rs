@@ -7,6 +7,7 @@ mod chat;
 mod check;
 mod doctor;
 mod drive;
+mod improve;
 mod journal;
 mod mcp;
 mod new;
@@ -53,6 +54,8 @@ pub enum Command {
     Audit(audit::Audit),
     /// Run the evals of skills
     Test(test::Test),
+    /// Propose edits to a skill's text that raise its score on held-out evals
+    Improve(improve::Improve),
     #[command(flatten)]
     Packages(packages::Command),
     /// Accept the workspace's own config, skills, hooks and MCP servers as they now stand
@@ -95,7 +98,8 @@ impl Command {
     }
 
     pub async fn execute(self, globals: &Globals) -> Result<u8> {
-        let is_local = matches!(self, Self::Chat(_) | Self::Tool(_) | Self::Test(_) | Self::Mcp(_) | Self::Acp);
+        let is_local =
+            matches!(self, Self::Chat(_) | Self::Tool(_) | Self::Test(_) | Self::Improve(_) | Self::Mcp(_) | Self::Acp);
         let names_temporal = globals.settings.temporal.is_some();
         ensure!(!(is_local && names_temporal), "this command works in its own process: leave out --temporal");
         let json = globals.json;
@@ -110,6 +114,7 @@ impl Command {
             Self::Check(command) => command.execute(&globals.setup().await?, json),
             Self::Audit(command) => command.execute(&globals.setup().await?, json),
             Self::Test(command) => command.execute(&globals.setup().await?, json).await,
+            Self::Improve(command) => command.execute(&globals.setup().await?, json).await,
             Self::Packages(command) => command.execute(&globals.setup().await?, json),
             Self::Approve(command) => command.execute(&globals.setup().await?, json),
             Self::Trust(command) => command.execute(globals).await,

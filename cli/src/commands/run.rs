@@ -5,10 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use rolecast::host::settings::parse_rules;
 use rolecast::host::{OpenOptions, Settings};
 use rolecast::tools::Encoding;
-use rolecast::{Host, Kind, Policy};
 
 use super::drive::Output;
 use crate::globals::Globals;
@@ -18,7 +16,7 @@ use crate::{input, terminal};
 pub struct Run {
     /// What to do
     prompt: Vec<String>,
-    /// Activate the skills that best match the prompt, and the role after = if one is given
+    /// Let the model choose skills for the prompt, and for the role after = if one is given
     #[arg(long, value_name = "ROLE", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     auto_skill: Option<String>,
     /// Add a picture, a PDF or a text file to the prompt
@@ -41,7 +39,7 @@ impl Run {
     pub async fn execute(mut self, globals: &Globals) -> Result<u8> {
         let setup = globals.interactive_host()?.load().await?;
         let prompt = self.full_prompt(setup.settings()).await?;
-        let mut skills = setup.settings().skill.clone();
+        let skills = setup.settings().skill.clone();
         ensure!(
             !prompt.is_empty() || !skills.is_empty() || !self.image.is_empty() || !self.attach.is_empty(),
             "give a prompt, as in: rolecast run \"What is in this folder?\""
@@ -51,9 +49,8 @@ impl Run {
         let host = setup.open(if is_remote { OpenOptions::remote() } else { OpenOptions::default() }).await?;
         terminal::learn_colors(&host);
         globals.approver.serve(&host);
-        if let Some(role) = &self.auto_skill {
-            skills.extend(choose_skills(&host, &prompt, role)?);
-        } else if skills.is_empty()
+        if self.auto_skill.is_none()
+            && skills.is_empty()
             && let Some(name) = self.prompt.first()
             && host.runtime().skill(name, &host.caller()).is_some()
         {
@@ -72,6 +69,15 @@ impl Run {
         if let Some(path) = &self.output_schema {
             run = run.output_schema(input::read_json(path).with_context(|| path.display().to_string())?);
         }
+        if let Some(role) = self.auto_skill.as_deref() {
+            let names;
+            (run, names) = host.choose_skills(run, Some(role).filter(|role| !role.is_empty())).await?;
+            terminal::note(&if names.is_empty() {
+                "No skill matches.".into()
+            } else {
+                format!("Skills: {}", names.join(", "))
+            });
+        }
         if is_remote {
             return super::temporal::finish(&host, Ok(run), self.output, globals.json).await;
         }
@@ -85,28 +91,4 @@ impl Run {
         parts.retain(|part| !part.trim().is_empty());
         Ok(parts.join("\n\n"))
     }
-}
-
-/// The skills that `--auto-skill` adds to those of the settings. `role` may be empty.
-fn choose_skills(host: &Host, prompt: &str, role: &str) -> Result<Vec<String>> {
-    let active = &host.settings().skill;
-    // The root's skills start without approval, so a skill that would need one is left out.
-    let mut without_asking = Policy::default();
-    without_asking.deny.extend(parse_rules(host.settings().restrictions())?);
-    let mut candidates = host.prompt("").policy(without_asking).callable_skills()?;
-    // A frame has one persona at most.
-    if candidates.iter().any(|skill| skill.kind == Kind::Persona && active.contains(&skill.name)) {
-        candidates.retain(|skill| skill.kind != Kind::Persona);
-    }
-    candidates.retain(|skill| !active.contains(&skill.name));
-
-    let role = if role.is_empty() { None } else { Some(role) };
-    let chosen = host.setup().search().choose(&candidates, prompt, role);
-    let names: Vec<_> = chosen.iter().map(|skill| skill.name.clone()).collect();
-    if names.is_empty() {
-        terminal::note("No skill matches.");
-    } else {
-        terminal::note(&format!("Skills: {}", names.join(", ")));
-    }
-    Ok(names)
 }

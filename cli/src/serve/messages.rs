@@ -129,6 +129,11 @@ pub struct Caller {
 pub struct RunOptions {
     /// Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
     pub skills: Option<Vec<String>>,
+    /// Whether the model chooses more skills for the prompt, among the best hits of a search. It may choose none.
+    #[serde(default)]
+    pub auto_skill: bool,
+    /// A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
+    pub auto_skill_role: Option<String>,
     /// Narrows the session's policy for this run.
     #[schemars(with = "Option<Rules>")]
     pub policy: Option<Policy>,

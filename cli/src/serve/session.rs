@@ -96,6 +96,9 @@ impl Session {
         if !options.history.is_empty() || !options.attachments.is_empty() || options.instructions.is_some() {
             return Err("a call has no prompt: leave out `history`, `attachments` and `instructions`".into());
         }
+        if options.auto_skill || options.auto_skill_role.is_some() {
+            return Err("a call has no prompt to choose skills for: leave out `autoSkill`".into());
+        }
         let run = self.host.call(name, arguments).caller(self.caller(options.caller.take()));
         self.with_options(run, options).await
     }
@@ -152,6 +155,9 @@ impl Session {
         run = run.history(options.history);
         if let Some(policy) = options.policy {
             run = self.host.restrict(run, policy).await?;
+        }
+        if options.auto_skill || options.auto_skill_role.is_some() {
+            (run, _) = Box::pin(self.host.choose_skills(run, options.auto_skill_role.as_deref())).await?;
         }
         if let Some(schema) = options.output_schema {
             run = run.output_schema(schema.into());

@@ -10,7 +10,7 @@ use crate::helpers::parse_json;
 use crate::model::{Image, LoadedSkill, Note};
 use crate::plan::Rejection;
 use crate::report::{Address, CallStatus, Ending};
-use crate::tool::Tool;
+use crate::tool::{CREATED_SKILL, Tool};
 
 const IN_DOUBT: &str = "The outcome of this call is unknown: the run was interrupted while it was under way, and it \
 was not repeated. Check whether it took effect before you call it again.";
@@ -80,9 +80,6 @@ pub(crate) struct CallResult {
     pub loaded: Vec<LoadedSkill>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
-    /// The skill that the call made, which the loop then activates.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub created: Option<Box<str>>,
 }
 
 impl CallResult {
@@ -95,7 +92,6 @@ impl CallResult {
             arguments: None,
             loaded: Vec::new(),
             notes: Vec::new(),
-            created: None,
         }
     }
 
@@ -109,6 +105,12 @@ impl CallResult {
 
     pub fn denied(content: String) -> Self {
         Self::new(CallStatus::Denied, content)
+    }
+
+    /// The skill that the call has made, and that the loop is to activate.
+    pub fn take_created_skill(&mut self) -> Option<String> {
+        let at = self.notes.iter().position(|(key, _)| key == CREATED_SKILL)?;
+        self.notes.remove(at).1.as_str().map(String::from)
     }
 
     /// For a call that may or may not have had its effect.

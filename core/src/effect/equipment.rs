@@ -170,7 +170,11 @@ impl Frame {
         let tool = ToolTraits { needs_confirmation: true, ..ToolTraits::named(START_SERVER) };
         let call = Call { declared: true, ..Call::new(self.address.start_up(), START_SERVER, config.clone()) };
         let subject = format!("{}/{name}", skill.name);
-        let needs = [if skill.is_untrusted { Need::by_name(subject) } else { Need::required(Access::Text(subject)) }];
+        let needs = if skill.is_untrusted {
+            [Need::by_name(subject, "comes from a checkout that is not trusted")]
+        } else {
+            [Need::required(Access::Text(subject))]
+        };
         let shown = format!("{config:#}");
         let preview: Preview = Arc::new(move || shown.clone());
         match self.permit(&call, tool, &needs, Some(preview)).await {

@@ -191,11 +191,11 @@ impl Guard {
     }
 
     fn against_broad_rules(&self, tool: ToolTraits<'_>, need: &Need) -> Option<Objection> {
-        let (Weight::ByName, Access::Text(name)) = (need.weight, &need.access) else { return None };
+        let (Weight::ByName(why), Access::Text(name)) = (need.weight, &need.access) else { return None };
         if self.operator_rules().any(|rule| rule.names(tool.name) && rule.pattern() == Some(name)) {
             return None;
         }
-        let reason = |subject: &str| format!("{subject} comes from a checkout that is not trusted");
+        let reason = |subject: &str| format!("{subject} {why}");
         Some(self.objection(Layer::Workspace, Decision::Ask, tool.name, need, reason).lifted_by("--allow", ""))
     }
 

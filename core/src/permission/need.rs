@@ -72,8 +72,8 @@ pub struct Need {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Weight {
     Required,
-    /// Required, and it asks unless an `allow` rule has this very text for its pattern.
-    ByName,
+    /// Required, and it asks unless an `allow` rule has this very text for its pattern. It holds the reason.
+    ByName(&'static str),
     Free,
     Incidental,
     Redirection,
@@ -89,9 +89,10 @@ impl Need {
         Self::new(access, Weight::Required)
     }
 
-    /// No broad rule or default permits it, but only one that names it.
-    pub(crate) fn by_name(name: String) -> Self {
-        Self::new(Access::Text(name), Weight::ByName)
+    /// No broad rule or default permits it, but only one that names it. `why` ends a sentence about it, as in
+    /// "is not signed".
+    pub fn by_name(name: String, why: &'static str) -> Self {
+        Self::new(Access::Text(name), Weight::ByName(why))
     }
 
     /// A harmless command: it needs no rule of its own beside a permitted one.
@@ -128,7 +129,7 @@ impl Need {
     }
 
     pub(crate) fn stands_for_call(&self) -> bool {
-        matches!(self.weight, Weight::Required | Weight::ByName | Weight::Free)
+        matches!(self.weight, Weight::Required | Weight::ByName(_) | Weight::Free)
     }
 
     pub(crate) fn place(&self) -> Option<&Place> {
@@ -177,7 +178,7 @@ impl Need {
 
 /// The needs that a layer leaves unpermitted, given its verdict on each one alone.
 pub(super) fn unpermitted(needs: &[Need], permits: impl Fn(&Need) -> bool) -> Vec<&Need> {
-    let weighs = |need: &&Need| matches!(need.weight, Weight::Required | Weight::ByName | Weight::Redirection);
+    let weighs = |need: &&Need| matches!(need.weight, Weight::Required | Weight::ByName(_) | Weight::Redirection);
     let mut missing: Vec<_> = needs.iter().filter(weighs).filter(|need| !permits(need)).collect();
     let mut free = needs.iter().filter(|need| need.weight == Weight::Free);
     if !needs.iter().any(|need| need.weight == Weight::Required) && !free.clone().any(&permits) {

@@ -43,7 +43,8 @@ impl FramePlan {
     /// A tool that calls or loads skills is of no use if there is no skill that it could reach.
     fn has_use_for(&self, tool: &Tool) -> bool {
         match tool.control() {
-            None | Some(Control::Batch | Control::Todos | Control::List(_)) => true,
+            None => !tool.is_specialized() || self.guard.grant.spells_out(tool.name()),
+            Some(Control::Batch | Control::Todos | Control::List(_)) => true,
             Some(Control::Message) => self.depth > 0 || self.offers_control(Control::spawns),
             Some(Control::Output | Control::Stop) => self.offers_control(Control::has_default_skill),
             Some(control) if control.spawns() && self.depth >= self.planner.max_depth => false,

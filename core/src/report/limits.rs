@@ -4,6 +4,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::Usage;
+
 /// The bounds of one run. All but `max_steps` are counted over the whole tree.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -37,6 +39,19 @@ impl Default for Limits {
             max_tokens: None,
             max_cost: None,
             timeout: None,
+        }
+    }
+}
+
+impl Limits {
+    /// What is left after this many model calls with this usage.
+    #[must_use]
+    pub fn less(self, calls: u32, usage: Usage) -> Self {
+        Self {
+            max_calls: self.max_calls.saturating_sub(calls),
+            max_tokens: self.max_tokens.map(|max| max.saturating_sub(usage.total())),
+            max_cost: self.max_cost.map(|max| (max - usage.cost.unwrap_or(0.0)).max(0.0)),
+            ..self
         }
     }
 }

@@ -143,8 +143,9 @@ impl Agent<'_> {
                 Box::pin(self.call_control(&call, tool)).await
             } else {
                 let mut result = self.perform(&call.address, &Effect::CallTool(call.clone())).await.into_result();
+                let created = result.take_created_skill();
                 self.take_notes(&result.notes, tool.is_some_and(Tool::is_ordered));
-                match result.created.take() {
+                match created {
                     Some(skill) => Box::pin(self.activate_created(&call, &skill, result)).await,
                     None => result,
                 }

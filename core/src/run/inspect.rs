@@ -52,6 +52,16 @@ impl Run {
         Ok(self.plan(Vec::new())?.callable_skills().into_iter().map(|entry| entry.skill.clone()).collect())
     }
 
+    /// The skills that a model may choose, and that no rule refuses or asks about.
+    pub fn freely_callable_skills(mut self) -> Result<Vec<Arc<Skill>>, Faults> {
+        let root = self.plan(Vec::new())?;
+        let Some(tool) = root.tool("Skill") else { return Ok(Vec::new()) };
+        let is_free = |name| root.guard.check(tool.traits(), &root.needs_of_skill(name), false).objections.is_empty();
+        let skills = root.planner.skills();
+        let free = skills.iter().filter(|entry| entry.skill.model_invocable && is_free(&entry.skill.name));
+        Ok(free.map(|entry| entry.skill.clone()).collect())
+    }
+
     /// All that the run could reach, through every skill that it could call.
     pub fn audit(mut self) -> Result<Reach, Faults> {
         self.plan(Vec::new()).map(audit)

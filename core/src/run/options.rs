@@ -82,6 +82,33 @@ impl Run {
         }
     }
 
+    /// Another run for the same caller, with the model, skills, tools, policies, limits and metadata given to this one
+    /// so far, and cancelled with it. It has no active skill, and is no turn of a conversation.
+    pub fn sibling(&self, prompt: impl Into<String>) -> Self {
+        let mut run = Self::new(self.runtime.clone(), prompt.into(), Origin::Prompt).caller(self.caller.clone());
+        run.given.clone_from(&self.given);
+        run.tools.clone_from(&self.tools);
+        run.model.clone_from(&self.model);
+        run.cancel.clone_from(&self.cancel);
+        run.spec.has_own_model = self.spec.has_own_model;
+        run.spec.policies.clone_from(&self.spec.policies);
+        run.spec.limits = self.spec.limits;
+        match &self.spec.context {
+            Some(context) => run.metadata(context.metadata.clone()),
+            None => run,
+        }
+    }
+
+    /// The prompt.
+    pub fn get_prompt(&self) -> &str {
+        &self.spec.prompt
+    }
+
+    /// The names of the root's skills so far.
+    pub fn get_skills(&self) -> &[String] {
+        &self.spec.skills
+    }
+
     /// Makes the root frame this skill. Several compose: prompts in order, grants united.
     pub fn skill(mut self, skill: impl Into<SkillRef>) -> Self {
         let SkillRef { name, given } = skill.into();

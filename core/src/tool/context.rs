@@ -10,9 +10,12 @@ use serde_json::{Map, Value};
 use super::{Question, Tool, ToolError};
 use crate::helpers::lock;
 use crate::permission::{
-    Access, Caller, Decision, Guard, Need, Objection, Place, Rule, SECRET, ToolTraits, reasons_in, refusal,
+    Access, Caller, Decision, Guard, Need, Objection, Place, Policy, Rule, SECRET, ToolTraits, reasons_in, refusal,
 };
 use crate::skill::{Skill, SkillDefinition};
+
+/// The key of the note by which a call has the loop activate a skill.
+pub(crate) const CREATED_SKILL: &str = "rolecast.createdSkill";
 
 /// What a running call may ask of the run that it is part of.
 pub(crate) trait CallScope: Send + Sync {
@@ -28,7 +31,7 @@ pub(crate) trait CallScope: Send + Sync {
     fn report_progress(&self, _text: String) {}
     fn run_state(&self) -> &ToolState;
     fn conversation_state(&self) -> &ToolState;
-    fn require(&self, access: Access) -> BoxFuture<'_, Result<(), ToolError>>;
+    fn require(&self, needs: Vec<Need>, preview: Option<String>) -> BoxFuture<'_, Result<(), ToolError>>;
     fn confirm(&self, _access: Access, _preview: String) -> BoxFuture<'_, bool> {
         Box::pin(std::future::ready(false))
     }
@@ -42,7 +45,6 @@ pub(crate) trait CallScope: Send + Sync {
     fn skills(&self) -> Vec<Arc<Skill>>;
     fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError>;
     fn add_skill(&self, skill: Skill);
-    fn activate_created(&self, _name: &str) {}
 }
 
 /// Values that calls share, one of each type.
@@ -158,7 +160,12 @@ impl ToolContext {
 
     /// Checks one more access, such as the host of a redirect, and asks if the policy says so.
     pub async fn require(&self, access: Access) -> Result<(), ToolError> {
-        self.scope.require(access).await
+        self.scope.require(vec![Need::required(access)], None).await
+    }
+
+    /// Like [`Self::require`], for several needs at once. Whoever is asked is shown `preview`.
+    pub async fn require_all(&self, needs: Vec<Need>, preview: String) -> Result<(), ToolError> {
+        self.scope.require(needs, Some(preview)).await
     }
 
     /// Asks about something that has already happened, and shows `preview`. The run never stops to wait for the answer,
@@ -245,6 +252,11 @@ impl ToolContext {
             rules.extend(policy.ask.iter().map(|rule| format!("ask {rule}")));
         }
         rules
+    }
+
+    /// The policies in force, for a tool that starts runs of its own, which must be held to them too.
+    pub fn policies(&self) -> Vec<Policy> {
+        self.scope.guard().policies.iter().map(|(_, policy)| Policy::clone(policy)).collect()
     }
 
     /// Those of the [path patterns](Self::path_patterns) that close something.
@@ -340,7 +352,7 @@ impl ToolContext {
     /// Like [`Self::add_skill`], and the skill joins this frame when the call succeeds. The policy decides on that, but
     /// the frame's grant does not, so pass only what [`Self::confine`] gave. A call can activate one skill.
     pub async fn add_active_skill(&self, skill: Skill) {
-        self.scope.activate_created(&skill.name);
+        self.add_note(CREATED_SKILL, &skill.name);
         self.scope.add_skill(skill);
     }
 }

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use serde_json::{Map, Value};
 
 use super::{CallScope, Question, Refusal, Tool, ToolContext, ToolError, ToolState};
-use crate::permission::{Access, Caller, Decision, Guard, Need, refusal};
+use crate::permission::{Caller, Decision, Guard, Need, refusal};
 use crate::skill::{Skill, SkillDefinition};
 
 impl ToolContext {
@@ -88,8 +88,8 @@ impl CallScope for Detached {
         &self.state
     }
 
-    fn require(&self, access: Access) -> BoxFuture<'_, Result<(), ToolError>> {
-        let verdict = self.guard.check(self.tool.traits(), &[Need::required(access)], false);
+    fn require(&self, needs: Vec<Need>, _: Option<String>) -> BoxFuture<'_, Result<(), ToolError>> {
+        let verdict = self.guard.check(self.tool.traits(), &needs, false);
         let outcome = match verdict.decision {
             Decision::Allow => Ok(()),
             Decision::Ask if verdict.objections.iter().all(|it| self.approved_reach.contains(&it.subject)) => Ok(()),

@@ -25,7 +25,7 @@ pub(crate) use action::Preview;
 pub use action::{Action, Output};
 pub(crate) use arguments::read_all;
 pub use context::ToolContext;
-pub(crate) use context::{Approved, CallScope, Declined, Refusal, ToolState};
+pub(crate) use context::{Approved, CREATED_SKILL, CallScope, Declined, Refusal, ToolState};
 pub(crate) use control::{Control, ListTool};
 pub(crate) use question::ask_user;
 pub use question::{Question, QuestionOption};
@@ -76,6 +76,7 @@ struct Parts {
     ordered: bool,
     idempotent: bool,
     only_asks: bool,
+    is_specialized: bool,
     timeout: Duration,
     other_form: Option<String>,
     instructions: Option<Arc<str>>,
@@ -184,6 +185,7 @@ impl Tool {
             ordered: false,
             idempotent: false,
             only_asks: false,
+            is_specialized: false,
             timeout: DEFAULT_TIMEOUT,
             other_form: None,
             instructions: None,
@@ -226,6 +228,16 @@ impl Tool {
     #[must_use]
     pub fn ordered(self) -> Self {
         self.with(|parts| parts.ordered = true)
+    }
+
+    /// Shows the tool only to frames whose grant names it, so that it adds nothing to the requests of those with `*`.
+    #[must_use]
+    pub fn specialized(self) -> Self {
+        self.with(|parts| parts.is_specialized = true)
+    }
+
+    pub(crate) fn is_specialized(&self) -> bool {
+        self.0.is_specialized
     }
 
     /// Marks the tool as safe to call again when a crash left a call's outcome unknown.

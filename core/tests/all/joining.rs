@@ -192,7 +192,8 @@ async fn a_resume_or_a_worker_that_denies_the_skill_does_nothing_with_it() {
 
     let lax = two_pings(&ran).build().unwrap();
     let strict = two_pings(&ran).policy(denied()).build().unwrap();
-    let workers = [&lax, &lax, &lax, &lax, &lax, &lax, &strict];
+    // The sixth job is the first request after the activation.
+    let workers = [&lax, &lax, &lax, &lax, &lax, &strict];
     let result = Engine::new(lax.run("go").skill("lead"), &workers).finish().await;
     assert!(result.ending.to_string().contains("the policy now denies Skill(pinger)"), "{}", result.ending);
     assert!(ran.all().is_empty());

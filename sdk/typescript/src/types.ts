@@ -731,6 +731,14 @@ export interface RunOptions {
    */
   skills?: string[] | null;
   /**
+   * Whether the model chooses more skills for the prompt, among the best hits of a search. It may choose none.
+   */
+  autoSkill?: boolean;
+  /**
+   * A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
+   */
+  autoSkillRole?: string | null;
+  /**
    * Narrows the session's policy for this run.
    */
   policy?: Policy | null;

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use rolecast_core::{Caller, Limits, Model, Rule, Runtime, Skill, ToolError};
+use rolecast_core::{Caller, Limits, Model, Policy, Rule, Runtime, Skill, ToolError};
+use rolecast_skills::Search;
 
+use crate::meter::{Meter, Spent};
 use crate::recording::{Take, portable};
 use crate::trial::{Done, Job, Source};
 use crate::{CaseResult, Report, Stage, Status, Suite, Trial, fingerprint};
@@ -33,7 +35,7 @@ pub struct Bench {
     pub models: Vec<Arc<dyn Model>>,
     /// Judges the assertions. The default is the first model.
     pub judge: Option<Arc<dyn Model>>,
-    /// The limits of each question to the judge.
+    /// The limits of each question to the judge, and of each choice in a trigger case.
     pub judge_limits: Limits,
     /// Whether each case also runs without its skill.
     pub baseline: bool,
@@ -47,12 +49,17 @@ pub struct Bench {
     pub caller: Caller,
     /// More calls that no run may make.
     pub deny: Vec<Rule>,
+    /// More policies that narrow every run.
+    pub policies: Vec<Policy>,
+    /// Finds the skills among which a model chooses, in a live run of a trigger case.
+    pub search: Search,
     /// Text that a recording must not hold.
     pub secrets: Vec<String>,
     /// The folder for the recordings of skills that have no folder, such as the built-in ones.
     pub recordings: PathBuf,
     /// Shown each run as it ends, as a result with that run alone.
     pub progress: Box<Progress>,
+    pub(crate) meter: Option<Arc<Meter>>,
     pub(crate) catalog: Runtime,
     pub(crate) build: Box<Build>,
 }
@@ -72,12 +79,20 @@ impl Bench {
             mode: Mode::Live,
             caller: Caller::default(),
             deny: Vec::new(),
+            policies: Vec::new(),
+            search: Search::default(),
+            meter: None,
             secrets: Vec::new(),
             recordings: ".rolecast/evals".into(),
             progress: Box::new(|_| {}),
             catalog,
             build: Box::new(build),
         }
+    }
+
+    /// Holds all runs together to these limits on calls, tokens and cost. Runs past them fail.
+    pub fn limit_total(&mut self, limits: Limits) {
+        self.meter = Some(Meter::new(limits, Spent::default(), |_| {}));
     }
 
     /// Runs every case. Dropping the future stops the runs and removes their workspaces.
@@ -116,7 +131,8 @@ impl Bench {
                 Some(Ok(takes)) => takes.into_iter().for_each(|t| add(t.model, t.baseline, Source::Tape(t.replies))),
                 Some(Err(why)) => add(String::new(), false, Source::Stale(why)),
                 None => {
-                    let sides = [false, true].into_iter().filter(|baseline| self.baseline || !baseline);
+                    let has_baseline = self.baseline && case.should_trigger.is_none();
+                    let sides = [false, true].into_iter().filter(|baseline| has_baseline || !baseline);
                     for (model, baseline) in self.models.iter().flat_map(|m| sides.clone().map(move |b| (m, b))) {
                         (0..self.repeat).for_each(|_| add(model.name().into(), baseline, Source::Live(model.clone())));
                     }
@@ -137,7 +153,7 @@ impl Bench {
         self.save(ended[0].1.suite, used, takes).map_err(|error| error.to_string())
     }
 
-    async fn attempt(&self, job: &Job<'_>) -> Done {
+    pub(crate) async fn attempt(&self, job: &Job<'_>) -> Done {
         let unrun = |status, why: String| Done { trial: Trial::unrun(status, why), replies: None, skills: Vec::new() };
         match &job.source {
             Source::Stale(why) => unrun(Status::Stale, why.clone()),

@@ -1,6 +1,6 @@
 //! What a bench found.
 
-use rolecast_core::Usage;
+use rolecast_core::{RunResult, Usage};
 use serde::Serialize;
 
 /// The outcome of some suites.
@@ -77,6 +77,10 @@ pub struct Trial {
 }
 
 impl Trial {
+    pub(crate) fn of(run: RunResult, failures: Vec<String>) -> Self {
+        Self { failures, answer: run.content, usage: run.usage, duration_ms: run.duration_ms, ..Self::default() }
+    }
+
     pub(crate) fn unrun(status: Status, why: impl ToString) -> Self {
         Self { status, failures: vec![why.to_string()], ..Self::default() }
     }

@@ -1,4 +1,4 @@
-//! `evals/evals.json`: the Agent Skills convention, with `workspace`, `setup` and `checks` added.
+//! `evals/evals.json`: the Agent Skills convention, with `workspace`, `setup`, `checks` and `should_trigger` added.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
@@ -36,7 +36,9 @@ struct Document {
 struct Written {
     id: Option<Value>,
     name: Option<String>,
+    #[serde(alias = "query")]
     prompt: String,
+    should_trigger: Option<bool>,
     expected_output: Option<String>,
     #[serde(default)]
     files: Vec<Relative>,
@@ -59,6 +61,8 @@ pub(crate) enum Input {
 pub(crate) struct Case {
     pub name: String,
     pub prompt: String,
+    /// Set if the case only tests whether the skill is chosen for the prompt.
+    pub should_trigger: Option<bool>,
     pub inputs: BTreeMap<Relative, Input>,
     /// A shell line that runs in the workspace once the files are there.
     pub setup: Option<String>,
@@ -121,8 +125,18 @@ impl Written {
         if statements.iter().any(|statement| statement.trim().is_empty()) {
             return Err("an assertion is empty".into());
         }
-        if statements.is_empty() && self.checks.is_empty() {
-            let missing = "the case checks nothing: it needs `checks`, `assertions` or an `expected_output`";
+        let checks_nothing = statements.is_empty() && self.checks.is_empty();
+        if self.should_trigger.is_some() {
+            let has_files = !self.files.is_empty() || !self.workspace.is_empty() || self.setup.is_some();
+            if !checks_nothing || expected.is_some() || has_files {
+                return Err(
+                    "a case with `should_trigger` does not run the skill: move its other keys to a case of their own"
+                        .into(),
+                );
+            }
+        } else if checks_nothing {
+            let missing =
+                "the case checks nothing: it needs `checks`, `assertions`, an `expected_output` or `should_trigger`";
             statements.push(format!("The work fits this description: {}", expected.as_ref().ok_or(missing)?));
         }
         let (mut inputs, mut prompt) = (BTreeMap::new(), self.prompt);
@@ -138,7 +152,17 @@ impl Written {
                 return Err(format!("{} is in both `files` and `workspace`", path.0));
             }
         }
-        Ok(Case { name, prompt, inputs, setup: self.setup, checks: self.checks, statements, expected, source })
+        Ok(Case {
+            name,
+            prompt,
+            should_trigger: self.should_trigger,
+            inputs,
+            setup: self.setup,
+            checks: self.checks,
+            statements,
+            expected,
+            source,
+        })
     }
 }
 

@@ -5,9 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rolecast_core::{Decision, Ending, Event, EventKind, Model, Policy, SkillDefinition, ToolError};
+use rolecast_core::{Decision, Ending, Event, EventKind, Model, Policy, Run, SkillDefinition, ToolError};
 use serde_json::json;
 
+use crate::meter::Meter;
 use crate::suite::{Case, Input};
 use crate::tape::{Exchange, Masks, Tape};
 use crate::{Bench, CaseResult, EVALS, Mode, Status, Suite, Trial, judge, lock, rules};
@@ -24,21 +25,44 @@ pub struct Stage {
     pub model: Arc<dyn Model>,
     /// Set for the runtime that only runs the case's `setup` line, as one call of `bash`. No model works on it.
     pub is_for_setup: bool,
-    tape: Arc<Tape>,
-    mode: Mode,
+    route: Route,
 }
 
 impl Stage {
     /// Any other model of the runtime, such as a tier's, must pass through here to be recorded and replayed.
     pub fn taped(&self, model: Arc<dyn Model>) -> Arc<dyn Model> {
-        through(&self.tape, self.mode, Some(model))
+        self.route.to(Some(model))
     }
 }
 
-fn through(tape: &Arc<Tape>, mode: Mode, model: Option<Arc<dyn Model>>) -> Arc<dyn Model> {
-    match (mode, model) {
-        (Mode::Live, Some(model)) => model,
-        (mode, model) => tape.model(model.filter(|_| mode == Mode::Record)),
+/// What the requests of one run pass through on the way to their models.
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub tape: Arc<Tape>,
+    mode: Mode,
+    meter: Option<Arc<Meter>>,
+}
+
+impl Route {
+    pub fn to(&self, mut model: Option<Arc<dyn Model>>) -> Arc<dyn Model> {
+        if let Some(meter) = &self.meter {
+            model = model.map(|model| meter.around(model));
+        }
+        match (self.mode, model) {
+            (Mode::Live, Some(model)) => model,
+            (mode, model) => self.tape.model(model.filter(|_| mode == Mode::Record)),
+        }
+    }
+
+    /// Ends a run whose checks gave this trial.
+    pub fn finish(&self, mut trial: Trial, skills: Vec<String>) -> Done {
+        trial.status = match trial.failures.is_empty() {
+            _ if self.mode == Mode::Replay && self.tape.is_broken() => Status::Stale,
+            true => Status::Passed,
+            false => Status::Failed,
+        };
+        let replies = (!self.tape.is_broken()).then(|| std::mem::take(&mut *lock(&self.tape.exchanges)));
+        Done { trial, replies, skills }
     }
 }
 
@@ -105,8 +129,13 @@ impl Bench {
             Source::Stale(why) => return Err(why.as_str().into()),
         };
         let tape = Tape::new(self.masks(job, &workspace), replies);
-        let model = through(&tape, self.mode, live);
-        let mut stage = Stage { workspace, model, is_for_setup: true, tape: tape.clone(), mode: self.mode };
+        let route = Route { tape: tape.clone(), mode: self.mode, meter: self.meter.clone() };
+        let model = route.to(live);
+        if let Some(should_trigger) = case.should_trigger {
+            let trial = self.try_trigger(&suite.skill, &case.prompt, should_trigger, model).await?;
+            return Ok(route.finish(trial, Vec::new()));
+        }
+        let mut stage = Stage { workspace, model, is_for_setup: true, route: route.clone() };
         if let Some(line) = &case.setup {
             self.set_up(&stage, line).await?;
         }
@@ -116,12 +145,12 @@ impl Bench {
             return Err(fault.into());
         }
 
-        let mut closed = Policy { deny: self.deny.clone(), ..Policy::default() };
+        let mut closed = Policy::default();
         // A skill may read its own folder, and the expected answers are in it.
         closed.deny.extend(suite.skill.folder.as_ref().map(|folder| rules::reading(folder, EVALS)).transpose()?);
         let seen = Arc::new(Mutex::new(Seen::default()));
         let observer = seen.clone();
-        let run = runtime.run(&case.prompt).caller(self.caller.clone()).policy(closed);
+        let run = self.held(runtime.run(&case.prompt)).policy(closed);
         let run = match job.baseline {
             true => run.policy(rules::baseline(&suite.skill, &self.family(suite, Vec::new()))?),
             false => run.skill(suite.skill.clone()),
@@ -132,28 +161,26 @@ impl Bench {
         if result.ending == Ending::Done {
             failures = case.checks.iter().flat_map(|check| check.failures(&result, &stage.workspace)).collect();
             if !case.statements.is_empty() {
-                let model = through(&tape, self.mode, self.judge.as_ref().or(self.models.first()).cloned());
+                let model = route.to(self.judge.as_ref().or(self.models.first()).cloned());
                 let work = judge::work(case, &result, &stage.workspace, &tape);
                 failures.extend(judge::failures(model, self.judge_limits, case, &work).await);
             }
         }
-        let status = match failures.is_empty() {
-            _ if self.mode == Mode::Replay && tape.is_broken() => Status::Stale,
-            true => Status::Passed,
-            false => Status::Failed,
-        };
         let Seen { skills, refusals } = std::mem::take(&mut *lock(&seen));
-        let (answer, usage, duration_ms) = (result.content, result.usage, result.duration_ms);
-        let trial = Trial { status, failures, refusals: refusals.into_iter().collect(), answer, usage, duration_ms };
-        let replies = (!tape.is_broken()).then(|| std::mem::take(&mut *lock(&tape.exchanges)));
-        Ok(Done { trial, replies, skills: skills.into_iter().collect() })
+        let trial = Trial { refusals: refusals.into_iter().collect(), ..Trial::of(result, failures) };
+        Ok(route.finish(trial, skills.into_iter().collect()))
+    }
+
+    /// The run for the bench's caller, and under its rules.
+    pub(crate) fn held(&self, run: Run) -> Run {
+        let run = run.caller(self.caller.clone()).policy(Policy { deny: self.deny.clone(), ..Policy::default() });
+        self.policies.iter().cloned().fold(run, Run::policy)
     }
 
     async fn set_up(&self, stage: &Stage, line: &str) -> Result<(), ToolError> {
         let runtime = (self.build)(stage)?;
         let call = runtime.call("bash", json!({ "command": format!("{FIXED_COMMITS}\n{line}") }));
-        let closed = Policy { deny: self.deny.clone(), ..Policy::default() };
-        let result = call.caller(self.caller.clone()).policy(closed).finish().await?;
+        let result = self.held(call).finish().await?;
         if result.ending == Ending::Done { Ok(()) } else { Err(format!("`setup` failed: {}", result.content).into()) }
     }
 
@@ -176,7 +203,7 @@ impl Bench {
     fn denial(&self, file: &Path) -> Option<String> {
         let mut reader = SkillDefinition::new("evals", "Reads.", "Read.");
         reader.allowed_tools = Some(vec!["read".into()]);
-        let run = self.catalog.run("").caller(self.caller.clone()).skill(reader);
+        let run = self.held(self.catalog.run("")).skill(reader);
         let (_, verdict) = run.explain(&format!("read({})", file.display())).ok()?.into_iter().next()?;
         verdict.objections.into_iter().find(|objection| objection.rule.is_some()).map(|objection| objection.reason)
     }

@@ -8,7 +8,7 @@ use super::cache::Vector;
 use super::index::Index;
 use super::words::{keywords, words};
 
-const MOST: usize = 3;
+pub(super) const MOST: usize = 3;
 /// The least fused score of a skill that fits.
 const FUSED_FIT: f32 = 0.3;
 /// The least lexical score of a skill that fits: more than one word of a description gives.

@@ -8,13 +8,16 @@ use super::Hit;
 use super::cache::Vector;
 use super::lexical::Lexical;
 use super::meaning::dot;
+use super::words::{keywords, words};
 
 /// What one point of the lexical score adds to the similarity.
 const LEXICAL_WEIGHT: f32 = 0.075;
 /// The most that the lexical score adds. It grows with the length of a query, and the similarity does not.
 const LEXICAL_LIMIT: f32 = 0.5;
-/// What a word of the instructions counts, beside one of the description.
-const BODY_WEIGHT: f32 = 0.5;
+/// What a word of the instructions counts beside one of the description, for a short query and for a long one.
+const BODY_WEIGHTS: (f32, f32) = (0.5, 2.0);
+/// Between those, the weight is 1 for a query of this many keywords.
+const KEYWORDS_AT_PAR: f32 = 8.0;
 /// Below this similarity, a skill that shares no word with the query is no match.
 const RELATED: f32 = 0.15;
 
@@ -69,9 +72,15 @@ impl Index {
         let hit = |(at, score): (usize, f32)| Hit { skill: self.skills[at].clone(), score };
         let in_bodies = self.bodies.get_or_init(|| Lexical::of_bodies(&self.skills)).scores(query, &[]);
         let both = self.lexical.scores(query, &[]).into_iter().zip(in_bodies);
-        let scores = both.map(|(summary, body)| summary + BODY_WEIGHT * body).collect();
+        let weight = body_weight(query);
+        let scores = both.map(|(summary, body)| summary + weight * body).collect();
         self.rank(scores, query, vector).into_iter().take(limit).map(hit).collect()
     }
+}
+
+/// A few words name a subject, as a description does. A whole request is mostly details, as instructions are.
+fn body_weight(query: &str) -> f32 {
+    (words(&keywords(query)).count() as f32 / KEYWORDS_AT_PAR).clamp(BODY_WEIGHTS.0, BODY_WEIGHTS.1)
 }
 
 fn best(scores: &[f32]) -> f32 {

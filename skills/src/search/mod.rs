@@ -5,6 +5,7 @@ mod choose;
 mod index;
 mod lexical;
 mod meaning;
+mod shortlist;
 mod tool;
 mod words;
 
@@ -19,6 +20,7 @@ use choose::Query;
 use index::Index;
 pub use meaning::Embed;
 use meaning::{Meaning, Pace};
+pub use shortlist::Shortlist;
 
 /// Frames and callers see different skills, so the indexes of this many lists are kept.
 const INDEXES: usize = 8;

@@ -105,6 +105,15 @@ fn every_field_and_script_is_found() {
 }
 
 #[test]
+fn instructions_count_for_more_in_a_long_query() {
+    let skills = catalog([skill("first", "Sorts invoices"), SkillDefinition::new("second", "Helps out", "Invoices.")]);
+    let request =
+        "invoices came late again yesterday so please chase three vendors today before noon using polite short emails";
+    assert_eq!(found(&Search::default(), &skills, "invoices"), ["first", "second"]);
+    assert_eq!(found(&Search::default(), &skills, request), ["second", "first"]);
+}
+
+#[test]
 fn an_exact_name_is_first() {
     let skills = catalog([skill("dog-dog", "dog dog"), skill("dog", "Brushes a cat"), skill("the", "Other")]);
     for search in [Search::default(), fused("toy", &Folder::new().root).0] {

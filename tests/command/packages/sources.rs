@@ -98,3 +98,36 @@ fn an_envelope_keeps_its_outer_fields_out_of_the_skill() {
     case.run("add it.json --yes").exits(0).prints("a 1.4.0");
     assert_eq!(case.run("show a --json").json(), skill);
 }
+
+#[test]
+fn install_skill_fetches_from_git_only_after_consent_and_then_shows_what_would_come() {
+    let url = std::sync::Arc::new(std::sync::OnceLock::<String>::new());
+    let source = url.clone();
+    let case = Case::scripted(move |asked| match asked.step {
+        0 => call("install_skill", json!({ "source": source.get(), "skill": "a" })),
+        _ => say("ok"),
+    });
+    let url = url.get_or_init(|| format!("file://{}/../src", case.workspace.display()));
+    // The repository does not exist yet, so a fetch would fail.
+    assert_eq!(case.run("run go MODEL --json --allow '*' --default allow").statuses(), "denied");
+    let waiting = case.run("run go MODEL --json --on-ask wait").exits(4).json();
+
+    case.source("a", "1.0.0", "allowed-tools: bash").source("b", "1.0.0", "").shell("cd ../src; git init -q; COMMIT");
+    let approve = |result: &Value| {
+        let (id, call) = (result["runId"].as_str().unwrap(), result["approval"]["call"].as_str().unwrap());
+        case.run(&format!("resume {id} --json --approve={call}"))
+    };
+    let again = approve(&waiting).exits(4).prints("+ may call bash").json();
+    assert_eq!(case.installed(), "");
+    assert_eq!(approve(&again).exits(0).statuses(), "ok");
+    assert_eq!(case.installed(), "a 1.0.0");
+
+    let install = |skill: Option<&str>, flags: &str| {
+        let arguments = json!({ "source": url, "skill": skill });
+        case.run(&format!("tool install_skill '{arguments}' --json --allow 'install_skill({url})' {flags}"))
+    };
+    install(None, "").exits(1).prints("- b: The b skill.");
+    install(Some("b"), "--deny 'install_skill(b)'").exits(1);
+    install(Some("b"), "").exits(0);
+    assert_eq!(case.installed(), "a 1.0.0, b 1.0.0");
+}

@@ -213,6 +213,11 @@ impl Workspace {
         Ok(moved)
     }
 
+    /// What reading this path would touch, for a tool of another crate that reads it. It need not exist.
+    pub fn access_to_read(&self, path: impl AsRef<Path>) -> Result<Access, ToolError> {
+        Ok(self.reading(&self.locate(path)?))
+    }
+
     /// Where a path that a call names leads. It need not exist.
     pub(crate) fn locate(&self, path: impl AsRef<Path>) -> Result<Place, ToolError> {
         let path = path.as_ref();

@@ -16,7 +16,7 @@ use serde_json::json;
 use super::{CANCELLED, DONE, FAILED, NO_RUN};
 use crate::signals::Signals;
 use crate::terminal;
-use selection::Selection;
+pub use selection::Selection;
 
 #[derive(Args)]
 pub struct Test {

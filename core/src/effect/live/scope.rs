@@ -1,6 +1,6 @@
 //! Answers what a running tool asks through its `ToolContext`.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 use serde_json::{Map, Value};
@@ -19,18 +19,11 @@ pub(super) struct LiveCall {
     pub call: Arc<Call>,
     pub tool: Tool,
     pub new_notes: Mutex<Vec<Note>>,
-    pub created: OnceLock<Box<str>>,
 }
 
 impl LiveCall {
     pub fn new(frame: &Arc<Frame>, call: &Arc<Call>, tool: &Tool) -> Arc<Self> {
-        Arc::new(Self {
-            frame: frame.clone(),
-            call: call.clone(),
-            tool: tool.clone(),
-            new_notes: Mutex::default(),
-            created: OnceLock::new(),
-        })
+        Arc::new(Self { frame: frame.clone(), call: call.clone(), tool: tool.clone(), new_notes: Mutex::default() })
     }
 
     pub fn context(self: &Arc<Self>, approved: Approved) -> ToolContext {
@@ -96,9 +89,10 @@ impl CallScope for LiveCall {
         self.frame.run.session_state.as_deref().unwrap_or(self.run_state())
     }
 
-    fn require(&self, access: Access) -> BoxFuture<'_, Result<(), ToolError>> {
-        Box::pin(async {
-            match self.frame.permit(&self.call, self.tool.traits(), &[Need::required(access)], None).await {
+    fn require(&self, needs: Vec<Need>, preview: Option<String>) -> BoxFuture<'_, Result<(), ToolError>> {
+        Box::pin(async move {
+            let preview = preview.map(|text| Arc::new(move || text.clone()) as Preview);
+            match self.frame.permit(&self.call, self.tool.traits(), &needs, preview).await {
                 Ok(_) => Ok(()),
                 Err(result) if result.stopped.is_some() => Err(result.into()),
                 Err(result) => Err(Refusal(result.content).into()),
@@ -141,10 +135,6 @@ impl CallScope for LiveCall {
 
     fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError> {
         Ok(self.frame.plan.confine(definition)?)
-    }
-
-    fn activate_created(&self, name: &str) {
-        self.created.get_or_init(|| name.into());
     }
 
     fn add_skill(&self, skill: Skill) {

@@ -125,12 +125,7 @@ async fn run(
     match tokio::time::timeout(allowed, catch_panic(async { (action.run)(context).await })).await {
         Ok(Ok(Output { text, images })) => {
             let notes = std::mem::take(&mut *lock(&scope.new_notes));
-            Ok(CallResult {
-                images,
-                notes,
-                created: scope.created.get().cloned(),
-                ..CallResult::ok(frame.run.redacted(text))
-            })
+            Ok(CallResult { images, notes, ..CallResult::ok(frame.run.redacted(text)) })
         }
         Ok(Err(error)) => Err(failure(frame, error)),
         Err(_) => Err(CallResult::error(format!("The call was stopped after {allowed:?}, its time-out."))),

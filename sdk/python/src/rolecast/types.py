@@ -347,6 +347,7 @@ EventType: TypeAlias = Literal[
     "skillCreated",
     "compacted",
     "notice",
+    "remark",
     "frameEnded",
     "runEnded",
 ]
@@ -771,6 +772,31 @@ class ReleaseParams(TypedDict):
     """
 
     activation: int
+
+
+class RemarkEvent(TypedDict):
+    """
+    Words for the user that are no warning, such as a hook's `systemMessage`.
+    """
+
+    type: Literal["remark"]
+    message: str
+    runId: str
+    """
+    The run.
+    """
+    frame: str
+    """
+    The frame's path: `0` is the root, and a child has the address of the call that started it, such as `0/2`.
+    """
+    skill: str
+    """
+    The frame's skill.
+    """
+    recalled: NotRequired[bool]
+    """
+    Set when a request or call is not made now, but taken from the journal.
+    """
 
 
 class RemoveSkillParams(TypedDict):
@@ -1972,6 +1998,14 @@ class RunOptions(TypedDict):
     """
     Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
     """
+    auto_skill: NotRequired[bool]
+    """
+    Whether the model chooses more skills for the prompt, among the best hits of a search. It may choose none.
+    """
+    auto_skill_role: NotRequired[str | None]
+    """
+    A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
+    """
     policy: NotRequired[Policy | None]
     """
     Narrows the session's policy for this run.
@@ -2666,6 +2700,7 @@ Event: TypeAlias = (
     | SkillCreatedEvent
     | CompactedEvent
     | NoticeEvent
+    | RemarkEvent
     | FrameEndedEvent
     | RunEndedEvent
 )
