@@ -27,7 +27,7 @@ pub(crate) use check::Guard;
 pub use command::{Command, Word};
 pub use copilot::copilot_equivalents;
 pub(crate) use grant::{Grant, implied_exclusions, intersect};
-pub(crate) use names::standard_kind;
+pub(crate) use names::{ACTIVATE_SKILL, standard_kind};
 pub use names::{canonical_tool_name, standard_tool_names};
 pub(crate) use need::ToolTraits;
 pub use need::{Access, Need};

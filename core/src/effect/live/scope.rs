@@ -89,9 +89,10 @@ impl CallScope for LiveCall {
         self.frame.run.session_state.as_deref().unwrap_or(self.run_state())
     }
 
-    fn require(&self, access: Access) -> BoxFuture<'_, Result<(), ToolError>> {
-        Box::pin(async {
-            match self.frame.permit(&self.call, self.tool.traits(), &[Need::required(access)], None).await {
+    fn require(&self, needs: Vec<Need>, preview: Option<String>) -> BoxFuture<'_, Result<(), ToolError>> {
+        Box::pin(async move {
+            let preview = preview.map(|text| Arc::new(move || text.clone()) as Preview);
+            match self.frame.permit(&self.call, self.tool.traits(), &needs, preview).await {
                 Ok(_) => Ok(()),
                 Err(result) if result.stopped.is_some() => Err(result.into()),
                 Err(result) => Err(Refusal(result.content).into()),

@@ -2027,6 +2027,14 @@ class RunOptions(TypedDict):
     """
     Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
     """
+    auto_skill: NotRequired[bool]
+    """
+    Whether the model chooses more skills for the prompt, among the best hits of a search. It may choose none.
+    """
+    auto_skill_role: NotRequired[str | None]
+    """
+    A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
+    """
     policy: NotRequired[Policy | None]
     """
     Narrows the session's policy for this run.
