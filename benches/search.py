@@ -50,7 +50,8 @@ def gather(collections: list[Path]) -> tuple[dict[str, str], list[Query]]:
             name = path.parent.name
             text = path.read_text(errors="replace")
             front = FRONT_MATTER.match(text)
-            if name in pool or not front or not re.search(rf"^name: *[\"']?{re.escape(name)}[\"']? *$", front[0], re.M):
+            name_line = rf"^name: *[\"']?{re.escape(name)}[\"']? *$"
+            if name in pool or not front or not re.search(name_line, front[0], re.MULTILINE):
                 continue
             pool[name] = text
             words = " ".join(text.lower().split())
@@ -72,7 +73,9 @@ def rank(command: list[str], pool: dict[str, str], queries: list[Query]) -> list
         options = ["--batch", "--limit", "5", "--no-builtins", "--skills-dir", "pool"]
         env = {"HF_HOME": str(Path.home() / ".cache/huggingface"), **os.environ, "HOME": home}
         lines = "".join(f"{query.text}\n" for query in queries)
-        done = subprocess.run(command + options, input=lines, capture_output=True, text=True, cwd=home, env=env)
+        done = subprocess.run(
+            command + options, input=lines, capture_output=True, text=True, cwd=home, env=env, check=False
+        )
     if done.returncode:
         sys.exit(done.stderr)
     return [[hit["name"] for hit in json.loads(line)] for line in done.stdout.splitlines()]

@@ -37,8 +37,8 @@ async fn use_everything(servers: McpServers) -> Runtime {
         &["Resource 1"],
     );
     let asking = runtime.call("mcp__it__trigger-elicitation-request", json!({})).on_question(async |request| {
-        let last = request.questions[0].options.last();
-        Some(last.map_or("Ada".into(), |option| option.label.clone()))
+        let is_optional = request.questions[0].question.contains("it blank");
+        Some(if is_optional { "" } else { "Ada" }.into())
     });
     holds(&asking.await.unwrap().content, &["Name: Ada"]);
     let prompt = runtime.run(r#"/mcp__it__args-prompt "New York" NY"#).slash_commands(SlashCommands::Any);
