@@ -2,18 +2,22 @@
 //!
 //! The commands would not work in `bash`, whose sandbox has neither the user's config nor a way to the model.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rolecast_core::permission::{Access, Need};
-use rolecast_core::{Action, Limits, Rule, Scope, Skill, Tool, ToolContext, ToolError, clip};
+use rolecast_core::{
+    Action, Approval, ApprovalRequest, Limits, Rule, Scope, Skill, Tool, ToolContext, ToolError, clip,
+};
 use rolecast_evals::{Mode, Report, Status, Suite};
-use rolecast_skills as skills;
+use rolecast_skills::{self as skills, Diagnostic};
 use rolecast_tools::Workspace;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::sync::Mutex;
 
 use crate::Setup;
 use crate::error::blocking;
@@ -77,6 +81,14 @@ impl Authoring {
     fn check(&self, folder: &Path, context: &ToolContext) -> crate::error::Result<String> {
         let skill = self.load(folder, context)?;
         let mut problems = skills::check(folder.join("SKILL.md"), false);
+        if skill.tools.is_none() && skill.allowed_tools.is_none() {
+            let remedy = "list the tools that it needs, or write `allowed-tools: []`";
+            problems.push(Diagnostic::warning(
+                folder.join("SKILL.md"),
+                "it has no grant, so it gets every tool",
+                remedy,
+            ));
+        }
         problems.extend(self.setup.check_in_catalog(&[skill], self.setup.discover()?)?);
         let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
         if problems.iter().any(|problem| problem.is_error()) {
@@ -86,22 +98,28 @@ impl Authoring {
     }
 
     async fn test(self: Arc<Self>, folder: PathBuf, context: ToolContext) -> Result<String, ToolError> {
-        let (mut bench, caches, suite) = blocking({
+        let (mut bench, caches, suite, name) = blocking({
             let (authoring, context) = (self.clone(), context.clone());
             move || {
                 let skill = authoring.load(&folder, &context)?;
                 let suite = Suite::of(&skill).map_err(|fault| fault.to_string())?;
                 let suite = suite.ok_or("it has no evals: write evals/evals.json in its folder")?;
                 let Self { setup, models, .. } = &*authoring;
+                let name = skill.name.clone();
                 let mut all = setup.discover()?.skills;
                 all.push(skill);
                 let catalog = setup.preview_runtime_with(all.clone())?;
                 let (bench, caches) = setup.bench_on(models, catalog, all, Mode::Live, &[], None)?;
-                Ok((bench, caches, suite))
+                Ok((bench, caches, suite, name))
             }
         })
         .await?;
+        context.require_unrestricted(Access::Skill(name)).await?;
         bench.baseline = true;
+        if context.can_hear_answer() {
+            let asking = Arc::new(Asking { context: context.clone(), answers: Mutex::default() });
+            bench.approver = Some(Arc::new(move |request| Box::pin(asking.clone().answer(request))));
+        }
         bench.caller = context.caller().clone();
         bench.policies = context.policies();
         // Tests that start tests would have no bound.
@@ -110,6 +128,28 @@ impl Authoring {
         let report = bench.run(&[suite]).await;
         caches.remove();
         Ok(describe(&report))
+    }
+}
+
+/// Passes on what the cases ask to whoever answers for the `test_skill` call.
+struct Asking {
+    context: ToolContext,
+    /// By the call, since cases tend to repeat one another.
+    answers: Mutex<HashMap<String, Approval>>,
+}
+
+impl Asking {
+    async fn answer(self: Arc<Self>, request: ApprovalRequest) -> Approval {
+        let call = format!("{} {}", request.name, request.arguments);
+        let mut answers = self.answers.lock().await;
+        if let Some(answer) = answers.get(&call) {
+            return *answer;
+        }
+        let subjects = request.objections.iter().map(|objection| objection.subject.clone());
+        let needs =
+            subjects.map(|subject| Need::by_name(subject, "is what a case asks for, in its temporary workspace"));
+        let asked = self.context.require_all(needs.collect(), request.preview.unwrap_or_else(|| call.clone())).await;
+        *answers.entry(call).or_insert(if asked.is_ok() { Approval::Once } else { Approval::No })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rolecast_core::{Run, Skill};
+use rolecast_core::{Ending, Limit, Run, Skill};
 use rolecast_skills::Shortlist;
 
 use crate::error::{Result, blocking};
@@ -61,7 +61,11 @@ impl Host {
         }
         let result = shortlist.prepare(run.sibling(shortlist.question())).finish().await?;
         let limits = run.get_limits().less(result.steps, result.usage);
-        Ok((run.limits(limits), shortlist.chosen(&result).map_err(|error| error.to_string())))
+        let choice = match &result.ending {
+            Ending::Limit { limit: Limit::Steps } => Err("the model named no skills from the list".into()),
+            _ => shortlist.chosen(&result).map_err(|error| error.to_string()),
+        };
+        Ok((run.limits(limits), choice))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sets up the bench that runs skills' evals under the user's settings.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rolecast_core::{Limits, Model, Rule, Runtime, Skill, ToolError, lock};
@@ -102,7 +102,10 @@ impl Setup {
     ) -> Result<(Bench, BuildCaches)> {
         let needs_model = mode != Mode::Replay;
         let caches = BuildCaches::default();
-        let mut bench = Bench::new(catalog, self.stage_runtimes(skills, models.clone(), caches.clone()));
+        let mut bench = Bench::new(catalog, self.stage_runtimes(skills.clone(), models.clone(), caches.clone()));
+        let setup = self.clone();
+        bench.blanker =
+            Box::new(move |root| Ok(Box::new(setup.for_case(root).tool_workspace(root, &skills)?.blanker())));
         if needs_model {
             bench.models = models_to_compare(models, compare)?;
             if let Some(name) = judge {
@@ -133,7 +136,7 @@ impl Setup {
             template.settings.allow.push("write, edit, patch".into());
         }
         move |stage| {
-            let mut setup = Setup { workspace: Some(stage.workspace.clone()), ..template.clone() };
+            let mut setup = template.for_case(&stage.workspace);
             if stage.is_for_setup && setup.confines_commands_to_workspace() {
                 setup.settings.allow.push("bash".into());
             }
@@ -147,6 +150,15 @@ impl Setup {
                 builder = builder.model(name, stage.taped(model.clone()));
             }
             Ok(builder.build()?)
+        }
+    }
+
+    fn for_case(&self, root: &Path) -> Self {
+        Self {
+            workspace: Some(root.into()),
+            tested_workspace: self.workspace.clone(),
+            records_changes: false,
+            ..self.clone()
         }
     }
 

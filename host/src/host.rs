@@ -185,6 +185,13 @@ impl Host {
         self.prompt("").validate().is_err_and(|faults| faults.kind() == ErrorKind::Conflict)
     }
 
+    /// Whether the skill folders have gained a skill since the host opened. [`Host::reopen`] brings it in.
+    pub async fn has_new_skills(&self) -> Result<bool> {
+        let setup = self.setup.clone();
+        let found = blocking(move || setup.discover()).await?;
+        Ok(found.skills.iter().any(|skill| self.runtime.skill(&skill.name, &self.caller).is_none()))
+    }
+
     /// Whether a line has the form `/NAME ARGUMENTS`, and names a skill or a prompt of a configured MCP server.
     pub fn is_slash_command(&self, line: &str) -> bool {
         let is_known =

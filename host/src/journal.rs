@@ -7,12 +7,15 @@ use std::time::{Duration, SystemTime};
 
 use rolecast_core::journal::{Journal, RunQuery};
 use rolecast_sqlite::SqliteJournal;
-use rolecast_tools::{prune_scratch, prune_undo};
+use rolecast_tools::{forget_caches, prune_scratch, prune_undo};
 
 use crate::Setup;
 use crate::error::{Result, blocking, invalid_at};
 use crate::folders::short_digest;
 use crate::settings::OnAsk;
+
+/// The part of the home folder that holds the pages of `view`.
+const PAGES: &str = "journal/pages";
 
 #[cfg(not(feature = "postgres"))]
 pub(crate) const NO_POSTGRES: &str = "this build has no PostgreSQL: add the feature `postgres`";
@@ -66,7 +69,12 @@ impl Setup {
         let folders = self.folders_of_caller(caller);
         let remove =
             |folder: &PathBuf| std::fs::remove_dir_all(folder).map_err(|error| invalid_at(folder.display(), error));
-        blocking(move || folders.iter().filter(|folder| folder.exists()).try_for_each(remove)).await?;
+        let (caches, id) = (self.build_caches(), caller.to_owned());
+        blocking(move || {
+            folders.iter().filter(|folder| folder.exists()).try_for_each(remove)?;
+            forget_caches(&caches, &id).map_err(|error| invalid_at(caches.display(), error))
+        })
+        .await?;
         self.remove_leftovers(journal, removed).await
     }
 
@@ -76,10 +84,15 @@ impl Setup {
         let scratch = self.scratch_folder();
         let undo = self.beside_journal().join("undo");
         let history = self.home.join("history");
+        let pages = self.home.join(PAGES);
         blocking(move || {
             // The chat's history of typed lines may quote a removed run.
             if removed > 0 && history.is_file() {
                 std::fs::remove_file(&history).map_err(|error| invalid_at(history.display(), error))?;
+            }
+            // So may a page, and `view` can make each again.
+            if removed > 0 && pages.is_dir() {
+                std::fs::remove_dir_all(&pages).map_err(|error| invalid_at(pages.display(), error))?;
             }
             let ids: HashSet<_> = runs.iter().map(|run| run.run_id.as_str()).collect();
             prune_undo(&undo, |run| ids.contains(run)).map_err(|error| invalid_at(undo.display(), error))?;
@@ -88,6 +101,16 @@ impl Setup {
         })
         .await?;
         Ok(removed)
+    }
+
+    /// A place for a run's page that no tool can read, and that is emptied when runs are removed. It makes the folder.
+    pub fn page_file(&self, run_id: &str) -> Result<PathBuf> {
+        let folder = self.home.join(PAGES);
+        let mut builder = std::fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&folder).map_err(|error| invalid_at(folder.display(), error))?;
+        Ok(folder.join(format!("run-{}.html", run_id.replace(|c: char| !c.is_alphanumeric(), "-"))))
     }
 
     /// Where the commands of this conversation, or of this run outside any, have left files in their `/tmp`.

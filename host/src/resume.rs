@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use rolecast_core::{Caller, ErrorKind, Faults, Policy, Run};
+use rolecast_skills::Shortlist;
 
 use crate::error::{Result, blocking};
 use crate::folders::WorkspaceChoice;
@@ -31,6 +32,10 @@ impl Host {
         let stored = StoredRun::read(journal, run_id).await?;
         if stored.caller() != caller.id() {
             return Err(foreign_run());
+        }
+        if stored.skills == [Shortlist::CHOOSER] {
+            let message = format!("run {run_id} only chose the skills for a prompt: give that prompt again");
+            return Err(Faults::new(ErrorKind::Conflict, message));
         }
         let host = self.clone();
         let choice = stored.note.own_model.clone().unwrap_or_default();

@@ -30,6 +30,8 @@ pub struct Setup {
     pub(crate) builder: HostBuilder,
     /// Set once it opens with a journal. No other run can be found again to be undone.
     pub(crate) records_changes: bool,
+    /// The user's workspace, if this is the temporary one of an eval.
+    pub(crate) tested_workspace: Option<PathBuf>,
 }
 
 impl Setup {
@@ -55,7 +57,17 @@ impl Setup {
                 settings.narrowing.push(rules.clone());
             }
         }
-        let setup = Self { workspace, project, home, given, explicit, settings, builder, records_changes: false };
+        let setup = Self {
+            workspace,
+            project,
+            home,
+            given,
+            explicit,
+            settings,
+            builder,
+            records_changes: false,
+            tested_workspace: None,
+        };
         if let Some(run) = &setup.builder.recalled {
             run.check_withheld_urls(&setup)?;
         }

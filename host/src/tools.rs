@@ -37,9 +37,13 @@ impl Setup {
 
     pub(crate) fn standard_tools(&self, workspace: Option<&Workspace>, engine: SearchEngine) -> Result<Vec<Tool>> {
         let mut tools = workspace.map(Workspace::tools).unwrap_or_default();
-        tools.extend([web_fetch(), web_search(engine), self.search().tool(), self.create_skill_tool()]);
-        if self.workspace.is_some() {
-            tools.push(install_skill(self.installer_factory(None)?));
+        tools.extend([web_fetch(), web_search(engine), self.search().tool()]);
+        match workspace {
+            Some(workspace) => {
+                let storing = [self.create_skill_tool(), install_skill(self.installer_factory(None)?)];
+                tools.extend(storing.map(|tool| workspace.recording(tool)));
+            }
+            None => tools.push(self.create_skill_tool()),
         }
         Ok(tools)
     }
@@ -65,6 +69,9 @@ impl Setup {
             let (home, root) = (self.home.clone(), root.to_owned());
             workspace = workspace.per_caller(folder, move |id| own_folder(&home, id, scope, &root).join("memory"));
         }
+        if let Some(folder) = &self.tested_workspace {
+            workspace = workspace.keep_secrets_of(folder);
+        }
         workspace = workspace.protect(self.protected_paths(skills)?);
         workspace = workspace.keep_secret(self.home.join("rolecast.toml"));
         // Approvals may be answered by one of the callers, so asking first would not protect the others.
@@ -84,6 +91,7 @@ impl Setup {
         Ok(workspace
             .on_notice(move |message| notifier.send(crate::Notice::Command { message }))
             .cache(self.build_cache(root))
+            .all_caches(self.build_caches())
             .pass_env(&settings.env)
             .blank_env(skills.iter().flat_map(|skill| &skill.secrets))
             .network(settings.net == Some(true))
@@ -108,8 +116,12 @@ impl Setup {
         Ok(paths)
     }
 
+    pub(crate) fn build_caches(&self) -> PathBuf {
+        self.home.join("caches")
+    }
+
     /// The folder of the sandbox's build caches for a workspace.
     pub(crate) fn build_cache(&self, workspace: &Path) -> PathBuf {
-        self.home.join("caches").join(short_digest(workspace.as_os_str().as_encoded_bytes()))
+        self.build_caches().join(short_digest(workspace.as_os_str().as_encoded_bytes()))
     }
 }

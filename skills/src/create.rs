@@ -52,13 +52,19 @@ pub fn create_skill(folder: impl Fn(&Caller, Scope) -> Option<PathBuf> + Send + 
                 _ => {
                     let folder = folder(context.caller(), scope);
                     let folder = folder.ok_or("skills cannot be kept in that scope here: use another, such as run")?;
+                    context.require_writable(&folder.join(&definition.name).join("SKILL.md")).await?;
                     tokio::task::spawn_blocking(move || store(&folder, &definition)).await??
                 }
             };
             skill.scope = scope;
             skill.owner = context.caller().id().map(Into::into);
             let rules = skill.allowed_tools.as_deref().unwrap_or_default().join(", ");
-            let done = format!("Created the skill '{}', which is ready to call. It may use: [{rules}]", skill.name);
+            let kept = match &skill.source {
+                Some(file) if skill.owner.is_none() => format!("in {}", file.display()),
+                Some(_) => "for later runs too".into(),
+                None => "for this run alone".into(),
+            };
+            let done = format!("Created the skill '{}', which is kept {kept}. It may use: [{rules}]", skill.name);
             context.add_active_skill(skill).await;
             Ok(done)
         });

@@ -32,8 +32,16 @@ fn the_model_overrules_the_search_and_may_choose_none() {
 fn without_a_usable_answer_the_search_chooses() {
     for answer in ["ok", r#"{"skills": ["nonesuch"]}"#] {
         let outcome = choosing(answer).run("run MODEL --auto-skill Predict the tides").exits(0);
-        outcome.says("the search chose the skills").says("Skills: tides");
+        outcome.says("the search chose the skills").says("named no skills").says("Skills: tides");
     }
+}
+
+#[test]
+fn a_prompt_with_no_hit_reaches_the_model_and_its_choice_is_no_run_to_resume() {
+    let case = choosing(r#"{"skills": ["translator"]}"#);
+    case.run("run MODEL --auto-skill 翻訳して").exits(0).says("Skills: translator");
+    let id = case.run("runs --json").json()[1]["runId"].clone();
+    case.run(&format!("resume {id}")).says("give that prompt again");
 }
 
 #[test]

@@ -136,3 +136,22 @@ fn a_named_journal_is_closed_to_tools_and_forgets_one_caller() {
     assert_eq!(runs("--json").json()[0]["caller"], "bo");
     assert_eq!(case.run("runs --json").json(), json!([]));
 }
+
+#[test]
+fn a_callers_build_cache_is_closed_from_other_workspaces_and_is_erased() {
+    let case = Case::new();
+    // The sandbox hides the user's home folder and `/tmp` whatever they hold.
+    let state = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let run = |line: String| Outcome::of(case.command(&line).env("ROLECAST_HOME", state.path()).spawn().unwrap());
+    let bash =
+        |command: &str, flags: &str| run(format!("tool bash '{}' --allow bash {flags}", json!({ "command": command })));
+    let search = format!("grep -rh account- {}/caches; true", state.path().display());
+    bash(&format!("mkdir -p $npm_config_cache; echo {SECRET} >$npm_config_cache/a"), "--caller alice").exits(0);
+    bash(&search, "--caller alice").prints(SECRET);
+    case.file("../other/keep", "");
+    for flags in ["--caller bob", "--caller bob --workspace ../other", "--workspace ../other"] {
+        assert!(!bash(&search, flags).exits(0).stdout.contains(SECRET), "{flags}");
+    }
+    run("runs --forget --caller alice".into()).exits(0);
+    assert!(!bash(&search, "--caller alice").exits(0).stdout.contains(SECRET));
+}

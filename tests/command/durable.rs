@@ -132,6 +132,17 @@ fn view_writes_a_page_in_which_markup_stays_text() {
 }
 
 #[test]
+fn a_page_is_closed_to_tools_and_goes_with_its_run() {
+    let case = Case::new();
+    let id = case.run("run MODEL --json --caller ann Go").json()["runId"].clone();
+    let page = case.run(&format!("view {id} --json")).json()["path"].clone();
+    let read = format!("tool read '{}' --json --allow '*' --add-dir ../home", json!({ "file_path": page }));
+    case.run(&read).prints("closed to every tool");
+    case.run("runs --forget --caller ann").exits(0);
+    assert_eq!(case.read(page.as_str().unwrap()), "");
+}
+
+#[test]
 fn flags_given_to_one_resume_hold_for_the_next() {
     let case = team(|_| None);
     let id = case.run("run MODEL --json --skill lead --allow edit --max-calls 1 Go").exits(3).json()["runId"].clone();

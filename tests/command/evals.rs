@@ -345,3 +345,20 @@ fn the_built_in_evals_tell_right_from_wrong_and_empty() {
     case.run("test --all MODEL --baseline --record").prints("no skill: 30 of 30");
     case.run("test summarizer --replay").exits(0).prints("openai:m: 2 of 2");
 }
+
+#[test]
+fn neither_a_case_nor_its_judge_is_shown_the_projects_secrets() {
+    const VALUE: &str = "Zq8-dummy-Vx31";
+    let case = Case::scripted(|asked| match asked.step {
+        _ if is_judge(asked) => say(r#"{"evidence": "e", "passed": true}"#),
+        0 => calls(&[("read", json!({ "file_path": "a.log" })), ("bash", json!({ "command": "cp a.log b.log" }))]),
+        _ => say("ok"),
+    });
+    case.file(".env", format!("DB_PASSWORD={VALUE}\n")).file(&format!("{FOLDER}/a.log"), format!("tried {VALUE}\n"));
+    let case = with_evals(case, "", json!([{ "prompt": "Go.", "files": ["a.log"], "assertions": ["It is copied."] }]));
+    case.run("test MODEL --allow bash").exits(0);
+    for asked in &case.asked()[1..] {
+        let body = asked.body.to_string();
+        assert!(body.contains("tried [redacted]") && !body.contains(VALUE), "{body}");
+    }
+}

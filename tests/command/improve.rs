@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
+use crate::client::Client;
 use crate::kit::*;
 
 const FILE: &str = ".agents/skills/shout/SKILL.md";
@@ -199,6 +200,7 @@ fn a_model_checks_and_tests_a_skill_under_its_own_runs_rules() {
         .exits(0)
         .prints("a, with the skill: passed\na, without the skill: failed");
     tool("test_skill", folder, "--allow test_skill --deny 'read(a.txt)'").prints("Some cases fail");
+    tool("test_skill", folder, "--json --allow test_skill --deny 'Skill(shout)'").exits(1).prints("denied");
     tool("check_skill", folder, "--json --deny 'read(**/SKILL.md)'").exits(1).prints("denied");
     tool("check_skill", "../home", "--json").exits(1).prints("outside the workspace");
     case.file(FILE, SKILL.replace("allowed-tools:  read", "delegates: [nobody]"));
@@ -209,4 +211,43 @@ fn a_model_checks_and_tests_a_skill_under_its_own_runs_rules() {
     let offered: Vec<_> =
         case.asked().iter().rev().map(|it| it.body["tools"].to_string().contains("test_skill")).collect();
     assert_eq!(offered[..2], [true, false]);
+}
+
+#[test]
+fn what_a_case_asks_for_is_put_to_the_user_once() {
+    let case =
+        Case::scripted(|asked| if asked.step == 0 { call("bash", json!({ "command": "touch a" })) } else { say("ok") });
+    let case = with_evals(case, ["a", "b"].map(|prompt| json!({ "prompt": prompt, "checks": [{ "file": "a" }] })));
+    case.file(FILE, SKILL.replace("read", "bash"));
+    let mut client = Client::open(&case, json!({ "settings": { "allow": ["test_skill"] }, "approver": true }));
+    let request = client.ask("call", json!({ "name": "test_skill", "arguments": { "path": FILE } }));
+    assert!(request["params"]["preview"].as_str().unwrap().contains("touch a"), "{request}");
+    client.send(json!({ "id": request["id"], "result": "once" }));
+    assert!(client.next()["result"]["content"].as_str().unwrap().contains("Every case passes"));
+}
+
+#[test]
+fn a_file_keeps_its_encoding() {
+    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let case = proposing(|_| adding("Use capitals."));
+    case.file(FILE, utf16(SKILL));
+    case.run("improve shout MODEL --write").exits(0).prints(&format!("--- {FILE}"));
+    assert_eq!(std::fs::read(case.workspace.join(FILE)).unwrap(), utf16(&format!("{SKILL}\nUse capitals.\n")));
+}
+
+#[test]
+fn a_skill_that_calls_none_still_finds_those_that_are_not_denied() {
+    let case = Case::calling(call("search_skills", json!({ "query": "shout" })));
+    case.file(FILE, SKILL);
+    for (flags, is_found) in [("", true), ("--deny 'Skill(shout)'", false), ("--deny Skill", false)] {
+        case.run(&format!("run MODEL --skill find-skills {flags} Go")).exits(0);
+        assert_eq!(case.asked().pop().unwrap().texts("tool")[0].contains("- shout"), is_found, "{flags}");
+    }
+}
+
+#[test]
+fn a_chat_finds_the_skill_that_it_has_written() {
+    let case = Case::calling(call("write", json!({ "file_path": FILE, "content": SKILL })));
+    case.pipe("Write it\n/skill shout\nGo\n", "chat MODEL --allow 'write(.agents/skills/**)'").exits(0);
+    assert_eq!(case.asked().pop().unwrap().role, "shout");
 }

@@ -226,3 +226,18 @@ fn what_the_user_saves_during_a_command_is_kept_and_can_be_brought_back() {
     case.run("runs --prune 0").exits(0);
     assert!(!kept.exists());
 }
+
+#[test]
+fn a_kept_skill_obeys_the_rules_for_writing_and_can_be_undone() {
+    let arguments = json!({ "skill": "---\nname: kept\ndescription: d\n---\nGo.", "scope": "workspace" });
+    let case = Case::calling(call("create_skill", arguments));
+    let file = ".rolecast/skills/kept/SKILL.md";
+    for rule in ["--deny write", "--deny 'Edit(.rolecast/**)'", "--ask 'write(**/*.md)'"] {
+        let run = case.run(&format!("run MODEL --json --allow create_skill {rule} Go"));
+        assert_eq!((run.statuses().as_str(), case.read(file).as_str()), ("denied", ""), "{rule}");
+    }
+    let id = case.run("run MODEL --json --allow create_skill --deny 'write(src/**)' Go").json()["runId"].clone();
+    case.run(&format!("diff {id}")).prints(file);
+    case.run(&format!("undo {id}")).exits(0);
+    assert_eq!(case.read(file), "");
+}

@@ -71,6 +71,7 @@ impl Improve {
         improver.bench.jobs = self.jobs.into();
         improver.is_fresh = self.fresh;
         improver.progress = Box::new(print_try);
+        let is_logged = improver.logs.is_some();
         let mut signals = Signals::new()?;
         let found = tokio::select! {
             found = improver.run(&suite) => Some(found),
@@ -78,12 +79,12 @@ impl Improve {
         };
         caches.remove();
         match found {
-            Some(found) => Ok(self.conclude(&found?, json)),
+            Some(found) => Ok(self.conclude(&found?, json, is_logged)),
             None => Ok(CANCELLED),
         }
     }
 
-    fn conclude(&self, found: &Improvement, as_json: bool) -> u8 {
+    fn conclude(&self, found: &Improvement, as_json: bool, is_logged: bool) -> u8 {
         let has_edits = !found.diff.is_empty();
         let written = (self.write && has_edits && found.ending == Ending::Done).then(|| found.write());
         if as_json {
@@ -100,6 +101,9 @@ impl Improve {
                 terminal::error(&format!("nothing was written: {error}"));
                 return FAILED;
             }
+            (Ending::Done, None) if has_edits && !is_logged => {
+                terminal::note("Nothing was written or logged, so apply the diff yourself.")
+            }
             (Ending::Done, None) if has_edits => {
                 terminal::note("Nothing was written. To apply the edits, add --write.")
             }
@@ -109,7 +113,8 @@ impl Improve {
                 return LIMIT;
             }
             (ending, _) => {
-                terminal::error(&format!("it {ending}. Nothing was written, and the same command goes on from there"));
+                let next = if is_logged { ", and the same command goes on from there" } else { "" };
+                terminal::error(&format!("it {ending}. Nothing was written{next}"));
                 return FAILED;
             }
         }
@@ -144,7 +149,7 @@ fn why_no_edit(found: &Improvement) -> &'static str {
     } else if !found.tries.is_empty() {
         "none raised the held-out score by more than repeats vary"
     } else if found.before.is_some_and(|score| score.passes == score.runs) {
-        "every held-out run passes, so no gain could be shown"
+        "every held-out run passes, so no gain could be shown. `rolecast test` says whether the other cases do"
     } else {
         "only held-out cases fail, so add more cases like those"
     }

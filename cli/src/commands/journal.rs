@@ -156,7 +156,7 @@ impl Model for RecordedModel {
 pub struct View {
     /// The run, or the start of its id
     id: String,
-    /// Where to write the page, or - for standard output [default: run-ID.html]
+    /// Where to write the page, or - for standard output [default: a file beside the journal]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -166,9 +166,10 @@ impl View {
         let json = globals.json;
         let (journal, id) = find(globals, &self.id).await?;
         let page = rolecast::view::page(journal, &id).await?;
-        let path = self
-            .output
-            .unwrap_or_else(|| format!("run-{}.html", id.replace(|c: char| !c.is_alphanumeric(), "-")).into());
+        let path = match self.output {
+            Some(path) => path,
+            None => globals.quiet_setup().await?.page_file(&id)?,
+        };
         if path.as_os_str() == "-" {
             terminal::print(&page);
             return Ok(DONE);

@@ -9,7 +9,7 @@ use super::equipment::Equipment;
 use super::{CallResult, RunState};
 use crate::error::ErrorKind;
 use crate::helpers::lock;
-use crate::model::{Model, Note};
+use crate::model::{Model, Note, Restrictions};
 use crate::plan::{FrameEnv, FramePlan, Toolbox};
 use crate::report::{Address, Ending, Event, EventKind};
 use crate::tool::{Tool, ToolError};
@@ -71,6 +71,9 @@ pub(crate) struct ChildSpec {
     pub output_schema: Option<Value>,
     /// The child's git worktree, as a folder of the parent's workspace.
     pub worktree: Option<String>,
+    /// Set for an activation of which only these remain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remnant: Option<Restrictions>,
 }
 
 impl Frame {
@@ -130,16 +133,19 @@ impl Frame {
     }
 
     fn joined(self: &Arc<Self>, tool: &Tool, call: Address, spec: ChildSpec) -> Result<Arc<Self>, CallResult> {
-        let skills = self.plan.resolve_activation(tool, &spec.skill)?;
+        let plan = match &spec.remnant {
+            Some(restrictions) => self.plan.restricted_by(restrictions),
+            None => self.plan.joined_by(&[self.plan.resolve_activation(tool, &spec.skill)?]),
+        };
         Ok(Arc::new(Self {
             run: self.run.clone(),
             address: self.address.clone(),
             model: self.model.clone(),
-            plan: self.plan.joined_by(&[skills]),
+            plan,
             equipment: OnceCell::new(),
             notes: Mutex::new(lock(&self.notes).clone()),
             stop: self.stop.clone(),
-            is_revoked: self.plan.policy_denies_activation(tool, &spec.skill),
+            is_revoked: spec.remnant.is_none() && self.plan.policy_denies_activation(tool, &spec.skill),
             origin: Some(Box::new(Origin { frame: self.clone(), call, spec })),
         }))
     }

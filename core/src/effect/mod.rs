@@ -32,7 +32,7 @@ pub(crate) use budget::{Allowance, Budget, Spent};
 pub(crate) use call::{Call, CallResult};
 #[cfg(feature = "remote")]
 pub(crate) use equipment::Equipment;
-pub(crate) use frame::{ChildMode, ChildSpec, Frame};
+pub(crate) use frame::{ChildMode, ChildSpec, Frame, Origin};
 pub(crate) use live::{Live, survey_now};
 pub(crate) use mail::{AfterAnswer, Letter, Mail, MailCall, Sender};
 pub(crate) use secrets::Secrets;

@@ -25,7 +25,7 @@ pub(crate) use fixed::{Expansion, FixedPrompt};
 pub use message::{Image, Message, Role, ToolCall};
 pub(crate) use message::{LoadedSkill, Note};
 pub use scripted::ScriptedModel;
-pub(crate) use state::{ChildProfile, FrameState, ListEntry, StoredChild, TaskStatus, Worktree};
+pub(crate) use state::{ChildProfile, FrameState, ListEntry, Restrictions, StoredChild, TaskStatus, Worktree};
 
 /// A cautious guess, for text that no reply has counted yet.
 pub(crate) const BYTES_PER_TOKEN: u64 = 3;

@@ -1,6 +1,6 @@
 //! What a frame keeps from one task or turn to the next, beside its messages. It is part of the journal's format.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -18,12 +18,23 @@ pub(crate) struct FrameState {
     /// The skills that were activated since the last of those.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub activations: Option<Vec<String>>,
+    /// What each skill that was activated since then has taken from the frame.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restrictions: Option<BTreeMap<String, Restrictions>>,
     /// The children that a message can still reach, the oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<StoredChild>,
     /// For the root, the entries of the task list that have changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tasks: Vec<ListEntry>,
+}
+
+/// What a skill takes from the frame that it joins. That holds on if the skill cannot join in a later turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Restrictions {
+    pub disallowed: Vec<String>,
+    pub limits_hosts: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

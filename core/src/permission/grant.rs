@@ -45,6 +45,11 @@ impl Grant {
         self.with_callers().flat_map(|grant| &grant.declared).any(|rule| rule.tool() != "*" && rule.names(tool))
     }
 
+    /// Whether a rule gives the tool, before exclusions and direct rules narrow that.
+    pub(crate) fn could_give(&self, tool: &str) -> bool {
+        self.with_callers().flat_map(|grant| &grant.declared).any(|rule| rule.offers(tool))
+    }
+
     /// A copy to which more rules can be added. The direct rules that it inherits hold for those too.
     pub(crate) fn to_widen(&self) -> Self {
         Self {

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::frame::declare;
 use super::{ActiveSkills, CatalogEntry, FramePlan, Rejection};
 use crate::helpers::lock;
-use crate::permission::{ACTIVATE_SKILL, Decision, Grant, Guard, Layer, Objection};
+use crate::model::Restrictions;
+use crate::permission::{ACTIVATE_SKILL, Decision, Grant, Guard, Layer, Objection, Rule};
 use crate::skill::Skill;
 use crate::tool::Tool;
 
@@ -34,6 +35,28 @@ impl FramePlan {
     pub fn joined_by(&self, joining: &[ActiveSkills]) -> Self {
         let skills = self.skills.joined_by(joining);
         let grant = self.grant_with(&skills);
+        self.with(skills, grant)
+    }
+
+    /// This frame with what a skill has taken from it, and nothing else of that skill.
+    pub fn restricted_by(&self, restrictions: &Restrictions) -> Self {
+        let mut grant = self.guard.grant.to_widen();
+        // A rule that no longer fits its tool takes out all of that tool.
+        let whole_tool = |text: &str| Rule::for_tool(text.split('(').next().unwrap_or(text));
+        let read = |text: &String| self.planner.read_rule(text).unwrap_or_else(|_| whole_tool(text));
+        grant.disallowed.extend(restrictions.disallowed.iter().map(read));
+        grant.limits_hosts |= restrictions.limits_hosts;
+        self.with(self.skills.joined_by(&[]), grant)
+    }
+
+    /// What this frame is held to, and was not before a skill joined it.
+    pub fn restrictions_since(&self, earlier: &Self) -> Restrictions {
+        let (grant, before) = (&self.guard.grant, &earlier.guard.grant);
+        let disallowed = grant.disallowed[before.disallowed.len()..].iter().map(Rule::to_string).collect();
+        Restrictions { disallowed, limits_hosts: grant.limits_hosts && !before.limits_hosts }
+    }
+
+    fn with(&self, skills: ActiveSkills, grant: Grant) -> Self {
         let mut folders = lock(&self.guard.folders).clone();
         folders.extend_from_slice(&grant.folders[self.guard.grant.folders.len()..]);
         let guard = Guard {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::control::{GENERAL, delegate_tool, handoff_tool};
 use super::{CatalogEntry, FramePlan};
 use crate::model::{Cached, ToolSpec};
-use crate::permission::{ACTIVATE_SKILL, Decision};
+use crate::permission::{ACTIVATE_SKILL, Decision, ToolTraits};
 use crate::skill::Kind;
 use crate::tool::{Control, Tool};
 
@@ -87,14 +87,33 @@ impl FramePlan {
 
     /// The skills that the model may pick by name, through any tool.
     pub fn callable_skills(&self) -> Vec<Arc<CatalogEntry>> {
-        let by_name = self.env.tools.iter().filter(|tool| tool.control().is_some_and(Control::takes_any_skill));
-        let tools: Vec<_> = by_name.filter(|tool| self.is_offered(tool)).collect();
+        let tools: Vec<_> = self.tools_for_any_skill().filter(|tool| self.is_offered(tool)).collect();
         if tools.is_empty() {
             return Vec::new();
         }
         let mut skills = self.planner.skills();
         skills.retain(|entry| tools.iter().any(|tool| self.may_invoke(tool, entry)));
         skills
+    }
+
+    /// The skills that a search shows. A frame that is not meant to call any can still tell its user of them.
+    pub fn findable_skills(&self) -> Vec<Arc<CatalogEntry>> {
+        if self.tools_for_any_skill().any(|tool| self.guard.grant.could_give(tool.name())) {
+            return self.callable_skills();
+        }
+        let is_open = |entry: &CatalogEntry| {
+            let needs = self.needs_of_skill(&entry.skill.name);
+            let mut objections =
+                needs.iter().flat_map(|need| self.guard.restrictions(ToolTraits::named("Skill"), need));
+            objections.all(|it| it.decision != Decision::Deny) && self.guard.denial_of_skill(&needs).is_none()
+        };
+        let mut skills = self.planner.skills();
+        skills.retain(|entry| entry.skill.model_invocable && !self.skills.has(entry) && is_open(entry));
+        skills
+    }
+
+    fn tools_for_any_skill(&self) -> impl Iterator<Item = &Tool> {
+        self.env.tools.iter().filter(|tool| tool.control().is_some_and(Control::takes_any_skill))
     }
 
     fn may_invoke(&self, tool: &Tool, entry: &CatalogEntry) -> bool {

@@ -81,6 +81,10 @@ impl Agent<'_> {
         if has_begun && activations != conversation.stored_activations() {
             state.activations = Some(activations);
         }
+        let restrictions = self.restrictions();
+        if has_begun && restrictions != conversation.stored_restrictions() {
+            state.restrictions = Some(restrictions);
+        }
         if lock(&self.children).has_any() && self.frame.plan.depth < DEEPEST_STORED && self.can_follow_up() {
             // Compaction has removed the messages that held the earlier ones.
             state.children = lock(&self.children).to_store(conversation.compactions > 0);

@@ -1,6 +1,6 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use crate::model::{BYTES_PER_TOKEN, Cached, FixedPrompt, FrameState, Message, Messages, Role, ToolCall};
+use crate::model::{BYTES_PER_TOKEN, Cached, FixedPrompt, FrameState, Message, Messages, Restrictions, Role, ToolCall};
 use crate::report::Transcript;
 
 /// Providers refuse an empty message, and a skill such as a slash command needs no prompt.
@@ -74,6 +74,10 @@ impl Conversation {
 
     pub fn stored_activations(&self) -> &[String] {
         self.states().rev().find_map(|state| state.activations.as_deref()).unwrap_or_default()
+    }
+
+    pub fn stored_restrictions(&self) -> BTreeMap<String, Restrictions> {
+        self.states().rev().find_map(|state| state.restrictions.clone()).unwrap_or_default()
     }
 
     pub fn attach(&mut self, state: FrameState) {

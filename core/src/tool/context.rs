@@ -1,5 +1,5 @@
 use std::any::Any;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 use super::{Question, Tool, ToolError};
 use crate::helpers::lock;
 use crate::permission::{
-    Access, Caller, Decision, Guard, Need, Objection, Place, Policy, Rule, SECRET, ToolTraits, reasons_in, refusal,
+    Access, Anchors, Caller, Decision, Guard, Need, Objection, Place, Policy, Rule, SECRET, ToolTraits, reasons_in,
+    refusal,
 };
 use crate::skill::{Skill, SkillDefinition};
 
@@ -43,6 +44,9 @@ pub(crate) trait CallScope: Send + Sync {
     /// The hosts and secrets, as rules, that were approved for this skill for the whole run.
     fn approved_reach(&self) -> Vec<String>;
     fn skills(&self) -> Vec<Arc<Skill>>;
+    fn findable_skills(&self) -> Vec<Arc<Skill>> {
+        self.skills()
+    }
     fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError>;
     fn add_skill(&self, skill: Skill);
 }
@@ -161,6 +165,25 @@ impl ToolContext {
     /// Checks one more access, such as the host of a redirect, and asks if the policy says so.
     pub async fn require(&self, access: Access) -> Result<(), ToolError> {
         self.scope.require(vec![Need::required(access)], None).await
+    }
+
+    /// Like [`Self::require`], for something that needs no rule of its own. Only `deny` and `ask` rules count.
+    pub async fn require_unrestricted(&self, access: Access) -> Result<(), ToolError> {
+        if self.may_touch(access.clone()) {
+            return Ok(());
+        }
+        self.scope.require(vec![Need::incidental(access)], None).await
+    }
+
+    /// The same for writing a file of the tool's own choosing, which may lie outside the workspace.
+    pub async fn require_writable(&self, file: &Path) -> Result<(), ToolError> {
+        let file = std::path::absolute(file)?;
+        let real_path = |folder: &Path| Some(folder.canonicalize().ok()?.join(file.strip_prefix(folder).ok()?));
+        let real = file.ancestors().skip(1).find_map(real_path).unwrap_or_else(|| file.clone());
+        let workspace = self.scope.guard().anchor.as_deref().unwrap_or(&real).to_owned();
+        let anchors = Arc::new(Anchors { workspace, added: vec![real.clone()], home: std::env::home_dir() });
+        let place = Place { real, aliases: vec![file], is_dir: false, protected: None, anchors };
+        self.require_unrestricted(Access::Write(place)).await
     }
 
     /// Like [`Self::require`], for several needs at once. Whoever is asked is shown `preview`.
@@ -337,6 +360,11 @@ impl ToolContext {
     /// The skills that the frame may call or load.
     pub fn skills(&self) -> Vec<Arc<Skill>> {
         self.scope.skills()
+    }
+
+    /// The same. For a frame that has no tool to call or load any, they are all that no rule denies.
+    pub fn findable_skills(&self) -> Vec<Arc<Skill>> {
+        self.scope.findable_skills()
     }
 
     /// Cuts a new skill's grant down to what the frame holds, and checks that it could run.

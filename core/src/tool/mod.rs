@@ -43,6 +43,7 @@ pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) type Prepare = dyn Fn(&Value) -> Result<Action, ToolError> + Send + Sync;
 type Variant = dyn Fn(&ToolContext, &Value) -> Result<Option<Tool>, ToolError> + Send + Sync;
+type Work = futures::future::BoxFuture<'static, Result<Output, ToolError>>;
 type Relocate = dyn Fn(&Path) -> Result<Tool, ToolError> + Send + Sync;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -297,6 +298,22 @@ impl Tool {
         variant: impl Fn(&ToolContext, &Value) -> Result<Option<Self>, ToolError> + Send + Sync + 'static,
     ) -> Self {
         self.with(|parts| parts.variant = Some(Arc::new(variant)))
+    }
+
+    /// Puts `wrap` around the work of each call that is permitted. It must await that work, which has not begun.
+    #[must_use]
+    pub fn around<F>(self, wrap: impl Fn(ToolContext, Work) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Output, ToolError>> + Send + 'static,
+    {
+        let Body::Effect(prepare) = self.body().clone() else { return self };
+        let wrap = Arc::new(wrap);
+        let wrapped = move |arguments: &Value| {
+            let (action, wrap) = (prepare(arguments)?, wrap.clone());
+            let run = action.run;
+            Ok(Action { run: Box::new(move |context| Box::pin(wrap(context.clone(), run(context)))), ..action })
+        };
+        self.with(|parts| parts.body = Body::Effect(Arc::new(wrapped)))
     }
 
     /// What prepares this call in place of the tool's own function, if anything.

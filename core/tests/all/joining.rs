@@ -153,7 +153,36 @@ async fn it_lasts_for_later_turns_under_their_rules_and_ends_with_a_hand_off() {
     let strict = Policy::default().deny("Skill(pinger)").unwrap();
     let result = session.turn("ping").skill("lead").policy(strict).observer(observer).await.unwrap();
     assert_eq!(statuses(&result), [Denied]);
-    assert!(events.all().iter().any(|event| format!("{event:?}").contains("only its text remains")));
+    assert!(events.all().iter().any(|event| format!("{event:?}").contains("only its text and")));
+}
+
+#[tokio::test]
+async fn its_restrictions_stay_in_the_turns_that_it_cannot_join() {
+    let runtime_with = |skills: Vec<SkillDefinition>| {
+        let (model, _) = watched(|request| match request.messages.last().unwrap().content.as_str() {
+            "activate" => activate("careful"),
+            "ping" => call("ping"),
+            _ => Reply::say("ok"),
+        });
+        let builder = Runtime::builder(model).tool(tool("ping", &Log::default()));
+        builder.skill(lead("activate_skill, ping")).skills(skills).build().unwrap()
+    };
+    let careful = || vec![skill("careful").disallowed_tools(["ping"])];
+    let denied = Policy::default().deny("Skill(careful)").unwrap();
+    for (skills, policy, status) in [
+        (vec![], Policy::default(), Denied),
+        (careful(), denied, Denied),
+        (vec![skill("careful")], Policy::default(), Ran),
+    ] {
+        let mut session = runtime_with(careful()).session();
+        session.keep(&session.turn("activate").skill("lead").await.unwrap());
+        session.move_to(&runtime_with(skills));
+        for _ in 0..2 {
+            let result = session.turn("ping").skill("lead").policy(policy.clone()).await.unwrap();
+            assert_eq!(statuses(&result), [status]);
+            session.keep(&result);
+        }
+    }
 }
 
 fn two_pings(ran: &Log<String>) -> RuntimeBuilder {

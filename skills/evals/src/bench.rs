@@ -1,11 +1,12 @@
 //! Plans the runs of some suites, makes them concurrently and gathers the results.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::StreamExt;
-use rolecast_core::{Caller, Limits, Model, Policy, Rule, Runtime, Skill, ToolError};
+use futures::future::BoxFuture;
+use rolecast_core::{Approval, ApprovalRequest, Caller, Limits, Model, Policy, Rule, Runtime, Skill, ToolError};
 use rolecast_skills::Search;
 
 use crate::meter::{Meter, Spent};
@@ -14,6 +15,9 @@ use crate::trial::{Done, Job, Source};
 use crate::{CaseResult, Report, Stage, Status, Suite, Trial, fingerprint};
 
 type Build = dyn Fn(&Stage) -> Result<Runtime, ToolError> + Send + Sync;
+pub(crate) type Blank = dyn Fn(&str) -> String;
+type Blanker = dyn Fn(&Path) -> Result<Box<Blank>, ToolError> + Send + Sync;
+type Approver = dyn Fn(ApprovalRequest) -> BoxFuture<'static, Approval> + Send + Sync;
 type Progress = dyn Fn(&CaseResult) + Send + Sync;
 
 /// Where replies come from.
@@ -55,6 +59,10 @@ pub struct Bench {
     pub search: Search,
     /// Text that a recording must not hold.
     pub secrets: Vec<String>,
+    /// For a case's workspace, gives a function that blanks secrets in the files that the judge is shown.
+    pub blanker: Box<Blanker>,
+    /// Answers the calls that ask. Without one, they are refused.
+    pub approver: Option<Arc<Approver>>,
     /// The folder for the recordings of skills that have no folder, such as the built-in ones.
     pub recordings: PathBuf,
     /// Shown each run as it ends, as a result with that run alone.
@@ -83,6 +91,8 @@ impl Bench {
             search: Search::default(),
             meter: None,
             secrets: Vec::new(),
+            blanker: Box::new(|_| Ok(Box::new(str::to_owned))),
+            approver: None,
             recordings: ".rolecast/evals".into(),
             progress: Box::new(|_| {}),
             catalog,

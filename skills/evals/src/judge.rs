@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::bench::Blank;
 use crate::suite::{Case, Input};
 use crate::tape::Tape;
 use crate::{check, files};
@@ -47,7 +48,7 @@ async fn verdict(model: Arc<dyn Model>, limits: Limits, question: Value) -> Resu
 }
 
 /// What the judge is shown. Paths are masked before a text is cut, so that it is cut alike on every machine.
-pub fn work(case: &Case, run: &RunResult, workspace: &Path, tape: &Tape) -> Value {
+pub fn work(case: &Case, run: &RunResult, workspace: &Path, tape: &Tape, blank: &Blank) -> Value {
     let shown = |text: &str| cut(tape.masks.hide(text), MAX_TEXT_BYTES);
     let calls = run.tool_calls.iter().map(|call| {
         let arguments = cut(tape.masks.hide_json(&call.arguments.to_string()), 2 << 10);
@@ -69,7 +70,8 @@ pub fn work(case: &Case, run: &RunResult, workspace: &Path, tape: &Tape) -> Valu
             written.insert("…".into(), "[more files are not shown]".into());
             break;
         }
-        let text = if text.contains('\0') { "[binary]".into() } else { cut(shown(&text.replace("\r\n", "\n")), room) };
+        let text =
+            if text.contains('\0') { "[binary]".into() } else { cut(shown(&blank(&text).replace("\r\n", "\n")), room) };
         room = room.saturating_sub(text.len());
         written.insert(name, text.into());
     }

@@ -53,6 +53,7 @@ struct Written {
     checks: Vec<Check>,
 }
 
+#[derive(PartialEq)]
 pub(crate) enum Input {
     Copy(PathBuf),
     Text(String),
@@ -72,6 +73,12 @@ pub(crate) struct Case {
     pub expected: Option<String>,
     /// The case as JSON, whatever its layout in the file.
     pub source: String,
+}
+
+impl Case {
+    pub fn sets_same_task(&self, other: &Self) -> bool {
+        (&self.prompt, &self.inputs, &self.setup) == (&other.prompt, &other.inputs, &other.setup)
+    }
 }
 
 /// A skill and its cases.

@@ -162,7 +162,7 @@ impl Bench {
             failures = case.checks.iter().flat_map(|check| check.failures(&result, &stage.workspace)).collect();
             if !case.statements.is_empty() {
                 let model = route.to(self.judge.as_ref().or(self.models.first()).cloned());
-                let work = judge::work(case, &result, &stage.workspace, &tape);
+                let work = judge::work(case, &result, &stage.workspace, &tape, &(self.blanker)(&stage.workspace)?);
                 failures.extend(judge::failures(model, self.judge_limits, case, &work).await);
             }
         }
@@ -173,7 +173,10 @@ impl Bench {
 
     /// The run for the bench's caller, and under its rules.
     pub(crate) fn held(&self, run: Run) -> Run {
-        let run = run.caller(self.caller.clone()).policy(Policy { deny: self.deny.clone(), ..Policy::default() });
+        let mut run = run.caller(self.caller.clone()).policy(Policy { deny: self.deny.clone(), ..Policy::default() });
+        if let Some(approver) = self.approver.clone() {
+            run = run.approver(move |request| approver(request));
+        }
         self.policies.iter().cloned().fold(run, Run::policy)
     }
 

@@ -11,6 +11,7 @@ use super::choose::MOST;
 use super::meaning::Pace;
 
 const LENGTH: usize = 10;
+const BLIND_LENGTH: usize = 40;
 /// How many of those places go to the role, if there is one.
 const FOR_ROLE: usize = 4;
 const SUMMARY_BYTES: usize = 1024;
@@ -49,17 +50,19 @@ struct Choice {
 }
 
 impl Search {
-    /// Up to ten skills that may fit a mission. It blocks briefly, as [`Search::choose`] does.
+    /// Up to ten skills that may fit a mission, or forty if the search has no hit. It blocks briefly, as [`Search::choose`] does.
     pub fn shortlist(&self, skills: &[Arc<Skill>], mission: &str, role: Option<&str>) -> Shortlist {
         let mission = clip(mission, MISSION_BYTES);
         let hits = |query: &str, limit| self.hits(skills, &[query], limit, Pace::Prompt).concat();
         let mut found = role.map(|role| hits(role, FOR_ROLE)).unwrap_or_default();
         found.extend(hits(&mission, LENGTH));
         // A model sees a fit that shares no word with the mission, so spare places go to the user's own skills.
-        let own = skills.iter().filter(|skill| skill.scope != Scope::Builtin);
+        let (built_in, own): (Vec<_>, Vec<_>) = skills.iter().partition(|skill| skill.scope == Scope::Builtin);
+        // With no hit at all, as for a mission in another language, any skill is as likely as the next.
+        let (length, spare) = if found.is_empty() { (BLIND_LENGTH, [own, built_in].concat()) } else { (LENGTH, own) };
         let mut listed: Vec<Arc<Skill>> = Vec::new();
-        for skill in found.iter().map(|hit| &hit.skill).chain(own) {
-            if listed.len() < LENGTH && !listed.iter().any(|other| Arc::ptr_eq(other, skill)) {
+        for skill in found.iter().map(|hit| &hit.skill).chain(spare) {
+            if listed.len() < length && !listed.iter().any(|other| Arc::ptr_eq(other, skill)) {
                 listed.push(skill.clone());
             }
         }
@@ -74,6 +77,9 @@ impl Search {
 }
 
 impl Shortlist {
+    /// The skill of the run that chooses.
+    pub const CHOOSER: &str = "auto-skill";
+
     /// The skills, best first. If there is none, there is nothing to ask.
     pub fn skills(&self) -> &[Arc<Skill>] {
         &self.skills
@@ -86,7 +92,7 @@ impl Shortlist {
 
     /// Makes a run of the [question](Self::question) into one that chooses. It has no tools.
     pub fn prepare(&self, run: Run) -> Run {
-        let mut chooser = SkillDefinition::new("auto-skill", "Chooses skills.", INSTRUCTIONS).no_tools();
+        let mut chooser = SkillDefinition::new(Self::CHOOSER, "Chooses skills.", INSTRUCTIONS).no_tools();
         chooser.temperature = Some(0.0);
         let names: Vec<_> = self.skills.iter().map(|skill| &skill.name).collect();
         let list = json!({ "type": "array", "items": { "type": "string", "enum": names }, "maxItems": MOST });

@@ -22,7 +22,7 @@ struct Args {
 }
 
 impl Search {
-    /// The `search_skills` tool. It finds only what the calling frame may call or load.
+    /// The `search_skills` tool. It finds only [what the calling frame may](rolecast_core::ToolContext::findable_skills).
     ///
     /// Like [`Search::choose`], it embeds only a few new skills at a call, and is lexical until all have a vector.
     pub fn tool(&self) -> Tool {
@@ -33,7 +33,7 @@ impl Search {
             }
             let (search, limit) = (search.clone(), limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT));
             Ok(Action::new(Vec::new(), move |context| async move {
-                let (skills, (sender, receiver)) = (context.skills(), oneshot::channel());
+                let (skills, (sender, receiver)) = (context.findable_skills(), oneshot::channel());
                 let work = move || sender.send(search.hits(&skills, &[&query], limit, Pace::Prompt).concat());
                 std::thread::Builder::new().spawn(work)?;
                 let lines: Vec<_> = receiver.await.map_err(|_| "the search failed")?.iter().map(line).collect();

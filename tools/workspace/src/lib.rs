@@ -25,6 +25,7 @@ use rolecast_core::lock;
 pub use files::attachment::attachment;
 pub use files::read::{first_page, image};
 pub use rolecast_core::encoding::{Decoded, Encoding};
+pub use shell::cache::forget_caches;
 pub use shell::hook::{HookCommand, HookOutput, set_exports};
 pub use shell::scratch::{kept_tmp, prune_scratch, scratch_of};
 #[cfg(feature = "undo")]

@@ -97,6 +97,12 @@ struct Found {
 }
 
 impl Workspace {
+    /// Gives a function that blanks secrets in a text, as they are in a command's output. It blocks.
+    pub fn blanker(&self) -> impl Fn(&str) -> String + use<> {
+        let secrets = Secrets { known: self.known_secrets(), ..self.shapes_in_output(&[]) };
+        move |text| String::from_utf8_lossy(&secrets.blank(text.as_bytes())).into_owned()
+    }
+
     /// The values of all secret files. One that a rule opens may be read, but that does not open its copies.
     pub(crate) fn known_secrets(&self) -> Option<Arc<Known>> {
         self.known_where(|_| true)

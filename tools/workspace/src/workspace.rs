@@ -3,12 +3,13 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
-use rolecast_core::permission::{Access, Anchors, Place};
+use rolecast_core::permission::{Access, Anchors, Place, is_namesake};
 use rolecast_core::{Tool, ToolError};
 
 use crate::per_caller::PerCaller;
 use crate::private::PrivateFolder;
 use crate::secrets::{Sighted, Vault};
+use crate::undo::Recording;
 use crate::{files, private, protected, shell, survey};
 
 /// How many links one path may lead through.
@@ -110,6 +111,16 @@ impl Workspace {
         self
     }
 
+    /// Treats the secret files of another folder as its own: they ask, and their values are blanked.
+    ///
+    /// Use it for a workspace that holds copies from that folder.
+    pub fn keep_secrets_of(self, folder: &Path) -> Self {
+        let files = protected::secret_files(shell::confine::top_of(folder, self.anchors.home.as_deref()));
+        let files = [files, protected::secret_files(folder)].concat();
+        self.vault.watch(&files);
+        files.into_iter().filter(|file| !is_namesake(file)).fold(self, Self::keep_secret)
+    }
+
     /// Gives commands the host's network in place of a private loopback.
     pub fn network(mut self, shared: bool) -> Self {
         self.shell.network = shared;
@@ -134,6 +145,12 @@ impl Workspace {
     /// Keeps the sandbox's build caches in a folder that outlasts a run. Give each workspace its own.
     pub fn cache(mut self, folder: impl Into<PathBuf>) -> Self {
         self.shell.cache = Some(folder.into());
+        self
+    }
+
+    /// Names the folder that holds the [caches](Self::cache) of all workspaces, so that the others are closed to commands.
+    pub fn all_caches(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.shell.all_caches = Some(folder.into());
         self
     }
 
@@ -186,6 +203,20 @@ impl Workspace {
     /// All eleven tools.
     pub fn tools(&self) -> Vec<Tool> {
         [self.reading_tools(), self.writing_tools(), self.shell_tools()].concat()
+    }
+
+    /// Makes undo cover what another crate's tool changes here, as it covers a command.
+    pub fn recording(&self, tool: Tool) -> Tool {
+        let shared = Arc::new(self.clone());
+        tool.around(move |context, work| {
+            let workspace = shared.clone();
+            async move {
+                let recording = Recording::begin(&workspace, &context).await?;
+                let mut output = work.await?;
+                output.text += &recording.finish().await?;
+                Ok(output)
+            }
+        })
     }
 
     fn make(&self, makers: &[Make]) -> Vec<Tool> {

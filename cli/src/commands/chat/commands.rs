@@ -42,6 +42,11 @@ impl ChatState<'_> {
         };
         let takes_nothing = name == "new" || COMMANDS.iter().any(|(usage, _)| *usage == name);
         ensure!(!takes_nothing || rest.is_empty(), "write /{name} alone");
+        let is_own = takes_nothing || COMMANDS.iter().any(|(usage, _)| usage.split(' ').next() == Some(name));
+        let names_skills = matches!(name, "skill" | "skills") || !is_own;
+        if names_skills && self.host.has_new_skills().await? {
+            self.reopen(self.settings.clone()).await?;
+        }
         match name {
             "model" if rest.is_empty() => terminal::note(&self.host.model_name()),
             "model" => self.switch_model(rest).await?,

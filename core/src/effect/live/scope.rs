@@ -133,6 +133,10 @@ impl CallScope for LiveCall {
         self.frame.plan.callable_skills().iter().map(|entry| entry.skill.clone()).collect()
     }
 
+    fn findable_skills(&self) -> Vec<Arc<Skill>> {
+        self.frame.plan.findable_skills().iter().map(|entry| entry.skill.clone()).collect()
+    }
+
     fn confine(&self, definition: SkillDefinition) -> Result<SkillDefinition, ToolError> {
         Ok(self.frame.plan.confine(definition)?)
     }

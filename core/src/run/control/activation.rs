@@ -1,9 +1,13 @@
 //! An activation: a skill's text, grant, delegates and hook join the frame.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
-use crate::effect::{Call, CallResult, ChildMode, ChildSpec, ControlKind};
+use crate::effect::{Call, CallResult, ChildMode, ChildSpec, ControlKind, Frame, Origin};
+use crate::error::ErrorKind;
 use crate::helpers::lock;
+use crate::model::Restrictions;
 use crate::permission::ACTIVATE_SKILL;
 use crate::plan::ActiveSkills;
 use crate::report::{Address, CallStatus, Ending, EventKind};
@@ -58,13 +62,7 @@ impl Agent<'_> {
             if self.activations().contains(&skill) {
                 continue;
             }
-            let spec = ChildSpec {
-                mode: ChildMode::Activation,
-                tool: ACTIVATE_SKILL.into(),
-                skill: skill.clone(),
-                ..ChildSpec::default()
-            };
-            match self.frame.child(call, spec) {
+            match self.frame.child(call, activation_spec(&skill)) {
                 Ok(frame) => {
                     self.frame = frame;
                     is_changed = true;
@@ -88,21 +86,58 @@ impl Agent<'_> {
                 Err(refusal) => self.report_inactive(skill, &refusal),
             }
         }
+        self.keep_restrictions(conversation)
+    }
+
+    /// The text of a skill that could not join is still followed, so what that skill took away stays away.
+    fn keep_restrictions(&mut self, conversation: &Conversation) -> Result<(), Ending> {
+        let active = self.activations();
+        for (skill, restrictions) in conversation.stored_restrictions() {
+            if !active.contains(&skill) {
+                let spec = ChildSpec { remnant: Some(restrictions), ..activation_spec(&skill) };
+                let joined = self.frame.child(self.frame.address.start_up().step("activate"), spec);
+                self.frame = joined.map_err(|refusal| Ending::failed(ErrorKind::Forbidden, refusal.content))?;
+            }
+        }
         Ok(())
     }
 
     fn report_inactive(&self, skill: &str, refusal: &CallResult) {
-        let message = format!("'{skill}' was activated in this conversation, and only its text remains. {refusal}");
+        let message = format!(
+            "'{skill}' was activated in this conversation, and only its text and its restrictions remain. {refusal}"
+        );
         self.frame.emit(|| EventKind::Notice { message });
     }
 
     /// The skills that were activated since the last hand-off, in order.
     pub fn activations(&self) -> Vec<String> {
-        let origins = self.frame.lineage().take_while(|origin| origin.spec.mode == ChildMode::Activation);
-        let mut skills: Vec<_> = origins.map(|origin| origin.spec.skill.clone()).collect();
+        let whole = self.joins().filter(|(_, origin)| origin.spec.remnant.is_none());
+        let mut skills: Vec<_> = whole.map(|(_, origin)| origin.spec.skill.clone()).collect();
         skills.reverse();
         skills
     }
+
+    /// What those skills have taken from the frame, and those of which nothing else remains.
+    pub fn restrictions(&self) -> BTreeMap<String, Restrictions> {
+        let mut all = BTreeMap::new();
+        for (frame, origin) in self.joins() {
+            let taken = frame.plan.restrictions_since(&origin.frame.plan);
+            if taken != Restrictions::default() {
+                all.entry(origin.spec.skill.clone()).or_insert(taken);
+            }
+        }
+        all
+    }
+
+    /// The frame as each activation since the last hand-off left it, the latest first.
+    fn joins(&self) -> impl Iterator<Item = (&Frame, &Origin)> {
+        let frames = std::iter::successors(Some(&*self.frame), |frame| frame.before_activation());
+        frames.zip(self.frame.lineage().take_while(|origin| origin.spec.mode == ChildMode::Activation))
+    }
+}
+
+fn activation_spec(skill: &str) -> ChildSpec {
+    ChildSpec { mode: ChildMode::Activation, tool: ACTIVATE_SKILL.into(), skill: skill.into(), ..ChildSpec::default() }
 }
 
 fn activation_call(address: Address, skill: &str) -> Call {

@@ -117,6 +117,10 @@ impl Agent<'_> {
         let name = self.frame.plan.own_name(&name);
         self.admit(call, ControlKind::Load(name.clone()), Vec::new()).await?;
         let parts = self.frame.plan.resolve_load(tool, &name)?;
+        if parts.iter().any(|part| !part.skill.disallowed_tools.is_empty()) {
+            let message = format!("skill '{name}' is only loaded, so the tools that it disallows stay as they are");
+            self.frame.emit(|| EventKind::Notice { message });
+        }
         self.bring_in(call, name, &parts).await
     }
 

@@ -1,7 +1,9 @@
 //! A skill's file with edits made to it. Only the description and the instructions can change.
 
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 
+use rolecast_core::encoding::{self, Encoding};
 use rolecast_core::{Scope, Skill, SkillDefinition, inline_commands};
 use rolecast_skills::{builtin, parse};
 use serde_json::Value;
@@ -19,16 +21,29 @@ pub(super) struct Draft {
     pub skill: Skill,
     /// Its whole file.
     pub text: String,
+    /// The encoding that the file's byte-order mark names, if it has one.
+    marked: Option<Encoding>,
 }
 
 impl Draft {
     pub fn of(skill: &Skill) -> Result<Self, String> {
-        let text = match (&skill.source, builtin::text(&skill.name)) {
+        let bytes = match (&skill.source, builtin::text(&skill.name)) {
             (_, Some(text)) if skill.scope == Scope::Builtin => text.into(),
-            (Some(path), _) => std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?,
+            (Some(path), _) if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) => {
+                return Err(format!("'{}' is a JSON skill: save `rolecast show {0}` as a SKILL.md", skill.name));
+            }
+            (Some(path), _) => std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?,
             (None, _) => return Err(format!("'{}' has no file to edit", skill.name)),
         };
-        Ok(Self { skill: skill.clone(), text })
+        let marked = Encoding::of_mark(&bytes).map(|(encoding, _)| encoding);
+        Ok(Self { skill: skill.clone(), text: encoding::decode(&bytes)?, marked })
+    }
+
+    /// The text as its file stores it.
+    pub fn bytes(&self) -> Vec<u8> {
+        // A mark names a form of Unicode, which lacks no character.
+        let with_mark = |encoding: Encoding| encoding.encode(&format!("\u{feff}{}", self.text)).ok();
+        self.marked.and_then(with_mark).unwrap_or_else(|| self.text.clone().into())
     }
 
     /// The error says, for the proposer, why the proposal cannot be taken.
@@ -50,15 +65,13 @@ impl Draft {
             return Err("it changes the skill's inline commands".into());
         }
 
-        let mut text = self.text.replace("\r\n", "\n");
+        let mut text = self.text.replace("\r\n", "\n").replace('\r', "\n");
         let start = text.rfind(&old.system_prompt).ok_or("the instructions cannot be found in the skill's file")?;
         text.replace_range(start..start + old.system_prompt.len(), &instructions);
         if description != old.description {
             text = with_description(&text, &description);
         }
-        if self.text.contains("\r\n") {
-            text = text.replace('\n', "\r\n");
-        }
+        let text = with_line_ends_of(&self.text, &text);
 
         // The file is what will run, so it must read back as the old skill in all else.
         let mut wanted = old;
@@ -70,7 +83,7 @@ impl Draft {
         let mut skill = self.skill.clone();
         skill.definition.description = description;
         skill.definition.system_prompt = instructions;
-        Ok(Self { skill, text })
+        Ok(Self { skill, text, marked: self.marked })
     }
 
     fn read(&self, text: &str) -> Result<SkillDefinition, String> {
@@ -83,7 +96,9 @@ impl Draft {
     }
 
     pub fn diff_from(&self, original: &Self) -> String {
-        let name = self.path().display().to_string();
+        let path = self.path();
+        let here = std::env::current_dir().unwrap_or_default();
+        let name = path.strip_prefix(here).unwrap_or(&path).display().to_string();
         let mut options = diffy::DiffOptions::new();
         options.set_original_filename(name.clone()).set_modified_filename(name);
         options.create_patch(&original.text, &self.text).to_string()
@@ -108,6 +123,27 @@ fn apply(instructions: &str, edits: &[Edit]) -> Result<String, String> {
     Ok(text.trim().into())
 }
 
+/// `new`, whose lines end in `\n`, with the end that each line had in `old`. A new line ends as the one before it.
+fn with_line_ends_of(old: &str, new: &str) -> String {
+    let mut ends: HashMap<&str, VecDeque<&str>> = HashMap::new();
+    let mut first_end = None;
+    let mut rest = old;
+    while let Some(at) = rest.find(['\r', '\n']) {
+        let next = at + if rest[at..].starts_with("\r\n") { 2 } else { 1 };
+        ends.entry(&rest[..at]).or_default().push_back(&rest[at..next]);
+        first_end.get_or_insert(&rest[at..next]);
+        rest = &rest[next..];
+    }
+    let mut end = first_end.unwrap_or("\n");
+    let mut text = String::new();
+    for line in new.split_inclusive('\n') {
+        let Some(line) = line.strip_suffix('\n') else { return text + line };
+        end = ends.get_mut(line).and_then(VecDeque::pop_front).unwrap_or(end);
+        text.extend([line, end]);
+    }
+    text
+}
+
 /// The file with this `description` in its front matter, and all other lines as they were.
 fn with_description(text: &str, description: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || " .,()'/-".contains(c);
@@ -116,7 +152,7 @@ fn with_description(text: &str, description: &str) -> String {
     let entry = format!("description: {value}\n");
 
     let mut lines: Vec<_> = text.split_inclusive('\n').collect();
-    let is_fence = |line: &&str| line.trim_start_matches('\u{feff}').trim_end() == "---";
+    let is_fence = |line: &&str| line.trim_end() == "---";
     let first = lines.iter().position(|line| !line.trim().is_empty()).filter(|&at| is_fence(&lines[at]));
     let end = first.and_then(|first| (first + 1..lines.len()).find(|&at| is_fence(&lines[at])));
     let Some(end) = end else { return format!("---\n{entry}---\n{text}") };
@@ -131,7 +167,7 @@ mod tests {
     use super::*;
 
     fn edited(text: &str, description: Option<&str>, find: &str, replace: &str) -> Result<String, String> {
-        let draft = Draft { skill: parse(text, "a/SKILL.md").unwrap(), text: text.into() };
+        let draft = Draft { skill: parse(text, "a/SKILL.md").unwrap(), text: text.into(), marked: None };
         let edits = vec![Edit { find: find.into(), replace: replace.into() }];
         let proposal = Proposal { reason: String::new(), description: description.map(Into::into), edits };
         draft.edited(&proposal).map(|draft| draft.text)
@@ -145,6 +181,12 @@ mod tests {
             "---\r\n# Mine.\r\ndescription: \"Use: now\"\r\nallowed-tools:   read\r\n---\r\n\r\nGo.\r\n\r\nStop.\r\n";
         assert_eq!(edited(text, Some("Use: now"), "", "Stop.").unwrap(), new);
         assert_eq!(edited("Go.\n", Some("Goes."), "Go", "Run").unwrap(), "---\ndescription: Goes.\n---\nRun.\n");
+    }
+
+    #[test]
+    fn each_line_keeps_its_end() {
+        assert_eq!(edited("A\rB\r", None, "B", "C").unwrap(), "A\rC\r");
+        assert_eq!(edited("A\nB\r\nC\nD", None, "A", "X\nY").unwrap(), "X\nY\nB\r\nC\nD");
     }
 
     #[test]

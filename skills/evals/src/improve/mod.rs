@@ -79,6 +79,9 @@ impl Improver {
         self.bench.meter = Some(meter.clone());
 
         let split = Split::of(&suite.cases);
+        if split.shown.is_empty() {
+            return Err(format!("the cases of '{}' all set the same task: add others", suite.skill.name).into());
+        }
         let mut found = Improvement {
             skill: suite.skill.name.clone(),
             ending: Ending::Done,
@@ -98,7 +101,7 @@ impl Improver {
         if best.text != original.text {
             found.diff = best.diff_from(&original);
             let path = suite.skill.source.clone().filter(|_| suite.skill.folder.is_some());
-            found.change = path.map(|path| FileChange { path, old: original.text, new: best.text });
+            found.change = path.map(|path| FileChange { path, old: original.bytes(), new: best.bytes() });
         }
         Ok(found)
     }

@@ -42,8 +42,8 @@ pub struct Improvement {
 #[derive(Clone, Debug)]
 pub(super) struct FileChange {
     pub path: PathBuf,
-    pub old: String,
-    pub new: String,
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
 }
 
 impl Improvement {
@@ -52,12 +52,16 @@ impl Improvement {
         let FileChange { path, old, new } =
             self.change.as_ref().ok_or_else(|| io::Error::other("no file has edits"))?;
         let path = path.canonicalize()?;
-        if std::fs::read_to_string(&path)? != *old {
+        if std::fs::read(&path)? != *old {
             return Err(io::Error::other(format!("{} has changed meanwhile: apply the diff yourself", path.display())));
         }
+        let permissions = path.metadata()?.permissions();
+        if permissions.readonly() {
+            return Err(io::Error::other(format!("{} is read-only: make it writable, and try again", path.display())));
+        }
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        file.write_all(new.as_bytes())?;
-        file.as_file().set_permissions(path.metadata()?.permissions())?;
+        file.write_all(new)?;
+        file.as_file().set_permissions(permissions)?;
         file.persist(path).map(drop).map_err(|error| error.error)
     }
 }

@@ -16,12 +16,18 @@ pub(super) struct Split<'a> {
 
 impl<'a> Split<'a> {
     /// Deals the cases of each kind in turn, in the order of their hashes, since authors tend to group like cases.
+    ///
+    /// Cases that set the same task stay together, or the proposer would see one that is held out.
     pub fn of(cases: &'a [Case]) -> Self {
         let mut cases: Vec<_> = cases.iter().collect();
         cases.sort_by_cached_key(|case| (case.should_trigger, digest([&case.source])));
-        let held_out = cases.iter().copied().step_by(2).collect();
-        let shown = cases.iter().copied().skip(1).step_by(2).collect();
-        Self { shown, held_out }
+        let mut split = Self { shown: Vec::new(), held_out: Vec::new() };
+        for case in cases {
+            let has_twin = |half: &[&Case]| half.iter().any(|other| other.sets_same_task(case));
+            let is_turn_of_shown = split.shown.len() < split.held_out.len() && !has_twin(&split.held_out);
+            if is_turn_of_shown || has_twin(&split.shown) { split.shown.push(case) } else { split.held_out.push(case) }
+        }
+        split
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::PathBuf;
 
 use rolecast_core::{Scope, Skill};
 use rolecast_skills::{Diagnostic, Found};
@@ -117,6 +118,12 @@ impl Plan {
             (old.from != new.from || old.wanted != new.wanted).then(|| format!("pin {name} to {}{range}", new.from))
         };
         self.after.skills.iter().filter_map(line).collect()
+    }
+
+    /// The lock file, and the `SKILL.md` of each skill that changes.
+    pub(super) fn main_files(&self) -> Vec<PathBuf> {
+        let skills = self.changes.iter().map(|change| self.store.skills.join(&change.name).join("SKILL.md"));
+        skills.chain([self.store.lock_file()]).collect()
     }
 
     /// Makes every change, or none. It gives the installed skills, loaded from their folders.

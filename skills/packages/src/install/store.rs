@@ -61,6 +61,10 @@ pub struct Store {
 }
 
 impl Store {
+    pub fn lock_file(&self) -> PathBuf {
+        self.workspace.join(lock::FILE)
+    }
+
     /// Undoes a change that was killed. `workspace` is a real path.
     pub fn open(workspace: &Path, layout: Layout) -> Result<Self> {
         let (own, mut skills) = (workspace.join(layout.own), workspace.join(layout.skills));
@@ -158,11 +162,7 @@ impl Store {
             }
         }
         let staged = self.staging.join("lock");
-        if before == after {
-            fs::remove_file(&staged).at(staged.display())
-        } else {
-            rename(&staged, &self.workspace.join(lock::FILE))
-        }
+        if before == after { fs::remove_file(&staged).at(staged.display()) } else { rename(&staged, &self.lock_file()) }
     }
 
     /// Undoes an unfinished change, and clears the staging folder. It can be killed and run again.

@@ -140,6 +140,9 @@ impl Install {
     }
 
     async fn apply(self, context: ToolContext) -> Result<String, ToolError> {
+        for file in self.0.main_files() {
+            context.require_writable(&file).await?;
+        }
         let skills = tokio::task::spawn_blocking(move || self.0.apply()).await??;
         let lines: String = skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.summary())).collect();
         for mut skill in skills {

@@ -8,8 +8,9 @@ use rolecast_core::ToolContext;
 use rolecast_core::permission::{Access, Place, holds_secrets, secret_patterns};
 use rolecast_sandbox::{Sandbox, is_tool_config};
 
+use super::cache::with_cache;
+use super::strays;
 use super::tree::Next;
-use super::{scratch, strays};
 use crate::Workspace;
 use crate::blocking::Stop;
 use crate::protected::{LAUNCHERS, SETTINGS};
@@ -75,22 +76,6 @@ pub(super) fn confine(
 pub(super) fn unreadable(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Vec<PathBuf> {
     let all = [Some(workspace), workspace.around.as_deref()].into_iter().flatten();
     all.flat_map(|workspace| paths(workspace, context, stop).unreadable).collect()
-}
-
-/// Gives each caller a build cache of their own, and closes the others.
-fn with_cache(sandbox: Sandbox, workspace: &Workspace, context: &ToolContext) -> Sandbox {
-    let Some(cache) = &workspace.shell.cache else { return sandbox };
-    let cache = workspace.root().join(cache);
-    let callers = cache.join("callers");
-    // Another skill's command could otherwise install a package that runs with the secret.
-    let holds_secrets = super::running::given_secrets(context).next().is_some();
-    let part =
-        if holds_secrets { Path::new("skills").join(scratch::file_name(context.skill())) } else { PathBuf::new() };
-    let Some(id) = context.caller().id() else { return sandbox.cache(cache.join(part)).unreadable([callers]) };
-    let own = callers.join(scratch::file_name(id));
-    let entries = [&cache, &callers].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
-    let others = entries.map(|entry| entry.path()).filter(|path| !own.starts_with(path));
-    sandbox.cache(own.join(part)).unreadable(others)
 }
 
 fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
@@ -204,10 +189,14 @@ fn allowed(workspace: &Workspace, context: &ToolContext) -> Vec<PathBuf> {
     context.path_patterns().into_iter().filter_map(opened).collect()
 }
 
-/// The top of the repository, or else the workspace. A repository of dotfiles does not make the home folder a project.
 pub(crate) fn project_top(workspace: &Workspace) -> &Path {
-    let holds_home = |top: &Path| workspace.anchors.home.as_ref().is_some_and(|home| home.starts_with(top));
-    repository_top(workspace.root()).filter(|top| !holds_home(top)).unwrap_or(workspace.root())
+    top_of(workspace.root(), workspace.anchors.home.as_deref())
+}
+
+/// The top of the repository, or else the folder. A repository of dotfiles does not make the home folder a project.
+pub(crate) fn top_of<'a>(folder: &'a Path, home: Option<&Path>) -> &'a Path {
+    let holds_home = |top: &Path| home.is_some_and(|home| home.starts_with(top));
+    repository_top(folder).filter(|top| !holds_home(top)).unwrap_or(folder)
 }
 
 /// The secret files of the projects beside `top`. In the home folder and in `/tmp`, the sandbox closes those whole.

@@ -1,4 +1,5 @@
 pub(crate) mod bash;
+pub(crate) mod cache;
 pub(crate) mod checkout;
 pub(crate) mod confine;
 mod hint;
@@ -29,6 +30,7 @@ pub(crate) struct Settings {
     /// The variables whose values are blanked although not all commands get them, and whether any command has.
     pub secrets: Arc<Mutex<BTreeMap<String, bool>>>,
     pub cache: Option<PathBuf>,
+    pub all_caches: Option<PathBuf>,
     pub scratch: Option<PathBuf>,
     pub unconfined: bool,
     /// What else a hook may read and write.
