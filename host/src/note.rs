@@ -96,7 +96,7 @@ pub struct StoredRun {
     pub(crate) policies: Vec<Arc<Policy>>,
     pub(crate) role: Option<String>,
     caller: Option<String>,
-    skills: Vec<String>,
+    pub(crate) skills: Vec<String>,
 }
 
 impl StoredRun {

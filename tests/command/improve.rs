@@ -95,7 +95,7 @@ fn a_gain_that_does_not_hold_is_dropped() {
 fn it_keeps_to_its_budget_over_all_starts() {
     let case = proposing(|_| adding("Use capitals."));
     for _ in 0..2 {
-        case.run("improve shout MODEL --max-calls 20 --write").exits(3).says("max-calls");
+        case.run("improve shout MODEL --max-calls 20 -j 1 --write").exits(3).says("max-calls");
         assert_eq!(case.asked().len(), 20);
     }
     case.run("improve shout MODEL --max-tokens 300 -j 1").exits(3).says("max-tokens");

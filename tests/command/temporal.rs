@@ -24,7 +24,7 @@ fn a_worker_runs_what_a_client_submits_under_its_own_policy() {
 fn a_guarded_server_with_payloads_in_postgres_streams_lists_and_views_a_run() {
     let variable = |name: &str| std::env::var(name).unwrap();
     let case = Case::calling(call("read", json!({ "file_path": "long" })));
-    case.file("long", &"word ".repeat(5000));
+    case.file("long", "word ".repeat(5000));
     let files = variable("CERTIFICATES");
     let address = format!("--temporal {} --temporal-ca {files}/ca.pem", variable("TEMPORAL_GUARDED_ADDRESS"));
     let certificate = format!("--temporal-cert {files}/client.pem --temporal-key {files}/client.key");

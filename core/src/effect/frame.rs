@@ -73,7 +73,7 @@ pub(crate) struct ChildSpec {
     pub worktree: Option<String>,
     /// Set for an activation of which only these remain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remnant: Option<Restrictions>,
+    pub remnant: Option<Box<Restrictions>>,
 }
 
 impl Frame {

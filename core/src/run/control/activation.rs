@@ -94,7 +94,7 @@ impl Agent<'_> {
         let active = self.activations();
         for (skill, restrictions) in conversation.stored_restrictions() {
             if !active.contains(&skill) {
-                let spec = ChildSpec { remnant: Some(restrictions), ..activation_spec(&skill) };
+                let spec = ChildSpec { remnant: Some(restrictions.into()), ..activation_spec(&skill) };
                 let joined = self.frame.child(self.frame.address.start_up().step("activate"), spec);
                 self.frame = joined.map_err(|refusal| Ending::failed(ErrorKind::Forbidden, refusal.content))?;
             }

@@ -176,6 +176,7 @@ impl Spawn {
             skill: self.profile.skill.clone(),
             output_schema: self.output_schema.take(),
             worktree: None,
+            remnant: None,
         };
         parent.admit(&self.call, ControlKind::Spawn(spec.clone()), std::mem::take(&mut self.later_skills)).await?;
         let frame = parent.frame.child(address.clone(), spec.clone())?;

@@ -185,8 +185,8 @@ mod tests {
 
     #[test]
     fn each_line_keeps_its_end() {
-        assert_eq!(edited("A\rB\r", None, "B", "C").unwrap(), "A\rC\r");
-        assert_eq!(edited("A\nB\r\nC\nD", None, "A", "X\nY").unwrap(), "X\nY\nB\r\nC\nD");
+        assert_eq!(edited("A\r\rB\r", None, "B", "C").unwrap(), "A\r\rC\r");
+        assert_eq!(edited("A\n\nB\r\nC\nD", None, "D", "X\nY").unwrap(), "A\n\nB\r\nC\nX\nY");
     }
 
     #[test]
