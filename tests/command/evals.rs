@@ -349,16 +349,19 @@ fn the_built_in_evals_tell_right_from_wrong_and_empty() {
 #[test]
 fn neither_a_case_nor_its_judge_is_shown_the_projects_secrets() {
     const VALUE: &str = "Zq8-dummy-Vx31";
+    const TOKEN: &str = "dummy9F8a7S6d5f4G3h";
     let case = Case::scripted(|asked| match asked.step {
         _ if is_judge(asked) => say(r#"{"evidence": "e", "passed": true}"#),
         0 => calls(&[("read", json!({ "file_path": "a.log" })), ("bash", json!({ "command": "cp a.log b.log" }))]),
         _ => say("ok"),
     });
-    case.file(".env", format!("DB_PASSWORD={VALUE}\n")).file(&format!("{FOLDER}/a.log"), format!("tried {VALUE}\n"));
+    case.file(".env", format!("DB_PASSWORD={VALUE}\n"))
+        .file(&format!("{FOLDER}/a.log"), format!("tried {VALUE} {TOKEN}\n"));
+    case.file("config/settings.yml", format!("token: {TOKEN}\n"));
     let case = with_evals(case, "", json!([{ "prompt": "Go.", "files": ["a.log"], "assertions": ["It is copied."] }]));
     case.run("test MODEL --allow bash").exits(0);
     for asked in &case.asked()[1..] {
         let body = asked.body.to_string();
-        assert!(body.contains("tried [redacted]") && !body.contains(VALUE), "{body}");
+        assert!(body.contains("tried [redacted] [redacted]") && !body.contains(VALUE), "{body}");
     }
 }

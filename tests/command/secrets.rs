@@ -93,3 +93,38 @@ fn a_secret_files_values_are_blanked_wherever_it_lies_and_however_they_are_escap
         }
     }
 }
+
+#[test]
+fn a_user_skills_secret_file_is_closed_and_its_values_are_known() {
+    let folder = "../home/.claude/skills/tides";
+    for first in
+        [bash("cat ~/.claude/skills/tides/{.env,log}"), call("read", json!({ "file_path": format!("{folder}/log") }))]
+    {
+        let case = Case::calling(first);
+        case.file(&format!("{folder}/SKILL.md"), "---\ndescription: d\n---\nGo.");
+        case.file(&format!("{folder}/.env"), "PASSWORD=Hidden-garden-2024!\n");
+        case.file(&format!("{folder}/log"), "tried Hidden-garden-2024!\n");
+        case.run("run MODEL --skill tides --allow bash Go").exits(0);
+        assert!(!result(&case).contains("Hidden") && result(&case).contains("tried [redacted]"), "{}", result(&case));
+    }
+}
+
+#[test]
+fn a_worktree_knows_the_values_of_its_main_checkout() {
+    let case = Case::new();
+    case.file("notes", "use Hidden-garden-2024!\n").file(".env", "PASSWORD=Hidden-garden-2024!\n");
+    let script = "git init -q; git add notes; git -c user.name=a -c user.email=a@a.test commit -qm a; git worktree add -q ../copy";
+    assert!(
+        std::process::Command::new("sh").args(["-ec", script]).current_dir(&case.workspace).status().unwrap().success()
+    );
+    case.run(r#"tool read '{"file_path": "notes"}' --workspace ../copy"#).prints("use [redacted]");
+}
+
+#[test]
+fn a_token_is_packed_only_when_asked() {
+    let case = Case::new();
+    case.skill("mail", "version: 1.0.0");
+    case.file(".agents/skills/mail/token.json", "{\n\"refresh_token\": \"hidden9F8a7S6d5f4G3h\"}");
+    case.run("pack .agents/skills/mail").exits(2).says("token.json:2");
+    case.run("pack .agents/skills/mail --allow-secrets").exits(0);
+}

@@ -71,7 +71,7 @@ const RELOCATIONS: &[(&str, &str)] = &[
 pub(crate) fn locate(host: &Environment) -> Vec<PathBuf> {
     let home = host.home();
     let mut paths: Vec<_> = home.iter().flat_map(|home| CREDENTIALS.iter().map(|entry| home.join(entry))).collect();
-    paths.extend(home.iter().flat_map(|home| crate::home::toolchain_secrets(home)));
+    paths.extend(home.iter().flat_map(|home| crate::home::toolchain_secrets(home, host)));
     for (usual, variable) in RELOCATIONS {
         let Some(moved) = host.path(variable) else { continue };
         for entry in CREDENTIALS.iter().map(Path::new) {

@@ -32,10 +32,11 @@ pub(crate) fn toolchain_folders(home: &Path) -> impl Iterator<Item = PathBuf> {
     TOOLCHAINS.iter().flat_map(|group| group.split(' ')).map(|name| home.join(name))
 }
 
-/// The secret files at the top of each toolchain's folder. Deeper ones are packages' samples.
-pub(crate) fn toolchain_secrets(home: &Path) -> impl Iterator<Item = PathBuf> {
+/// The secret files at the top of each toolchain's folder, and of those on `PATH`. Deeper ones are packages' samples.
+pub(crate) fn toolchain_secrets(home: &Path, host: &Environment) -> impl Iterator<Item = PathBuf> {
     let is_secret = |name: &str| name == ".env" || name == ".netrc" || name.starts_with(".env.");
-    let entries = toolchain_folders(home).flat_map(fs::read_dir).flatten().flatten();
+    let on_path = host.search_path().filter(move |folder| folder.starts_with(home));
+    let entries = toolchain_folders(home).chain(on_path).flat_map(fs::read_dir).flatten().flatten();
     entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_secret)).map(|entry| entry.path())
 }
 

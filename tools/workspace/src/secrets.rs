@@ -103,6 +103,15 @@ impl Workspace {
         move |text| String::from_utf8_lossy(&secrets.blank(text.as_bytes())).into_owned()
     }
 
+    /// Gives a function that finds the first line of a file in which `read` would blank something. It blocks.
+    pub fn secret_finder(&self) -> impl Fn(&str, &[u8]) -> Option<usize> {
+        let known = self.known_secrets();
+        move |file, text| {
+            let found = self.secrets_among(&self.root().join(file), known.clone()).find(text);
+            Some(memchr::memchr_iter(b'\n', &text[..found.first()?.secret.start]).count() + 1)
+        }
+    }
+
     /// The values of all secret files. One that a rule opens may be read, but that does not open its copies.
     pub(crate) fn known_secrets(&self) -> Option<Arc<Known>> {
         self.known_where(|_| true)
@@ -113,10 +122,10 @@ impl Workspace {
         self.vault.known(&self.folders_and_tops(), is_closed).map(Arc::new)
     }
 
-    /// The workspace, or the one around it, and the added folders.
+    /// The workspace, or the one around it, the added folders, and the one that it has copies from.
     fn folders(&self) -> impl Iterator<Item = &Path> {
         let root = self.around.as_deref().unwrap_or(self).root();
-        std::iter::once(root).chain(self.anchors.added.iter().map(PathBuf::as_path))
+        std::iter::once(root).chain(self.anchors.added.iter().chain(&self.copied_from).map(PathBuf::as_path))
     }
 
     /// Those, and the tops of their repositories.

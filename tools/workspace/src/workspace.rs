@@ -6,6 +6,7 @@ use cap_std::fs::Dir;
 use rolecast_core::permission::{Access, Anchors, Place, is_namesake};
 use rolecast_core::{Tool, ToolError};
 
+use crate::blocking::Stop;
 use crate::per_caller::PerCaller;
 use crate::private::PrivateFolder;
 use crate::secrets::{Sighted, Vault};
@@ -32,6 +33,8 @@ pub struct Workspace {
     pub(crate) secret: Vec<PathBuf>,
     /// Each link with a secret's name, such as `.env`, and the file that it leads to.
     pub(crate) secret_links: Vec<(PathBuf, PathBuf)>,
+    /// The folder that its files are copies from, whose secrets are blanked too.
+    pub(crate) copied_from: Option<PathBuf>,
     pub(crate) vault: Arc<Vault>,
     pub(crate) sighted: Arc<Sighted>,
     pub(crate) listings: Arc<shell::tree::Listings>,
@@ -58,6 +61,7 @@ impl Workspace {
         let mut workspace = Self {
             anchors,
             secret_links: Vec::new(),
+            copied_from: None,
             vault: Arc::default(),
             sighted: Arc::default(),
             listings: Arc::default(),
@@ -75,6 +79,9 @@ impl Workspace {
             recorder: None,
         };
         workspace.add_root(root);
+        // A new worktree lacks the files that git ignores, but not the tracked ones that quote them.
+        let main = workspace.linked_worktrees().into_iter().find(|checkout| checkout.top.join(".git").is_dir());
+        workspace.vault.watch(&main.map(|checkout| protected::secret_files(&checkout.top)).unwrap_or_default());
         Ok(workspace)
     }
 
@@ -114,7 +121,8 @@ impl Workspace {
     /// Treats the secret files of another folder as its own: they ask, and their values are blanked.
     ///
     /// Use it for a workspace that holds copies from that folder.
-    pub fn keep_secrets_of(self, folder: &Path) -> Self {
+    pub fn keep_secrets_of(mut self, folder: &Path) -> Self {
+        self.copied_from = Some(folder.into());
         let files = protected::secret_files(shell::confine::top_of(folder, self.anchors.home.as_deref()));
         let files = [files, protected::secret_files(folder)].concat();
         self.vault.watch(&files);
@@ -231,6 +239,11 @@ impl Workspace {
         if !matches!(tool.name(), "bash" | "git_worktree") {
             let workspace = self.clone();
             tool = tool.varies_by_call(move |context, arguments| {
+                workspace.vault.watch(&workspace.secrets_of_skills(
+                    &context.skill_folders(),
+                    context,
+                    &Stop::default(),
+                ));
                 let own = workspace.for_caller(context, private::paths_in(arguments))?;
                 let wider = own.as_ref().unwrap_or(&workspace).with_tmp(context, arguments)?;
                 Ok(wider.or(own).map(|varied| make(Arc::new(varied))))

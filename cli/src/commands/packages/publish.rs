@@ -6,26 +6,52 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use rolecast::host::Setup;
 use rolecast::packages::{Package, Registry};
+use rolecast::tools::Workspace;
 
 use super::{summary, warn_of_left_out};
 use crate::terminal;
 
 #[derive(Args)]
-struct Signing {
+struct Packing {
     /// Sign with this SSH private key, or with the key in ssh-agent that has this .pub file
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
+    /// Pack files in which something only looks like a secret
+    #[arg(long)]
+    allow_secrets: bool,
 }
 
-impl Signing {
+impl Packing {
     fn pack(&self, path: &Path) -> Result<Package> {
         let package = Package::pack(path)?;
         warn_of_left_out(&package);
+        if !self.allow_secrets {
+            check_for_secrets(&package, path)?;
+        }
         match &self.key {
             Some(key) => Ok(package.sign(key)?),
             None => Ok(package),
         }
     }
+}
+
+/// A published version cannot be taken back, so this refuses what `read` would blank.
+fn check_for_secrets(package: &Package, path: &Path) -> Result<()> {
+    let path = std::path::absolute(path)?;
+    let workspace = Workspace::new(path.ancestors().find(|folder| folder.is_dir()).unwrap_or(&path))?;
+    let find_secret = workspace.secret_finder();
+    let place_in = |file| {
+        let text = package.file(file).filter(|bytes| !bytes.contains(&0))?;
+        Some(format!("{file}:{}", find_secret(file, text)?))
+    };
+    let places: Vec<_> = package.paths().filter_map(place_in).collect();
+    ensure!(
+        places.is_empty(),
+        "'{}' seems to hold a secret at {}: take that out, or pass --allow-secrets if it is a sample",
+        package.name(),
+        places.join(", ")
+    );
+    Ok(())
 }
 
 #[derive(Args)]
@@ -36,12 +62,12 @@ pub struct Pack {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    signing: Signing,
+    packing: Packing,
 }
 
 impl Pack {
     pub fn execute(self, json: bool) -> Result<()> {
-        let package = self.signing.pack(&self.path)?;
+        let package = self.packing.pack(&self.path)?;
         let output = self.output.unwrap_or_else(|| format!("{}-{}.skill", package.name(), package.version()).into());
         let shown = output.display();
         let is_package =
@@ -66,14 +92,14 @@ pub struct Publish {
     #[arg(long, value_name = "DIR|NAME")]
     to: String,
     #[command(flatten)]
-    signing: Signing,
+    packing: Packing,
 }
 
 impl Publish {
     pub fn execute(self, setup: &Setup, json: bool) -> Result<()> {
         let location = setup.settings().registries.get(&self.to).unwrap_or(&self.to);
         let registry = Registry::new(location)?;
-        let packages = self.paths.iter().map(|path| self.signing.pack(path)).collect::<Result<Vec<_>>>()?;
+        let packages = self.paths.iter().map(|path| self.packing.pack(path)).collect::<Result<Vec<_>>>()?;
         let is_new = !Path::new(location).exists();
         registry.publish(&packages)?;
         if is_new {

@@ -120,10 +120,11 @@ impl Plan {
         self.after.skills.iter().filter_map(line).collect()
     }
 
-    /// The lock file, and the `SKILL.md` of each skill that changes.
-    pub(super) fn main_files(&self) -> Vec<PathBuf> {
-        let skills = self.changes.iter().map(|change| self.store.skills.join(&change.name).join("SKILL.md"));
-        skills.chain([self.store.lock_file()]).collect()
+    /// The files of the packages that come, and the lock file.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        let packages = self.changes.iter().filter_map(|change| Some((&change.name, change.package.as_ref()?)));
+        let files = packages.flat_map(|(name, it)| it.paths().map(move |file| self.store.skills.join(name).join(file)));
+        files.chain([self.store.lock_file()]).collect()
     }
 
     /// Makes every change, or none. It gives the installed skills, loaded from their folders.

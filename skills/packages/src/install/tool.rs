@@ -140,7 +140,7 @@ impl Install {
     }
 
     async fn apply(self, context: ToolContext) -> Result<String, ToolError> {
-        for file in self.0.main_files() {
+        for file in self.0.files() {
             context.require_writable(&file).await?;
         }
         let skills = tokio::task::spawn_blocking(move || self.0.apply()).await??;

@@ -512,6 +512,8 @@ hide_closed_files() {
     local file
     closed=()
     [[ $GIT_INDEX_FILE || ! -f $index || $verb =~ ^(branch|clean|fetch|push|remote|worktree)$ ]] && return
+    # This reads no file, and would pass over the marked ones.
+    [[ $verb == rm ]] && has --cached && return
     while IFS= read -rd '' file; do
         find_entry "$top/$file"
         [[ -e $entry && ! -L $entry && (! -r $entry || (-f $entry && -k $entry)) ]] || is_redacted "$file" &&
@@ -530,8 +532,9 @@ hide_closed_files() {
     fi
 }
 
+# Git may have taken some of them out of the index.
 mark() {
-    printf '%s\0' "${closed[@]}" | ask -C "$top" update-index "$1" -z --stdin
+    ask -C "$top" --literal-pathspecs ls-files -z -- "${closed[@]}" | ask -C "$top" update-index "$1" -z --stdin
 }
 
 staged() {

@@ -57,6 +57,16 @@ async fn the_rest_works_beside_protected_files() {
 }
 
 #[tokio::test]
+async fn a_closed_file_can_be_taken_out_of_the_index() {
+    for command in ["git reset -q HEAD~", "git rm -rq --cached . && git add a b", "git rm -q --cached .env"] {
+        let (world, sandbox) = repository("touch c");
+        world.host("echo hidden > .env; git add .env; git commit -qm slip; echo .env > .git/info/exclude");
+        passes(&sandbox.unreadable([".env"]), command).await;
+        assert_eq!(world.host("git ls-files .env; cat .env"), "hidden\n", "{command}");
+    }
+}
+
+#[tokio::test]
 async fn a_closed_file_counts_as_unchanged_and_stays_closed() {
     let (world, sandbox) = repository("touch c");
     world.host("echo hidden | tee .npmrc private/a; echo changed > a");

@@ -100,7 +100,9 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     let roots = std::iter::once(workspace.root().to_owned()).chain(workspace.anchors.added.iter().cloned());
     let starts = roots.chain(outside).chain(above).chain(open_checkouts(top, workspace, context));
     let Paths { mut unreadable, read_only, agent_settings, .. } = scan(workspace, context, starts, stop);
-    let nearby = secrets_beside(top, workspace, stop).into_iter().filter_map(|path| workspace.locate(path).ok());
+    let skill_folders = skill_folders(context);
+    let nearby = [secrets_beside(top, workspace, stop), workspace.secrets_of_skills(&skill_folders, context, stop)];
+    let nearby = nearby.concat().into_iter().filter_map(|path| workspace.locate(path).ok());
     unreadable.extend(nearby.filter(|place| !may_read(&place)).map(|place| place.real));
     // These may not exist yet, so the scan cannot find them. A missing one is closed as a folder would be.
     let missing =
@@ -123,7 +125,7 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     workspace.vault.watch(&unreadable);
     Paths {
         writable: workspace.anchors.added.iter().cloned().chain(opened_git.filter(may_write).map(path)).collect(),
-        readable: [skill_folders(context), opened_secrets.map(path).collect(), allowed(workspace, context)].concat(),
+        readable: [skill_folders, opened_secrets.map(path).collect(), allowed(workspace, context)].concat(),
         read_only: read_only.into_iter().chain(closed.chain(closed_in_git).map(path)).collect(),
         unreadable: unreadable.into_iter().chain(secret.chain(hidden_in_git).map(path)).collect(),
         agent_settings,
@@ -174,6 +176,22 @@ fn skill_folders(context: &ToolContext) -> Vec<PathBuf> {
     folders.sort();
     folders.dedup();
     folders
+}
+
+impl Workspace {
+    /// The secret files in those of these skills' folders that lie outside the workspace.
+    pub(crate) fn secrets_of_skills(&self, folders: &[PathBuf], context: &ToolContext, stop: &Stop) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for folder in folders.iter().filter(|folder| self.anchors.root_of(folder).is_none()) {
+            self.walk(context, folder, stop, |path, kind| {
+                if !kind.is_dir() && path.file_name().and_then(|name| name.to_str()).is_some_and(holds_secrets) {
+                    files.push(path.to_owned());
+                }
+                if is_generated(path) || path.ends_with(".git") { Next::Skip } else { Next::Likely }
+            });
+        }
+        files
+    }
 }
 
 /// The files and whole folders outside the workspace that an `allow` rule for reading names.
