@@ -1,6 +1,5 @@
 use std::collections::VecDeque;
 
-use crate::Result;
 use crate::network::AttentionCache;
 
 const MAX_KEPT: usize = 8;
@@ -25,28 +24,28 @@ impl Conversations {
 
     /// The cache with the longest start of `prompt`, short of its last token, which must be read for its scores.
     /// A prompt that continues a conversation takes its cache; one that only begins alike gets a copy.
-    pub fn take(&mut self, prompt: &[u32]) -> Result<AttentionCache> {
+    pub fn take(&mut self, prompt: &[u32]) -> AttentionCache {
         let matches = self.kept.iter().enumerate().map(|(index, kept)| {
-            let shared = kept.cache.tokens().iter().zip(prompt).take_while(|(a, b)| a == b).count();
+            let shared = kept.cache.shared_with(prompt);
             (shared, shared >= kept.prompt_tokens, index)
         });
-        let Some((shared, continues, index)) = matches.max() else { return Ok(AttentionCache::default()) };
+        let Some((shared, continues, index)) = matches.max() else { return AttentionCache::default() };
         let reused = shared.min(prompt.len().saturating_sub(1));
         if continues && let Some(Conversation { mut cache, .. }) = self.kept.remove(index) {
-            cache.truncate(reused);
-            return Ok(cache);
+            cache.tokens.truncate(reused);
+            return cache;
         }
-        Ok(self.kept[index].cache.fork(reused)?)
+        self.kept[index].cache.fork(reused)
     }
 
     pub fn keep(&mut self, cache: AttentionCache, prompt_tokens: usize) {
         while self.kept.len() >= MAX_KEPT || self.tokens() > self.budget {
             self.kept.pop_front();
         }
-        self.kept.push_back(Conversation { prompt_tokens: prompt_tokens.min(cache.tokens().len()), cache });
+        self.kept.push_back(Conversation { prompt_tokens: prompt_tokens.min(cache.tokens.len()), cache });
     }
 
     fn tokens(&self) -> usize {
-        self.kept.iter().map(|kept| kept.cache.tokens().len()).sum()
+        self.kept.iter().map(|kept| kept.cache.tokens.len()).sum()
     }
 }

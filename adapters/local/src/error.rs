@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message explains its variant")]
 pub enum Error {
-    #[error("cannot find the model `{name}`: {reason}. Give a hub name such as {instead}, or a folder of safetensors")]
+    #[error("cannot find the model `{name}`: {reason}. Give a hub name such as {instead}, a folder of safetensors or a GGUF file")]
     NotFound { name: String, reason: String, instead: &'static str },
     #[error("the hub refuses `{name}` ({status}). Check the name, and set HF_TOKEN if the model is gated or private")]
     Refused { name: String, status: String },
@@ -38,6 +38,10 @@ impl Error {
         |cause| Self::Io { path: path.into(), cause }
     }
 
+    pub(crate) fn compute(error: impl Display) -> Self {
+        Self::Compute(first_line(error))
+    }
+
     /// Names the file behind a link: in the hub's cache, deleting only the link would bring the damage back.
     pub(crate) fn damaged(path: &Path, reason: impl Display) -> Self {
         Self::Damaged { path: path.canonicalize().unwrap_or_else(|_| path.into()), reason: first_line(reason) }
@@ -46,17 +50,17 @@ impl Error {
 
 impl From<candle_core::Error> for Error {
     fn from(error: candle_core::Error) -> Self {
-        Self::Compute(first_line(error))
+        Self::compute(error)
     }
 }
 
 impl From<tokenizers::Error> for Error {
     fn from(error: tokenizers::Error) -> Self {
-        Self::Compute(first_line(error))
+        Self::compute(error)
     }
 }
 
 /// Drops the backtrace that candle appends under `RUST_BACKTRACE`.
-fn first_line(message: impl Display) -> String {
+pub(crate) fn first_line(message: impl Display) -> String {
     message.to_string().lines().next().unwrap_or_default().into()
 }

@@ -14,13 +14,16 @@ mod embedder;
 mod engine;
 mod error;
 mod files;
+mod matrix;
 mod model;
-mod named_files;
 mod network;
 mod options;
+mod prefixes;
 mod sampler;
 #[cfg(feature = "search")]
 mod search;
+mod writer;
+pub use engine::lab::lab; //LAB
 
 pub use embedder::Embedder;
 pub use error::{Error, Result};

@@ -2,14 +2,15 @@ use std::sync::mpsc;
 
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
-use rolecast_core::model::{BoxFuture, Cached, Delta, Message, Model, ModelError, Progress, Reply, Request, ToolSpec};
+use rolecast_core::model::{BoxFuture, Cached, Delta, Message, Model, ModelError, Progress, Reply, Request, ToolChoice, ToolSpec};
+use serde_json::Value;
 
 use crate::engine::{Engine, Listener};
 use crate::{Error, Options, Result};
 
 /// A language model that runs inside this process.
 ///
-/// It works on a thread of its own, under any executor. Concurrent requests are answered in the order they came.
+/// It works on threads of its own, under any executor. Concurrent requests are answered in the order they came.
 pub struct LocalModel {
     name: String,
     jobs: mpsc::Sender<Job>,
@@ -21,6 +22,9 @@ struct Job {
     tools: Vec<Cached<ToolSpec>>,
     messages: Vec<Cached<Message>>,
     temperature: Option<f64>,
+    output_schema: Option<Value>,
+    tool_choice: ToolChoice,
+    caller: Option<String>,
     events: UnboundedSender<Event>,
 }
 
@@ -36,10 +40,10 @@ impl LocalModel {
     pub fn open(name: &str, options: &Options) -> Result<Self> {
         let mut engine = Engine::open(name, options)?;
         let (jobs, queue) = mpsc::channel::<Job>();
-        std::thread::Builder::new()
-            .name("rolecast-local".into())
-            .spawn(move || queue.into_iter().for_each(|job| job.run(&mut engine)))
-            .map_err(|error| Error::Compute(error.to_string()))?;
+        // On a thread of the pool, handing work to the others needs no system call.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(candle_core::utils::get_num_threads());
+        let pool = pool.thread_name(|_| "rolecast-local".into()).build().map_err(Error::compute)?;
+        pool.spawn(move || queue.into_iter().for_each(|job| job.run(&mut engine)));
         Ok(Self { name: format!("local:{name}"), jobs })
     }
 }
@@ -55,14 +59,18 @@ impl Model for LocalModel {
         progress: Progress<'a>,
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async move {
-            if let Some(reads) = crate::named_files::reads(request) {
-                return Ok(reads);
-            }
             let stopped = || ModelError::new("the embedded model's thread has stopped. Open the model again");
-            let Request { system, tools, messages, temperature, .. } = request;
             let (events, mut received) = unbounded();
-            let job =
-                Job { system: system.clone(), tools: tools.into(), messages: messages.into(), temperature, events };
+            let job = Job {
+                system: request.system.clone(),
+                tools: request.tools.into(),
+                messages: request.messages.into(),
+                temperature: request.temperature,
+                output_schema: request.output_schema.cloned(),
+                tool_choice: request.tool_choice,
+                caller: request.caller.map(String::from),
+                events,
+            };
             self.jobs.send(job).map_err(|_| stopped())?;
             loop {
                 match received.next().await.ok_or_else(stopped)? {
@@ -86,6 +94,9 @@ impl Job {
         }
         let mut request = Request::new(&self.system, &self.tools, &self.messages);
         request.temperature = self.temperature;
+        request.output_schema = self.output_schema.as_ref();
+        request.tool_choice = self.tool_choice;
+        request.caller = self.caller.as_deref();
         if let Some(reply) = engine.answer(request, &self).transpose() {
             self.send(Event::Done(reply.map(Box::new)));
         }

@@ -8,7 +8,7 @@ use crate::Hub;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Options {
-    /// The folder for quantized copies. It is created when first needed.
+    /// The folder for quantized copies, and for what the model has made of system prompts. It is created when first needed.
     pub cache_dir: PathBuf,
     /// Where downloads come from and are kept.
     pub hub: Hub,
@@ -31,10 +31,14 @@ impl Options {
         }
     }
 
-    /// Calls `report` while a model opens: often, from any thread, one call at a time.
+    /// Calls `report` while a model opens or reads a long prompt: often, from any thread, one call at a time.
     #[must_use]
     pub fn on_progress(self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         Self { progress: Arc::new(report), ..self }
+    }
+
+    pub(crate) fn prompt_cache(&self) -> PathBuf {
+        self.cache_dir.join("prompts")
     }
 
     pub(crate) fn report(&self, stage: Stage<'_>, done: u64, total: u64) {
@@ -42,18 +46,18 @@ impl Options {
     }
 }
 
-/// How far one stage of opening a model has come. A stage that succeeds ends with `done == total`.
+/// How far one stage of work has come. A stage that succeeds ends with `done == total`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Progress<'a> {
     /// The work under way. It displays as a label.
     pub stage: Stage<'a>,
-    /// Bytes finished.
+    /// Bytes finished, or tokens of a prompt.
     pub done: u64,
-    /// Bytes in all.
+    /// How many there are in all.
     pub total: u64,
 }
 
-/// One stage of opening a model.
+/// One stage of opening a model, or of answering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage<'a> {
@@ -63,6 +67,8 @@ pub enum Stage<'a> {
     Quantizing,
     /// Reading the quantized copy into memory.
     Loading,
+    /// Reading a long prompt.
+    Reading,
 }
 
 impl fmt::Display for Stage<'_> {
@@ -71,6 +77,7 @@ impl fmt::Display for Stage<'_> {
             Self::Downloading(file) => write!(f, "downloading {file}"),
             Self::Quantizing => f.write_str("quantizing"),
             Self::Loading => f.write_str("loading"),
+            Self::Reading => f.write_str("reading the prompt"),
         }
     }
 }

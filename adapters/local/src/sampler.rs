@@ -5,6 +5,8 @@ const MIN_SHARE: f32 = 0.05;
 /// A loop is a run of tokens that has come this many times in a row, over at least `LOOP_TOKENS`.
 const LOOP_TURNS: usize = 3;
 const LOOP_TOKENS: usize = 48;
+/// Up to about this many tokens, a pass takes little longer than for one.
+const MAX_DRAFT: usize = 7;
 
 /// Draws a token. At temperature 0 it is the best one.
 pub(crate) fn sample(scores: &[f32], temperature: f32, random: &mut fastrand::Rng) -> u32 {
@@ -34,6 +36,14 @@ pub(crate) fn looping_token(written: &[u32]) -> Option<u32> {
     })
 }
 
+/// A guess at what comes next, as edits and answers copy much: what followed the last tokens when they came before.
+/// It is as long as the stretch that was the same.
+pub(crate) fn draft(tokens: &[u32]) -> &[u32] {
+    let same = |end: usize| tokens[..end].iter().rev().zip(tokens.iter().rev()).take(MAX_DRAFT).take_while(|(a, b)| a == b).count();
+    let best = (1..tokens.len()).map(|end| (same(end), end)).max();
+    best.map_or(&[], |(length, end)| &tokens[end..tokens.len().min(end + length)])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,6 +61,12 @@ mod tests {
         assert_eq!(counts(0.0), [0, 4000, 0]);
         assert!(matches!(counts(0.5), [330..470, _, 0]));
         assert!(matches!(counts(1.0), [900..1100, _, 0]));
+    }
+
+    #[test]
+    fn drafts_what_followed_the_longest_match() {
+        assert_eq!(draft(&[1, 2, 3, 4, 5, 9, 2, 8, 1, 2]), [3, 4]);
+        assert!(draft(&[1, 2, 3]).is_empty());
     }
 
     #[test]

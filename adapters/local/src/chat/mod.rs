@@ -1,15 +1,15 @@
 //! From a request to tokens, and from tokens to a reply.
 
+mod grammar;
 mod parser;
 mod template;
 mod vocabulary;
 
+pub(crate) use grammar::Grammars;
 pub(crate) use parser::Parser;
 pub(crate) use template::Dialect;
 pub(crate) use vocabulary::Vocabulary;
 
-const TURN_START: &str = "<|im_start|>";
-const TURN_END: &str = "<|im_end|>";
 const CALL_START: &str = "<tool_call>";
 const CALL_END: &str = "</tool_call>";
 const THOUGHT_START: &str = "<think>";

@@ -41,9 +41,8 @@ impl Section {
 }
 
 impl Parser {
-    pub fn new<'a>(tools: impl IntoIterator<Item = &'a str>) -> Self {
-        let call_starts = tools.into_iter().map(|name| format!(r#"{{"name": "{name}", "arguments""#)).collect();
-        Self { call_starts, ..Self::default() }
+    pub fn new(call_starts: impl IntoIterator<Item = String>) -> Self {
+        Self { call_starts: call_starts.into_iter().collect(), ..Self::default() }
     }
 
     pub fn in_call(&self) -> bool {
@@ -151,6 +150,7 @@ fn parse_calls(body: &str) -> Vec<ToolCall> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::Dialect;
     use super::*;
 
     /// Checks the outcome with the reply whole, and cut at random points.
@@ -158,7 +158,7 @@ mod tests {
     fn check(reply: &str, truncated: bool, text: &str, calls: &[(&str, &str)]) {
         let mut random = fastrand::Rng::with_seed(3);
         for cuts_in_100 in 0..=100 {
-            let (mut parser, mut shown) = (Parser::new(["a", "b"]), String::new());
+            let (mut parser, mut shown) = (Parser::new(["a", "b"].map(|name| Dialect::Qwen3.call_start(name))), String::new());
             for part in reply.split_inclusive(|_| random.u8(..100) < cuts_in_100) {
                 shown += parser.push(part);
             }

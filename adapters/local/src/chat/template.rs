@@ -3,60 +3,88 @@
 //! The templates are not run as Jinja: they join markup and text into one string, after which nobody can tell them
 //! apart, and some leave out earlier calls.
 
-use rolecast_core::model::{Cached, Message, Request, Role, ToolCall, ToolSpec};
+use rolecast_core::model::{Cached, Message, Request, Role, ToolSpec};
 use serde_json::{Value, json};
 
 use super::Piece::{self, Markup, Text};
+use super::Vocabulary;
 
-/// A variety of ChatML.
+/// How a family of models chats. All but Llama 3 use a variety of ChatML.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {
     SmolLm2,
     SmolLm3,
     Qwen2,
     Qwen3,
+    Llama3,
 }
 
 impl Dialect {
-    pub fn of(architecture: &str) -> Self {
-        match architecture {
+    pub fn of(architecture: &str, vocabulary: &Vocabulary) -> Option<Self> {
+        let in_chatml = match architecture {
             "smollm3" => Self::SmolLm3,
             "qwen2" => Self::Qwen2,
             "qwen3" => Self::Qwen3,
             _ => Self::SmolLm2,
+        };
+        [in_chatml, Self::Llama3].into_iter().find(|dialect| vocabulary.control(dialect.turn_end()).is_some())
+    }
+
+    /// The control token that ends a turn.
+    pub fn turn_end(self) -> &'static str {
+        if self == Self::Llama3 { "<|eot_id|>" } else { "<|im_end|>" }
+    }
+
+    /// What stands before and after a call's JSON.
+    pub fn call_markup(self) -> [&'static str; 2] {
+        match self {
+            Self::SmolLm2 => ["<tool_call>[", "]</tool_call>"],
+            Self::Llama3 => ["", ""],
+            _ => ["<tool_call>\n", "\n</tool_call>"],
         }
+    }
+
+    /// A call's JSON, up to its arguments.
+    pub fn call_start(self, name: &str) -> String {
+        let key = if self == Self::Llama3 { "parameters" } else { "arguments" };
+        format!(r#"{{"name": {}, "{key}": "#, Value::from(name))
     }
 
     /// The prompt for the next reply. The prompt of a later step starts with it.
     pub fn render(self, request: Request<'_>) -> Vec<Piece> {
+        let end = || Markup(if self == Self::Llama3 { "<|eot_id|>" } else { "<|im_end|>\n" });
         let mut prompt = self.system(request.system.trim(), request.tools);
+        prompt.push(end());
         for turn in request.messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool) {
-            prompt.push(Markup(if turn[0].role == Role::Assistant {
-                self.reply_start()
-            } else {
-                "<|im_start|>user\n"
-            }));
+            prompt.push(Markup(self.turn_start(turn[0].role)));
             for (index, message) in turn.iter().enumerate() {
                 prompt.extend((index > 0).then_some(Markup("\n")));
                 self.message(message, &mut prompt);
             }
-            prompt.push(Markup("<|im_end|>\n"));
+            prompt.push(end());
         }
-        prompt.push(Markup(self.reply_start()));
+        prompt.push(Markup(self.turn_start(Role::Assistant)));
         prompt
     }
 
     /// An empty thought makes a reasoning model answer at once, where thinking would take minutes on a CPU.
-    fn reply_start(self) -> &'static str {
-        match self {
-            Self::SmolLm3 => "<|im_start|>assistant\n<think>\n\n</think>\n",
-            Self::Qwen3 => "<|im_start|>assistant\n<think>\n\n</think>\n\n",
-            Self::SmolLm2 | Self::Qwen2 => "<|im_start|>assistant\n",
+    fn turn_start(self, role: Role) -> &'static str {
+        match (self, role) {
+            (Self::Llama3, Role::Assistant) => "<|start_header_id|>assistant<|end_header_id|>\n\n",
+            (Self::Llama3, Role::Tool) => "<|start_header_id|>ipython<|end_header_id|>\n\n",
+            (Self::Llama3, _) => "<|start_header_id|>user<|end_header_id|>\n\n",
+            (Self::SmolLm3, Role::Assistant) => "<|im_start|>assistant\n<think>\n\n</think>\n",
+            (Self::Qwen3, Role::Assistant) => "<|im_start|>assistant\n<think>\n\n</think>\n\n",
+            (_, Role::Assistant) => "<|im_start|>assistant\n",
+            _ => "<|im_start|>user\n",
         }
     }
 
     fn system(self, instructions: &str, tools: &[Cached<ToolSpec>]) -> Vec<Piece> {
-        let mut prompt = vec![Markup("<|im_start|>system\n")];
+        let mut prompt = vec![Markup(match self {
+            Self::Llama3 => "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\n",
+            _ => "<|im_start|>system\n",
+        })];
         if self == Self::SmolLm3 {
             prompt.push(Markup(
                 "## Metadata\n\nKnowledge Cutoff Date: June 2025\nReasoning Mode: /no_think\n\n\
@@ -68,13 +96,22 @@ impl Dialect {
         if !tools.is_empty() {
             prompt.extend(self.tools(tools));
         }
-        prompt.push(Markup("<|im_end|>\n"));
         prompt
     }
 
     fn tools(self, tools: &[Cached<ToolSpec>]) -> Vec<Piece> {
         let scalar = if self == Self::SmolLm3 { python_scalar } else { Value::to_string };
         let tools = tools.iter().map(|tool| spaced(&json!({ "type": "function", "function": **tool }), scalar));
+        if self == Self::Llama3 {
+            return vec![
+                Markup(
+                    "\n\nYou have access to the following functions. To call a function, please respond with JSON for a \
+                     function call. Respond in the format {\"name\": function name, \"parameters\": dictionary of \
+                     argument name and its value}.\n\n",
+                ),
+                Text(tools.map(|tool| tool + "\n\n").collect()),
+            ];
+        }
         if self == Self::SmolLm2 {
             return vec![
                 Markup("\n\nYou have access to the following tools:\n<tools>["),
@@ -102,23 +139,17 @@ impl Dialect {
 
     fn message(self, message: &Message, prompt: &mut Vec<Piece>) {
         let content = Text(message.content.clone());
-        if message.role == Role::Tool {
+        if message.role == Role::Tool && self != Self::Llama3 {
             return prompt.extend([Markup("<tool_response>\n"), content, Markup("\n</tool_response>")]);
         }
         prompt.push(content);
-        let (open, close) = match self {
-            Self::SmolLm2 => ("<tool_call>[", "]</tool_call>"),
-            _ => ("<tool_call>\n", "\n</tool_call>"),
-        };
+        let [open, close] = self.call_markup();
         for (index, call) in message.calls.iter().enumerate() {
             prompt.extend((index > 0 || !message.content.is_empty()).then_some(Markup("\n")));
-            prompt.extend([Markup(open), Text(call_json(call)), Markup(close)]);
+            let json = format!("{}{}}}", self.call_start(&call.name), call.arguments);
+            prompt.extend([Markup(open), Text(json), Markup(close)]);
         }
     }
-}
-
-fn call_json(call: &ToolCall) -> String {
-    format!(r#"{{"name": {}, "arguments": {}}}"#, Value::from(&*call.name), call.arguments)
 }
 
 /// A value with a space after each comma and colon, as in the training data.
@@ -149,6 +180,8 @@ fn python_scalar(value: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
+    use rolecast_core::model::ToolCall;
+
     use super::*;
 
     /// The prompt after this many messages of one conversation, with text that is not markup in «».
@@ -184,7 +217,7 @@ mod tests {
 
     #[test]
     fn every_dialect_shows_the_tools_and_extends_its_prompt() {
-        for dialect in [Dialect::SmolLm2, Dialect::SmolLm3, Dialect::Qwen2, Dialect::Qwen3] {
+        for dialect in [Dialect::SmolLm2, Dialect::SmolLm3, Dialect::Qwen2, Dialect::Qwen3, Dialect::Llama3] {
             let first = prompt(dialect, 1);
             assert!(first.contains("«Be brief.»"));
             assert!(first.contains(match dialect {

@@ -1,8 +1,9 @@
 use std::collections::HashMap;
 
-use tokenizers::{AddedVocabulary, Tokenizer};
+use llguidance::toktrie::TokTrie;
+use tokenizers::{AddedVocabulary, DecoderWrapper, Tokenizer};
 
-use super::{Piece, TURN_END, TURN_START};
+use super::Piece;
 use crate::Result;
 use crate::files::Source;
 
@@ -16,10 +17,15 @@ pub(crate) struct Vocabulary {
 }
 
 impl Vocabulary {
-    pub fn read(source: &Source<'_>) -> Result<Self> {
-        let vocabulary = Self::new(source.tokenizer()?)?;
-        if vocabulary.control(TURN_START).and(vocabulary.control(TURN_END)).is_none() {
-            return Err(source.unsupported("it is not a chat model in the ChatML format"));
+    /// `size` is how many tokens the decoder knows.
+    pub fn read(source: &Source<'_>, size: usize) -> Result<Self> {
+        let tokenizer = source.tokenizer()?;
+        if !matches!(tokenizer.get_decoder(), Some(DecoderWrapper::ByteLevel(_))) {
+            return Err(source.unsupported("its tokenizer does not work on bytes"));
+        }
+        let vocabulary = Self::new(tokenizer)?;
+        if vocabulary.plain.get_vocab_size(false) > size || vocabulary.meanings.keys().any(|&id| id as usize >= size) {
+            return Err(source.unsupported("its tokenizer has more tokens than its weights"));
         }
         Ok(vocabulary)
     }
@@ -28,7 +34,8 @@ impl Vocabulary {
         let added = plain.get_added_tokens_decoder();
         plain.with_added_vocabulary(AddedVocabulary::new()).with_padding(None).with_truncation(None)?;
         let controls = added.iter().map(|(&id, token)| (token.content.clone(), id)).collect();
-        let meanings = added.into_iter().map(|(id, token)| (id, (!token.special).then_some(token.content))).collect();
+        let tag = |content: String| Some(content).filter(|content| !content.starts_with("<|"));
+        let meanings = added.into_iter().map(|(id, token)| (id, tag(token.content))).collect();
         Ok(Self { plain, controls, meanings })
     }
 
@@ -47,21 +54,43 @@ impl Vocabulary {
             match piece {
                 Piece::Text(more) => text.push_str(more),
                 Piece::Markup(markup) => {
-                    for part in markup.split_inclusive('>') {
-                        let (before, tag) = part.split_at(part.rfind('<').unwrap_or(0));
+                    for (before, control) in self.split(markup) {
                         text.push_str(before);
-                        if let Some(control) = self.control(tag) {
-                            tokens.extend(self.plain.encode_fast(std::mem::take(&mut text), false)?.get_ids());
+                        if let Some(control) = control {
+                            tokens.extend(self.encode_plain(&std::mem::take(&mut text))?);
                             tokens.push(control);
-                        } else {
-                            text.push_str(tag);
                         }
                     }
                 }
             }
         }
-        tokens.extend(self.plain.encode_fast(text, false)?.get_ids());
+        tokens.extend(self.encode_plain(&text)?);
         Ok(tokens)
+    }
+
+    pub fn encode_plain(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.plain.encode_fast(text, false)?.get_ids().into())
+    }
+
+    /// Cuts markup into stretches of text, each with the control token that follows it.
+    pub fn split(&self, markup: &'static str) -> impl Iterator<Item = (&'static str, Option<u32>)> {
+        markup.split_inclusive('>').map(|part| {
+            let (before, tag) = part.split_at(part.rfind('<').unwrap_or(0));
+            self.control(tag).map_or((part, None), |control| (before, Some(control)))
+        })
+    }
+
+    /// The bytes of each of `size` tokens, with control tokens marked as llguidance expects.
+    pub fn bytes(&self, size: usize) -> Vec<Vec<u8>> {
+        // A tokenizer on bytes spells each as a letter: a visible one as itself, and the others from U+0100 on.
+        let is_visible = |byte: u8| matches!(byte, b'!'..=b'~' | 0xA1..=0xAC | 0xAE..);
+        let hidden: Vec<u8> = (0..=u8::MAX).filter(|&byte| !is_visible(byte)).collect();
+        let byte = |letter: char| u8::try_from(letter).ok().or_else(|| hidden.get(letter as usize - 0x100).copied());
+        let of_token = |token: u32| match self.plain.id_to_token(token) {
+            Some(spelling) if !self.meanings.contains_key(&token) => spelling.chars().filter_map(byte).collect(),
+            _ => [&[TokTrie::SPECIAL_TOKEN_MARKER], format!("<{token}>").as_bytes()].concat(),
+        };
+        (0..size as u32).map(of_token).collect()
     }
 
     /// A function from each token of a reply to its text, which is empty until a character is whole.
@@ -88,7 +117,7 @@ mod tests {
         let mut tokenizer = Tokenizer::new(BPE::builder().vocab_and_merges(bytes, Vec::new()).build().unwrap());
         let level = ByteLevel::new(false, false, true);
         tokenizer.with_pre_tokenizer(Some(level)).with_decoder(Some(level));
-        tokenizer.add_tokens([AddedToken::from(TURN_END, true), AddedToken::from("<tool_call>", false)]).unwrap();
+        tokenizer.add_tokens([AddedToken::from("<|im_end|>", true), AddedToken::from("<tool_call>", false)]).unwrap();
         Vocabulary::new(tokenizer).unwrap()
     }
 

@@ -1,7 +1,9 @@
 //! A model's files: finding, downloading and quantizing them.
 
 mod download;
+mod gguf;
 mod hub;
+mod levels;
 mod q4k;
 mod quantized;
 mod source;
@@ -9,9 +11,11 @@ mod source;
 use std::fs::{self, File};
 use std::path::Path;
 
+use memmap2::Mmap;
+
 pub use hub::Hub;
-pub(crate) use quantized::Weights;
-pub(crate) use source::{Shard, Source};
+pub(crate) use quantized::{Original, Weights};
+pub(crate) use source::Source;
 
 use crate::{Error, Result};
 
@@ -32,6 +36,12 @@ fn create_once(target: &Path, lock: &Path, write: impl FnOnce(&mut File, &Path) 
     let mut file = opened.map_err(Error::io(&partial))?;
     write(&mut file, &partial)?;
     file.sync_all().and_then(|()| fs::rename(&partial, target)).map_err(Error::io(target))
+}
+
+#[allow(unsafe_code, reason = "mapping spares reading gigabytes")]
+fn map(path: &Path) -> Result<Mmap> {
+    // SAFETY: the file must not change while it is mapped. Downloads and copies are never rewritten in place.
+    File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(Error::io(path))
 }
 
 fn create_parent(path: &Path) -> Result<()> {

@@ -7,22 +7,21 @@ use std::array::from_fn;
 
 use half::f16;
 
-const GROUP: usize = 32;
-const TOP_LEVEL: f32 = 15.0;
-const TOP_MULTIPLE: f32 = 63.0;
+use super::levels::{Grid, Group};
+use crate::matrix::tiles::{Bits, SIDE as GROUP};
 
-type Group = [f32; GROUP];
+const TOP_MULTIPLE: f32 = 63.0;
 
 /// Encodes weights, whose number is a multiple of 256.
 pub(super) fn encode(weights: &[f32]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(weights.len() * 9 / 16);
     for groups in weights.as_chunks::<GROUP>().0.as_chunks::<8>().0 {
-        let grids = groups.each_ref().map(Grid::fit);
+        let grids = groups.each_ref().map(|group| Grid::fit(group, Bits::Four));
         let (step_unit, steps) = as_multiples(grids.map(|grid| grid.step));
         let (drop_unit, drops) = as_multiples(grids.map(|grid| grid.drop));
         let levels: [Group; 8] = from_fn(|i| {
             let (step, drop) = (step_unit.to_f32() * f32::from(steps[i]), drop_unit.to_f32() * f32::from(drops[i]));
-            Grid { step, drop }.levels(&groups[i])
+            Grid { step, drop, ..grids[i] }.levels(&groups[i])
         });
 
         bytes.extend(step_unit.to_le_bytes());
@@ -36,57 +35,6 @@ pub(super) fn encode(weights: &[f32]) -> Vec<u8> {
         }
     }
     bytes
-}
-
-/// The sixteen values that a group's weights are rounded to.
-#[derive(Clone, Copy)]
-struct Grid {
-    step: f32,
-    drop: f32,
-}
-
-impl Grid {
-    /// Tries grids a little wider and narrower than the weights' range, and keeps the one with the least error.
-    fn fit(weights: &Group) -> Self {
-        let lowest = weights.iter().fold(0.0, |low, &weight| if weight < low { weight } else { low });
-        let highest = weights.iter().fold(lowest, |high, &weight| if weight > high { weight } else { high });
-        let spanning = |steps: f32| {
-            let step = (highest - lowest) / steps;
-            Self { step, drop: (step * TOP_LEVEL - highest - lowest) / 2.0 }
-        };
-        let mut best = (f32::INFINITY, spanning(TOP_LEVEL));
-        for steps in [14.6, 15.0, 15.4, 15.8] {
-            let levels = spanning(steps).levels(weights);
-            let grid = Self::least_squares(weights, &levels);
-            let error = sum(|i| (grid.step * levels[i] - grid.drop - weights[i]).powi(2));
-            if error < best.0 && grid.drop >= 0.0 {
-                best = (error, grid);
-            }
-        }
-        best.1
-    }
-
-    fn least_squares(weights: &Group, levels: &Group) -> Self {
-        let count = GROUP as f32;
-        let (level_sum, weight_sum) = (sum(|i| levels[i]), sum(|i| weights[i]));
-        let covariance = count * sum(|i| levels[i] * weights[i]) - level_sum * weight_sum;
-        let step = covariance / (count * sum(|i| levels[i] * levels[i]) - level_sum * level_sum);
-        Self { step, drop: (step * level_sum - weight_sum) / count }
-    }
-
-    fn levels(self, weights: &Group) -> Group {
-        // Adding 2^23 leaves no bits for a fraction. Baseline x86-64 has no vector instruction for `round`.
-        const ROUNDER: f32 = 8_388_608.0;
-        let per_step = if self.step > 0.0 { self.step.recip() } else { 0.0 };
-        from_fn(|i| ((weights[i] + self.drop) * per_step).clamp(0.0, TOP_LEVEL) + ROUNDER - ROUNDER)
-    }
-}
-
-/// Adds in eight lanes, since the compiler may not reorder one running sum of floats.
-fn sum(term: impl Fn(usize) -> f32) -> f32 {
-    let lanes: [f32; 8] = from_fn(|i| (term(i) + term(i + 8)) + (term(i + 16) + term(i + 24)));
-    let halves: [f32; 4] = from_fn(|i| lanes[i] + lanes[i + 4]);
-    (halves[0] + halves[2]) + (halves[1] + halves[3])
 }
 
 fn as_multiples(values: [f32; 8]) -> (f16, [u8; 8]) {

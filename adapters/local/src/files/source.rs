@@ -2,14 +2,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use candle_core::DType;
+use candle_core::quantized::GgmlDType;
 use candle_core::safetensors::MmapedSafetensors;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokenizers::Tokenizer;
 
+use super::gguf::Gguf;
 use super::hub::Repository;
-use super::is_plain_name;
+use super::{Original, Weights, is_plain_name};
 use crate::{Error, Options, Result};
 
 const WEIGHTS: &str = "model.safetensors";
@@ -22,6 +25,8 @@ pub(crate) struct Source<'a> {
     instead: &'static str,
     /// `None` when the name is a folder.
     repository: Option<Repository<'a>>,
+    /// The one file that holds everything, if the name ends in `.gguf`.
+    gguf: Option<Gguf>,
 }
 
 /// One file of weights, mapped into memory.
@@ -33,20 +38,28 @@ pub(crate) struct Shard {
 impl<'a> Source<'a> {
     pub fn new(name: &'a str, instead: &'static str, options: &'a Options) -> Result<Self> {
         let path = Path::new(name);
-        let repository = Repository::new(name, options).filter(|_| !path.exists());
-        let source = Self { name, instead, repository };
-        if source.repository.is_some() || path.is_dir() {
-            Ok(source)
-        } else if path.exists() {
-            Err(source.not_found("it is a single file"))
-        } else {
-            Err(source.not_found("there is no such folder"))
+        let is_gguf = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"));
+        let (folder, file) = name.rsplit_once('/').filter(|_| is_gguf).unwrap_or((name, ""));
+        let repository = Repository::new(folder, options).filter(|_| !path.exists());
+        let mut source = Self { name, instead, repository, gguf: None };
+        if is_gguf && path.is_file() {
+            source.gguf = Some(Gguf::open(path.into())?);
+        } else if source.repository.is_some() && is_plain_name(file) {
+            source.gguf = Some(Gguf::open(source.require(file)?)?);
+        } else if path.is_file() {
+            return Err(source.not_found("it is a single file, and does not end in .gguf"));
+        } else if is_gguf || source.repository.is_none() && !path.is_dir() {
+            return Err(source.not_found("there is no such folder or file"));
         }
+        Ok(source)
     }
 
     /// Reads `config.json`, whose model type must be one of `architectures`.
     pub fn config<T: DeserializeOwned>(&self, architectures: &[&str]) -> Result<T> {
-        let config: Value = read_json(&self.require("config.json")?)?;
+        let config: Value = match &self.gguf {
+            Some(gguf) => gguf.config(),
+            None => read_json(&self.require("config.json")?)?,
+        };
         let architecture = config["model_type"].as_str().unwrap_or("unnamed");
         if !architectures.contains(&architecture) {
             let supported = architectures.join(", ");
@@ -56,9 +69,31 @@ impl<'a> Source<'a> {
     }
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
+        if let Some(gguf) = &self.gguf {
+            return gguf.tokenizer().map_err(|reason| self.unsupported(reason));
+        }
         let path = self.require("tokenizer.json")?;
         let bytes = fs::read(&path).map_err(Error::io(&path))?;
         Tokenizer::from_bytes(bytes).map_err(|error| Error::damaged(&path, error))
+    }
+
+    /// The quantized weights of a decoder.
+    pub fn weights(&self, options: &Options) -> Result<Weights> {
+        if let Some(gguf) = &self.gguf {
+            return Weights::open(self.name, &[&gguf.path], gguf.tensors()?, options);
+        }
+        let shards = self.shards()?;
+        let tensors = shards.iter().flat_map(|shard| shard.tensors.tensors()).map(|(name, view)| {
+            let format = match DType::try_from(view.dtype()) {
+                Ok(DType::F32) => GgmlDType::F32,
+                Ok(DType::F16) => GgmlDType::F16,
+                Ok(DType::BF16) => GgmlDType::BF16,
+                _ => return Err(self.unsupported(format!("its tensor {name} does not hold 16-bit or 32-bit floats"))),
+            };
+            Ok(Original { name, shape: view.shape().into(), format, bytes: view.data() })
+        });
+        let files: Vec<_> = shards.iter().map(|shard| &*shard.path).collect();
+        Weights::open(self.name, &files, tensors.collect::<Result<_>>()?, options)
     }
 
     pub fn shards(&self) -> Result<Vec<Shard>> {

@@ -1,51 +1,37 @@
-use candle_core::{Result, Tensor};
-
-/// Tokens of room added at a time, so that writing a token seldom copies the rest.
-const GROWTH: usize = 256;
-
 /// The tokens that a decoder has read, with each layer's keys and values for them.
 #[derive(Default)]
 pub(crate) struct AttentionCache {
-    pub(super) tokens: Vec<u32>,
-    /// Each is `(head, position, head size)`. Positions past the tokens are scratch space.
-    layers: Vec<[Tensor; 2]>,
+    pub tokens: Vec<u32>,
+    /// Each holds a row for each token: its keys, and then its values. Rows past the tokens are scratch space.
+    pub layers: Vec<Vec<f32>>,
+    /// The length of a row.
+    pub width: usize,
 }
 
 impl AttentionCache {
-    pub fn tokens(&self) -> &[u32] {
-        &self.tokens
-    }
-
-    pub fn truncate(&mut self, length: usize) {
-        self.tokens.truncate(length);
-    }
-
     /// An independent cache of the first `length` tokens.
-    pub fn fork(&self, length: usize) -> Result<Self> {
-        if length == 0 {
-            return Ok(Self::default());
-        }
-        let copy = |tensor: &Tensor| tensor.narrow(1, 0, length)?.force_contiguous();
-        let layers = self.layers.iter().map(|[keys, values]| Ok([copy(keys)?, copy(values)?]));
-        Ok(Self { tokens: self.tokens[..length].to_vec(), layers: layers.collect::<Result<_>>()? })
+    pub fn fork(&self, length: usize) -> Self {
+        let layers = self.layers.iter().map(|rows| rows[..length * self.width].to_vec()).collect();
+        Self { tokens: self.tokens[..length].to_vec(), layers, width: self.width }
     }
 
-    /// Writes a layer's keys and values after those of the tokens read, and returns all of them.
-    pub(super) fn extend(&mut self, layer: usize, new: [Tensor; 2]) -> Result<[Tensor; 2]> {
-        let start = self.tokens.len();
-        let end = start + new[0].dim(1)?;
+    /// How many tokens at the start of `prompt` it has read.
+    pub fn shared_with(&self, prompt: &[u32]) -> usize {
+        self.tokens.iter().zip(prompt).take_while(|(a, b)| a == b).count()
+    }
+
+    /// Writes a layer's keys and values after those of the tokens read, and returns all of its rows.
+    pub(super) fn extend(&mut self, layer: usize, keys: &[f32], values: &[f32], key_width: usize) -> &[f32] {
+        self.width = 2 * key_width;
         if layer == self.layers.len() {
-            self.layers.push([new[0].zeros_like()?, new[1].zeros_like()?]);
+            self.layers.push(Vec::new());
         }
-        let write = |kept: &mut Tensor, new: &Tensor| {
-            let room = kept.dim(1)?;
-            if room < end {
-                *kept = kept.pad_with_zeros(1, 0, end + GROWTH - room)?.contiguous()?;
-            }
-            kept.slice_set(new, 1, start)?;
-            kept.narrow(1, 0, end)
-        };
-        let [keys, values] = &mut self.layers[layer];
-        Ok([write(keys, &new[0])?, write(values, &new[1])?])
+        let rows = &mut self.layers[layer];
+        rows.truncate(self.tokens.len() * self.width);
+        for (keys, values) in keys.chunks(key_width).zip(values.chunks(key_width)) {
+            rows.extend(keys);
+            rows.extend(values);
+        }
+        rows
     }
 }

@@ -1,51 +1,48 @@
 //! Llama and its close relatives. SmolLM3 skips the rotation in some layers, Qwen2 adds biases, Qwen3 norms each head.
 
-use candle_core::quantized::QMatMul;
-use candle_core::{Device, Module, Tensor};
-use candle_nn::ops::{rms_norm, softmax_last_dim};
-use candle_nn::rotary_emb::rope;
+use rayon::prelude::*;
 
+use super::math::{View, add, gate, normalize, softmax};
 use super::{AttentionCache, Config};
 use crate::Result;
 use crate::files::Weights;
+use crate::matrix::{Matrix, Vectors};
 
-/// Tokens read in one pass. It bounds the memory of attention, and the work between two checks for a stop.
-const CHUNK: usize = 64;
+/// The most tokens in one pass. Their sums then fit the processor's fastest cache.
+pub(crate) const CHUNK: usize = 64;
 
 pub(crate) struct Decoder {
     config: Config,
-    embedding: QMatMul,
+    /// The angle by which each pair of a head turns from one position to the next.
+    frequencies: Vec<f64>,
+    embedding: Matrix,
     layers: Vec<Layer>,
-    norm: Tensor,
-    output: QMatMul,
+    norm: Vec<f32>,
+    output: Matrix,
 }
 
 struct Layer {
-    attention_norm: Tensor,
+    index: usize,
+    attention_norm: Vec<f32>,
     query: Linear,
     key: Linear,
     value: Linear,
-    query_norm: Option<Tensor>,
-    key_norm: Option<Tensor>,
+    query_norm: Option<Vec<f32>>,
+    key_norm: Option<Vec<f32>>,
     mix: Linear,
-    feed_norm: Tensor,
+    feed_norm: Vec<f32>,
     gate: Linear,
     up: Linear,
     down: Linear,
 }
 
 struct Linear {
-    weight: QMatMul,
-    bias: Option<Tensor>,
+    weight: Matrix,
+    bias: Option<Vec<f32>>,
 }
 
-/// What every layer needs to know of a chunk's place in the text.
-struct Positions {
-    cos: Tensor,
-    sin: Tensor,
-    /// Hides later tokens from earlier ones.
-    mask: Tensor,
-}
+/// The sine and cosine of each pair's angle, for each token of a chunk.
+type Rotations = [Vec<(f32, f32)>];
 
 impl Decoder {
     pub fn new(config: Config, weights: &Weights) -> Result<Self> {
@@ -56,35 +53,48 @@ impl Decoder {
             embedding,
             layers: (0..config.num_hidden_layers).map(|i| Layer::new(i, &config, weights)).collect::<Result<_>>()?,
             norm: weights.vector("model.norm.weight", config.hidden_size)?,
+            frequencies: config.frequencies(weights.optional_vector("rope_freqs.weight", config.head_size() / 2)?),
             config,
         })
     }
 
-    /// Reads `tokens` into `cache` and scores every token that could follow.
-    /// `None` if `stop` said so first; the cache then holds the chunks that were finished.
+    /// How many tokens it scores.
+    pub fn vocabulary_size(&self) -> usize {
+        self.config.vocab_size
+    }
+
+    /// Reads a chunk of tokens into `cache`. After each of the last `scored`, it scores every token that could follow.
+    /// `None` if `stop` said so first.
     pub fn read(
         &self,
         tokens: &[u32],
+        scored: usize,
         cache: &mut AttentionCache,
         stop: &dyn Fn() -> bool,
     ) -> Result<Option<Vec<f32>>> {
-        let mut last = None;
-        for chunk in tokens.chunks(CHUNK) {
-            let positions = Positions::new(cache.tokens.len(), chunk.len(), &self.config)?;
-            let mut state = self.embedding.embedding(&Tensor::new(chunk, &Device::Cpu)?)?;
-            for (index, layer) in self.layers.iter().enumerate() {
-                if stop() {
-                    return Ok(None);
-                }
-                state = (layer.attend(&state, index, &positions, cache, &self.config)? + state)?;
-                state = (layer.feed_forward(&state, &self.config)? + state)?;
+        let positions = (cache.tokens.len()..).take(tokens.len());
+        let rotations: Vec<_> = positions.map(|position| self.rotation_at(position)).collect();
+        let mut state = self.embedding.rows(tokens)?;
+        for layer in &self.layers {
+            if stop() {
+                return Ok(None);
             }
-            cache.tokens.extend(chunk);
-            last = Some(state.narrow(0, chunk.len() - 1, 1)?);
+            let attended = layer.attend(&state, &rotations, cache, &self.config)?;
+            add(&mut state, &attended);
+            let fed = layer.feed_forward(&state, &self.config)?;
+            add(&mut state, &fed);
         }
-        let Some(last) = last else { return Ok(None) };
-        let scores = self.output.forward(&rms_norm(&last, &self.norm, self.config.rms_norm_eps)?)?;
-        Ok(Some(scores.flatten_all()?.to_vec1()?))
+        cache.tokens.extend(tokens);
+        if scored == 0 {
+            return Ok(Some(Vec::new()));
+        }
+        let last = &state[(tokens.len() - scored) * self.config.hidden_size..];
+        self.output.multiply(&normalized(last, &self.norm, &self.config)).map(Some)
+    }
+
+    fn rotation_at(&self, position: usize) -> Vec<(f32, f32)> {
+        let angles = self.frequencies.iter().map(|frequency| (frequency * position as f64).sin_cos());
+        angles.map(|(sin, cos)| (sin as f32, cos as f32)).collect()
     }
 }
 
@@ -98,6 +108,7 @@ impl Layer {
         let (hidden, inner, head) = (config.hidden_size, config.intermediate_size, config.head_size());
         let (queries, keys) = (config.heads().saturating_mul(head), config.key_heads().saturating_mul(head));
         Ok(Self {
+            index,
             attention_norm: weights.vector(&name("input_layernorm", "weight"), hidden)?,
             query: linear("self_attn.q_proj", queries, hidden)?,
             key: linear("self_attn.k_proj", keys, hidden)?,
@@ -114,58 +125,89 @@ impl Layer {
 
     fn attend(
         &self,
-        state: &Tensor,
-        index: usize,
-        positions: &Positions,
+        state: &[f32],
+        rotations: &Rotations,
         cache: &mut AttentionCache,
         config: &Config,
-    ) -> Result<Tensor> {
-        let (count, size) = (state.dim(0)?, config.head_size());
-        let state = rms_norm(state, &self.attention_norm, config.rms_norm_eps)?;
-        let heads = |linear: &Linear, norm: &Option<Tensor>, rotate: bool| -> Result<_> {
-            let mut heads = linear.forward(&state)?.reshape((count, (), size))?.transpose(0, 1)?.contiguous()?;
+    ) -> Result<Vec<f32>> {
+        let state = normalized(state, &self.attention_norm, config);
+        let heads = |linear: &Linear, norm: &Option<Vec<f32>>| -> Result<_> {
+            let mut heads = linear.forward(&state)?;
             if let Some(norm) = norm {
-                heads = rms_norm(&heads, norm, config.rms_norm_eps)?;
+                normalize(&mut heads, norm, config.rms_norm_eps);
             }
-            Ok(if rotate { rope(&heads.unsqueeze(0)?, &positions.cos, &positions.sin)?.squeeze(0)? } else { heads })
+            if config.rotates(self.index) {
+                rotate(&mut heads, rotations, config);
+            }
+            Ok(heads)
         };
-        let rotate = config.rotates(index);
-        let new = [heads(&self.key, &self.key_norm, rotate)?, heads(&self.value, &None, false)?];
-        let [keys, values] = cache.extend(index, new)?;
-
-        // Heads that share keys are stacked as extra rows, so the cache is never copied for them.
-        let queries = (heads(&self.query, &self.query_norm, rotate)? / (size as f64).sqrt())?;
-        let scores = queries.reshape((config.key_heads(), (), size))?.matmul(&keys.t()?)?;
-        let masked = scores.reshape((config.heads(), count, ()))?.broadcast_add(&positions.mask)?;
-        let attended = softmax_last_dim(&masked)?.reshape(scores.shape())?.matmul(&values)?;
-        self.mix.forward(&attended.reshape(queries.shape())?.transpose(0, 1)?.contiguous()?.reshape((count, ()))?)
+        let queries = heads(&self.query, &self.query_norm)?;
+        let keys = heads(&self.key, &self.key_norm)?;
+        let values = self.value.forward(&state)?;
+        let rows = cache.extend(self.index, &keys, &values, config.key_heads() * config.head_size());
+        self.mix.forward(&attention(&queries, rows, config))
     }
 
-    fn feed_forward(&self, state: &Tensor, config: &Config) -> Result<Tensor> {
-        let state = rms_norm(state, &self.feed_norm, config.rms_norm_eps)?;
-        self.down.forward(&(self.gate.forward(&state)?.silu()? * self.up.forward(&state)?)?)
+    fn feed_forward(&self, state: &[f32], config: &Config) -> Result<Vec<f32>> {
+        let state = normalized(state, &self.feed_norm, config);
+        let (gates, mut values) = (self.gate.forward(&state)?, self.up.forward(&state)?);
+        let width = config.intermediate_size;
+        values.par_chunks_mut(width).zip(gates.par_chunks(width)).for_each(|(values, gates)| gate(values, gates));
+        self.down.forward(&Vectors::new(values, width))
     }
 }
 
 impl Linear {
-    fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        let output = self.weight.forward(input)?;
-        Ok(match &self.bias {
-            Some(bias) => output.broadcast_add(bias)?,
-            None => output,
-        })
+    fn forward(&self, input: &Vectors) -> Result<Vec<f32>> {
+        let mut output = self.weight.multiply(input)?;
+        if let Some(bias) = &self.bias {
+            output.chunks_mut(bias.len()).for_each(|output| add(output, bias));
+        }
+        Ok(output)
     }
 }
 
-impl Positions {
-    fn new(start: usize, count: usize, config: &Config) -> Result<Self> {
-        let (end, pairs, base) = (start + count, config.head_size() / 2, config.rotation_base());
-        let table = |width: usize, cell: &dyn Fn(usize, usize) -> f32| {
-            let cells = (start..end).flat_map(|position| (0..width).map(move |column| cell(position, column)));
-            Tensor::from_vec(cells.collect(), (count, width), &Device::Cpu)
-        };
-        let angles = table(pairs, &|position, pair| (position as f64 / base.powf(pair as f64 / pairs as f64)) as f32)?;
-        let mask = table(end, &|position, other| if other > position { f32::NEG_INFINITY } else { 0.0 })?;
-        Ok(Self { cos: angles.cos()?, sin: angles.sin()?, mask })
+fn normalized(state: &[f32], weights: &[f32], config: &Config) -> Vectors {
+    let mut state = state.to_vec();
+    normalize(&mut state, weights, config.rms_norm_eps);
+    Vectors::new(state, weights.len())
+}
+
+fn rotate(heads: &mut [f32], rotations: &Rotations, config: &Config) {
+    let (size, width) = (config.head_size(), heads.len() / rotations.len());
+    let (stride, distance) = if config.rotates_neighbours { (2, 1) } else { (1, size / 2) };
+    for (heads, rotation) in heads.chunks_mut(width).zip(rotations) {
+        for head in heads.chunks_mut(size) {
+            for (pair, &(sin, cos)) in rotation.iter().enumerate() {
+                let (first, second) = (pair * stride, pair * stride + distance);
+                let (x, y) = (head[first], head[second]);
+                (head[first], head[second]) = (x * cos - y * sin, x * sin + y * cos);
+            }
+        }
     }
+}
+
+/// The queries are those of the last of the cache's `rows`.
+fn attention(queries: &[f32], rows: &[f32], config: &Config) -> Vectors {
+    let size = config.head_size();
+    let (width, key_width) = (config.heads() * size, config.key_heads() * size);
+    let (count, seen) = (queries.len() / width, rows.len() / (2 * key_width));
+    // Heads that share keys are stacked as extra rows, so the keys are fetched once for them all.
+    let sharing = config.heads() / config.key_heads();
+    let attend = |key_head: usize| {
+        let own = queries.chunks(sharing * size).skip(key_head).step_by(config.key_heads());
+        let stacked = own.collect::<Vec<_>>().concat();
+        let cached = |start: usize| View::new(&rows[start + key_head * size..], [seen, size], 2 * key_width);
+        let scale = (size as f32).sqrt().recip();
+        let mut scores = View::new(&stacked, [count * sharing, size], size).multiply(cached(0).transposed(), scale);
+        for (row, scores) in scores.chunks_mut(seen).enumerate() {
+            let (earlier, later) = scores.split_at_mut(seen - count + row / sharing + 1);
+            softmax(earlier);
+            later.fill(0.0);
+        }
+        View::new(&scores, [count * sharing, seen], seen).multiply(cached(key_width), 1.0)
+    };
+    let attended: Vec<_> = (0..config.key_heads()).into_par_iter().map(attend).collect();
+    let of_token = |token| attended.iter().map(move |heads| &heads[token * sharing * size..][..sharing * size]);
+    Vectors::new((0..count).flat_map(of_token).collect::<Vec<_>>().concat(), width)
 }

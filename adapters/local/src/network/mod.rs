@@ -4,8 +4,10 @@ mod attention_cache;
 mod bert;
 mod config;
 mod decoder;
+mod math;
 
 pub(crate) use attention_cache::AttentionCache;
 pub(crate) use bert::{Bert, BertConfig};
 pub(crate) use config::Config;
-pub(crate) use decoder::Decoder;
+pub(crate) use decoder::{CHUNK, Decoder};
+pub(crate) use math::vectorized;
