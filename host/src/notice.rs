@@ -22,6 +22,10 @@ pub enum Notice {
     UntrustedConfig { path: PathBuf, ignored: Vec<String> },
     /// A subfolder's settings cannot be read. They may restrict its files, so all of those are closed.
     FolderClosed { folder: PathBuf, error: String },
+    /// The settings of a subfolder or an added folder deny all commands, which holds for the whole run.
+    CommandsDenied { folder: PathBuf },
+    /// There are too many folders below this one to search them all for settings.
+    SettingsSearchCut { folder: PathBuf },
     /// A plugin is not approved as its files stand, so what it runs by itself is `off`.
     NotApproved { name: String, off: Vec<String> },
     /// A skill file did not load, or loaded with a warning.
@@ -36,6 +40,10 @@ pub enum Notice {
     NeedsWorkspace { what: String },
     /// A key of `[prices]` lacks its provider, so no model has that price.
     UnusedPrice { name: String },
+    /// The model did not choose among the skills that a search found, so the search's own choice stands.
+    SkillsChosenBySearch { reason: String },
+    /// A skill that was chosen for a run cannot start, or not beside the others.
+    ChosenSkillLeftOut { name: String, reason: String },
     /// No model was given, so the host chose this one.
     ModelChosen { name: String, source: ModelSource },
     /// The embedding models failed, so search matches by words alone.
@@ -80,6 +88,15 @@ impl fmt::Display for Notice {
             Self::FolderClosed { folder, error } => {
                 write!(f, "{} is closed to tools until its settings can be read: {error}", folder.display())
             }
+            Self::CommandsDenied { folder } => {
+                write!(f, "no command runs, as the settings in {} deny them and any could go there", folder.display())
+            }
+            Self::SettingsSearchCut { folder } => write!(
+                f,
+                "only the nearest {} folders of {} were searched for rules: copy those of deeper ones to its rolecast.toml",
+                crate::project::MAX_SEARCHED_FOLDERS,
+                folder.display()
+            ),
             Self::NotApproved { name, off } => {
                 write!(
                     f,
@@ -95,6 +112,10 @@ impl fmt::Display for Notice {
             Self::Command { message } => f.write_str(message),
             Self::LikelyTypo(typo) => write!(f, "{typo}"),
             Self::NeedsWorkspace { what } => write!(f, "{what} has no effect without a workspace. {NAME_A_WORKSPACE}"),
+            Self::SkillsChosenBySearch { reason } => {
+                write!(f, "the search chose the skills, and not the model: {reason}")
+            }
+            Self::ChosenSkillLeftOut { name, reason } => write!(f, "'{name}' was chosen, and is left out: {reason}"),
             Self::UnusedPrice { name } => {
                 write!(f, "[prices] has '{name}', which is never looked up: write it as PROVIDER:NAME")
             }

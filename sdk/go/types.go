@@ -21,6 +21,9 @@ type HostTool struct {
 	NeedsConfirmation *bool `json:"needsConfirmation,omitzero"`
 	// It changes state, so a call runs alone, in its place among those of its reply.
 	Ordered *bool `json:"ordered,omitzero"`
+	// A looser JSON Schema. Arguments that meet only this one go to `checkArguments`, which
+	// decides on them.
+	Outline map[string]any `json:"outline,omitzero"`
 	// The JSON Schema that a call's arguments are checked against.
 	Parameters map[string]any `json:"parameters"`
 	// Seconds for one call. The default is 600.
@@ -310,11 +313,19 @@ type RunOptions struct {
 	// The key for that model. It is never stored, so a resume needs the model and the key again.
 	APIKey      string       `json:"apiKey,omitzero"`
 	Attachments []Attachment `json:"attachments,omitzero"`
+	// Whether the model chooses more skills for the prompt, among the best hits of a search. It
+	// may choose none.
+	AutoSkill *bool `json:"autoSkill,omitzero"`
+	// A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
+	AutoSkillRole string `json:"autoSkillRole,omitzero"`
 	// The server of that model. It never gets a key of the session's.
 	BaseURL string  `json:"baseUrl,omitzero"`
 	Caller  *Caller `json:"caller,omitzero"`
 	// Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
 	CheckOutput *bool `json:"checkOutput,omitzero"`
+	// Whether `checkOutput` alone decides on any answer that is JSON, in place of the output
+	// schema.
+	CheckReplacesSchema *bool `json:"checkReplacesSchema,omitzero"`
 	// The id of a stored conversation, which the caller chooses. The run is its next turn, or
 	// its first.
 	Conversation string `json:"conversation,omitzero"`
@@ -956,6 +967,15 @@ type OpenResult struct {
 	Version  string `json:"version"`
 }
 
+// Names the run whose undo `redo` reverses.
+type RedoParams struct {
+	// The caller that started the run.
+	Caller *Caller `json:"caller,omitzero"`
+	// Only these files or folders, as `undo` named them.
+	Files []string `json:"files,omitzero"`
+	RunID string   `json:"runId"`
+}
+
 // An activation's tools will not be called again.
 type ReleaseParams struct {
 	Activation int64 `json:"activation"`
@@ -1032,6 +1052,9 @@ type ResumeOptions struct {
 	Caller *Caller `json:"caller,omitzero"`
 	// Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
 	CheckOutput *bool `json:"checkOutput,omitzero"`
+	// Whether `checkOutput` alone decides on any answer that is JSON, in place of the output
+	// schema.
+	CheckReplacesSchema *bool `json:"checkReplacesSchema,omitzero"`
 	// More skills that the root can delegate to, each by its name or with settings of its own.
 	Delegates []Delegate `json:"delegates,omitzero"`
 	Effort    *Effort    `json:"effort,omitzero"`
@@ -1131,7 +1154,8 @@ type SkillsParams struct {
 	Caller *Caller `json:"caller,omitzero"`
 }
 
-// Cancels a run, and waits for its end.
+// Cancels a run that is at work, waits on a person or was interrupted, and waits for its
+// end.
 type StopParams struct {
 	// With it, another caller's run is refused.
 	Caller *Caller `json:"caller,omitzero"`
@@ -1169,7 +1193,7 @@ type ToolOutput struct {
 	Images  []Image `json:"images,omitzero"`
 }
 
-// A call of a host tool that has passed the permission check.
+// A call of a host tool. For `tool`, it has passed the permission check.
 type ToolParams struct {
 	// The activation that supplied the tool, or 0 for one of the session's.
 	Activation int64 `json:"activation"`
@@ -1207,13 +1231,15 @@ type ToolStep struct {
 	Skill      string `json:"skill"`
 }
 
-// What an undo did.
+// What an undo or a redo did.
 type Undone struct {
-	// The files whose changes were taken back.
+	// The files whose changes were taken back, or made again.
 	Files []string `json:"files"`
 	// The ignored files and folders that the run's commands made or removed. They stay as they
 	// are.
 	Ignored []string `json:"ignored"`
+	// The folder with a copy of each file that was replaced or removed, if there was one.
+	Kept string `json:"kept,omitzero"`
 	// The changes that stay.
 	Skipped []Skipped `json:"skipped"`
 }

@@ -88,6 +88,8 @@ pub struct HostTool {
     /// Its results are `ToolOutput`s, which can hold pictures.
     #[serde(default)]
     pub gives_output: bool,
+    /// A looser JSON Schema. Arguments that meet only this one go to `checkArguments`, which decides on them.
+    pub outline: Option<Map<String, Value>>,
 }
 
 /// A tool's result, with pictures.
@@ -129,6 +131,11 @@ pub struct Caller {
 pub struct RunOptions {
     /// Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
     pub skills: Option<Vec<String>>,
+    /// Whether the model chooses more skills for the prompt, among the best hits of a search. It may choose none.
+    #[serde(default)]
+    pub auto_skill: bool,
+    /// A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
+    pub auto_skill_role: Option<String>,
     /// Narrows the session's policy for this run.
     #[schemars(with = "Option<Rules>")]
     pub policy: Option<Policy>,
@@ -243,6 +250,17 @@ pub struct ChangesParams {
     pub caller: Option<Caller>,
 }
 
+/// Names the run whose undo `redo` reverses.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RedoParams {
+    pub run_id: String,
+    /// Only these files or folders, as `undo` named them.
+    pub files: Option<Vec<String>>,
+    /// The caller that started the run.
+    pub caller: Option<Caller>,
+}
+
 /// What an approver says: a decision alone, or one with a reason or changed arguments.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "once, forRun, no, wait, or an object with a decision")]
@@ -303,7 +321,7 @@ pub struct CallbackOrigin {
     pub request_id: Value,
 }
 
-/// A call of a host tool that has passed the permission check.
+/// A call of a host tool. For `tool`, it has passed the permission check.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolParams<'a> {

@@ -43,11 +43,13 @@ pub fn protocol() -> Value {
         "chat": request::<ChatParams, RunResult>(types),
         "diff": request::<ChangesParams, Changes>(types),
         "undo": request::<ChangesParams, Undone>(types),
+        "redo": request::<RedoParams, Undone>(types),
         "cancel": notification::<CancelParams>(types),
         "credit": notification::<CreditParams>(types),
     });
     let to_client = json!({
         "tool": callback::<ToolParams, Value>(types),
+        "checkArguments": callback::<ToolParams, ()>(types),
         "activate": callback::<Activation, ActivateResult>(types),
         "approve": callback::<ApprovalRequest, ApproveResult>(types),
         "ask": callback::<QuestionRequest, Option<String>>(types),

@@ -104,6 +104,7 @@ pub(crate) enum ControlKind {
     /// Only the use of the tool is checked now. The calls that it makes are checked one by one.
     Use,
     Load(String),
+    Activate(String),
     Spawn(ChildSpec),
 }
 
@@ -193,6 +194,16 @@ impl Outcome {
             Self::Stopped { ending, .. } => Some(ending),
             Self::Settled { result } => result.stopped.as_deref(),
             _ => None,
+        }
+    }
+
+    /// Turns a wait on a person into a cancel.
+    pub fn cancel_wait(&mut self) {
+        match self {
+            _ if !self.stop().is_some_and(Ending::is_waiting) => {}
+            Self::Stopped { ending, .. } => *ending = Ending::Cancelled,
+            Self::Settled { result } => result.cancel_wait(),
+            _ => {}
         }
     }
 

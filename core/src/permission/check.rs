@@ -5,7 +5,8 @@ use super::names::searches_files;
 use super::need::{Weight, unpermitted};
 use super::wildcard::Match;
 use super::{
-    Access, Decision, Grant, Layer, Need, Objection, Place, Policy, Rule, SuggestedRules, ToolTraits, Verdict,
+    ACTIVATE_SKILL, Access, Decision, Grant, Layer, Need, Objection, Place, Policy, Rule, SuggestedRules, ToolTraits,
+    Verdict,
 };
 use crate::helpers::{clip, lock};
 
@@ -83,7 +84,8 @@ impl Guard {
 
     /// Whether some call of the tool with this name could run.
     pub fn offers(&self, tool: &str) -> bool {
-        self.grant.offers(tool, self.has_files) && self.policies_leave_open(tool, |rule| rule.offers(tool))
+        let opens = |rule: &Rule| rule.offers(tool) || (tool == ACTIVATE_SKILL && rule.names("Skill"));
+        self.grant.offers(tool, self.has_files) && self.policies_leave_open(tool, opens)
     }
 
     /// Like [`Self::offers`], but rules for related tools count too: denying `write` denies `edit`.
@@ -189,11 +191,11 @@ impl Guard {
     }
 
     fn against_broad_rules(&self, tool: ToolTraits<'_>, need: &Need) -> Option<Objection> {
-        let (Weight::ByName, Access::Text(name)) = (need.weight, &need.access) else { return None };
+        let (Weight::ByName(why), Access::Text(name)) = (need.weight, &need.access) else { return None };
         if self.operator_rules().any(|rule| rule.names(tool.name) && rule.pattern() == Some(name)) {
             return None;
         }
-        let reason = |subject: &str| format!("{subject} comes from a checkout that is not trusted");
+        let reason = |subject: &str| format!("{subject} {why}");
         Some(self.objection(Layer::Workspace, Decision::Ask, tool.name, need, reason).lifted_by("--allow", ""))
     }
 

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::children::Children;
-use super::control::{ChildRun, Successor};
+use super::control::{ChildRun, Joining, Successor};
 use crate::effect::{Attempt, CallResult, Effect, Effects, Frame, Outcome};
 use crate::helpers::lock;
 use crate::journal::{Opening, Recorder};
@@ -20,6 +20,7 @@ pub(super) struct Tree {
     pub recorder: Option<Arc<Recorder>>,
     pub has_middleware: bool,
     pub checks_output: bool,
+    pub check_replaces_schema: bool,
     /// A run in format 1 took each reply and argument as it came. It must go on so, or its records would not fit.
     pub is_format_1: bool,
     /// None for a run that was stored before tasks had an opening.
@@ -46,6 +47,7 @@ impl Tree {
             recorder: None,
             has_middleware,
             checks_output: false,
+            check_replaces_schema: false,
             is_format_1: false,
             opening: None,
             missing_tiers: Mutex::default(),
@@ -81,6 +83,7 @@ pub(super) struct Agent<'t> {
     pub last_request: Mutex<Option<LastRequest>>,
     pub children: Mutex<Children>,
     pub successor: Mutex<Option<Successor>>,
+    pub joining: Mutex<Vec<Joining>>,
     /// The calls of this frame, and of its foreground children, that wait on a person.
     pub waiting: Mutex<Vec<Pending>>,
     seat: Mutex<Option<OwnedSemaphorePermit>>,
@@ -102,6 +105,7 @@ impl<'t> Agent<'t> {
             last_request: Mutex::default(),
             children: Mutex::default(),
             successor: Mutex::default(),
+            joining: Mutex::default(),
             waiting: Mutex::default(),
             seat: Mutex::default(),
         }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Run;
-use super::options::Origin;
 use crate::effect::{Approvals, survey_now};
 use crate::error::Faults;
 use crate::helpers::{lock, random_id};
@@ -52,6 +51,16 @@ impl Run {
         Ok(self.plan(Vec::new())?.callable_skills().into_iter().map(|entry| entry.skill.clone()).collect())
     }
 
+    /// The skills that a model may choose, and that no rule refuses or asks about.
+    pub fn freely_callable_skills(mut self) -> Result<Vec<Arc<Skill>>, Faults> {
+        let root = self.plan(Vec::new())?;
+        let Some(tool) = root.tool("Skill") else { return Ok(Vec::new()) };
+        let is_free = |name| root.guard.check(tool.traits(), &root.needs_of_skill(name), false).objections.is_empty();
+        let skills = root.planner.skills();
+        let free = skills.iter().filter(|entry| entry.skill.model_invocable && is_free(&entry.skill.name));
+        Ok(free.map(|entry| entry.skill.clone()).collect())
+    }
+
     /// All that the run could reach, through every skill that it could call.
     pub fn audit(mut self) -> Result<Reach, Faults> {
         self.plan(Vec::new()).map(audit)
@@ -74,7 +83,7 @@ impl Run {
 
     /// Plans the root frame. The `journaled` skills take the place of their namesakes.
     pub(super) fn plan(&mut self, journaled: Vec<Arc<Skill>>) -> Result<FramePlan, Faults> {
-        let policies = if self.origin == Origin::Replay { Vec::new() } else { self.policies()? };
+        let policies = if self.origin.is_replay() { Vec::new() } else { self.policies()? };
         let env = FrameEnv::root(self.runtime.0.registry.tools.with(&self.tools), policies);
         let planner = self.planner();
         for skill in journaled {
@@ -103,7 +112,7 @@ impl Run {
             stored_aliases: self.spec.aliases.clone(),
             max_depth: limits.max_depth,
             max_steps: limits.max_steps,
-            is_replay: self.origin == Origin::Replay,
+            is_replay: self.origin.is_replay(),
         };
         for skill in self.given.drain(..) {
             planner.add(CatalogEntry::new(skill));

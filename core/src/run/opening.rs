@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use serde_json::json;
+use indexmap::IndexSet;
+use serde_json::{Value, json};
 
 use super::agent::Agent;
 use super::agent_loop::{self, FrameResult};
@@ -12,7 +13,7 @@ use crate::effect::{Call, Effect, Outcome};
 use crate::helpers::lock;
 use crate::journal::Opening;
 use crate::model::{Cached, Expansion, FixedPrompt, LoadedSkill, Message, Surroundings};
-use crate::plan::prompt::{Piece, Task, mentions};
+use crate::plan::prompt::{Piece, Task, mentions, path_and_lines};
 use crate::report::{Address, Ending, EventKind};
 use crate::tool::Survey;
 
@@ -55,18 +56,15 @@ impl Agent<'_> {
                 conversation.push(Message::user(context));
             }
         }
-        match given {
-            Some(system) => Ok(system),
-            None => self.system_prompt(conversation, task).await,
+        if let Some(system) = given {
+            return Ok(system);
         }
+        self.report_unused_hooks(&self.frame.plan.skills.parts);
+        self.system_prompt(conversation, task).await
     }
 
-    /// The system prompt of a skill that has just taken over.
-    pub async fn successors_prompt(
-        &self,
-        conversation: &mut Conversation,
-        task: &str,
-    ) -> Result<Cached<String>, Ending> {
+    /// The system prompt of a frame that a skill has just taken over, or joined.
+    pub async fn renewed_prompt(&self, conversation: &mut Conversation, task: &str) -> Result<Cached<String>, Ending> {
         let mut task = Message::user(task);
         let system = self.system_prompt(conversation, &mut task).await?;
         if let Some(fixed) = task.fixed {
@@ -96,7 +94,6 @@ impl Agent<'_> {
     /// What it works out anew is kept on `task`, which also gets its slash command's text and the files that it names.
     async fn system_prompt(&self, conversation: &Conversation, task: &mut Message) -> Result<Cached<String>, Ending> {
         let plan = &self.frame.plan;
-        self.report_unused_hooks(&self.frame.plan.skills.parts);
         let kept = latest_fixed(&conversation.messages).unwrap_or_default();
         let (instructions, expansion) = self.standing_instructions(&task.content, kept.expansion).await;
         if self.tree.opening.is_none() {
@@ -112,8 +109,10 @@ impl Agent<'_> {
         let kept_surroundings = kept.surroundings.filter(|kept| self.is_about_this_frame(kept));
         let mut fixed = FixedPrompt { surroundings: None, expansion };
         let has_workspace = plan.has_workspace_tools();
-        if has_workspace {
-            let wants_surroundings = kept_surroundings.is_none();
+        // A replay's tools need not be those that the run had.
+        let is_replay = plan.planner.is_replay;
+        if has_workspace || is_replay {
+            let wants_surroundings = kept_surroundings.is_none() || is_replay;
             let mentions = self.mentions(conversation, task, wants_surroundings);
             if wants_surroundings || !mentions.is_empty() {
                 let survey = Survey { wants_surroundings, memory_folders: self.frame.plan.memory_folders(), mentions };
@@ -158,7 +157,7 @@ impl Agent<'_> {
             self.frame.emit(|| EventKind::Notice { message });
         }
         let Some((name, (_, arguments))) = self.command().zip(slash_command(&task.content)) else { return };
-        let mut parts = plan.skills.parts[plan.skills.standing().len()..].to_vec();
+        let mut parts = plan.skills.original()[plan.skills.standing().len()..].to_vec();
         if parts.is_empty() {
             // The skill is active already.
             parts.extend(plan.planner.skill(name));
@@ -195,15 +194,21 @@ impl Agent<'_> {
     async fn survey(
         &self,
         address: &Address,
-        survey: Survey,
+        mut survey: Survey,
         task: &mut Message,
     ) -> Result<Option<Surroundings>, Ending> {
+        let mentions: IndexSet<_> = survey.mentions.drain(..).collect();
+        survey.mentions = mentions.iter().map(|mention| path_and_lines(mention).0.into()).collect();
         let mut findings = match self.perform(address, &Effect::Survey(survey)).await {
             Outcome::Surveyed(findings) => findings,
             other => return Err(other.into_ending()),
         };
-        if findings.files.len() > MAX_FILES {
-            let rest = findings.files.split_off(MAX_FILES).join(", ");
+        let of_file = |file: &String| -> Vec<_> {
+            mentions.iter().map(String::as_str).filter(|mention| path_and_lines(mention).0 == file).collect()
+        };
+        let mut to_read: Vec<_> = findings.files.iter().flat_map(of_file).collect();
+        if to_read.len() > MAX_FILES {
+            let rest = to_read.split_off(MAX_FILES).join(", ");
             findings.notices.push(format!("a task brings in {MAX_FILES} files by @, so these were not read: {rest}"));
         }
         // Each child would say the same again.
@@ -211,12 +216,12 @@ impl Agent<'_> {
             self.frame.emit(|| EventKind::Notice { message });
         }
         let reads = self.frame.start_up().part(0).part(0);
-        for (path, number) in findings.files.iter().zip(1..) {
-            let result = self.call(Call::new(reads.part(number), "read", json!({ "file_path": path }))).await;
+        for (mention, number) in to_read.into_iter().zip(1..) {
+            let result = self.call(Call::new(reads.part(number), "read", read_arguments(mention))).await;
             if let Some(ending) = result.stopped {
                 return Err(*ending);
             }
-            let _ = write!(task.content, "\n\n# @{path}\n\n{}", result.content);
+            let _ = write!(task.content, "\n\n# @{mention}\n\n{}", result.content);
             task.images.extend(result.images);
             task.notes.extend(result.notes);
         }
@@ -246,6 +251,16 @@ impl Agent<'_> {
 
     fn command(&self) -> Option<&str> {
         self.root_opening()?.command.as_deref()
+    }
+}
+
+fn read_arguments(mention: &str) -> Value {
+    match path_and_lines(mention) {
+        (path, Some(lines)) => {
+            let limit = lines.end().saturating_sub(*lines.start()).saturating_add(1);
+            json!({ "file_path": path, "offset": lines.start(), "limit": limit })
+        }
+        (path, None) => json!({ "file_path": path }),
     }
 }
 

@@ -24,6 +24,14 @@ pub(crate) enum Origin {
     Prompt,
     Resume,
     Replay,
+    /// A replay that stores an end where the records stop.
+    Abandon,
+}
+
+impl Origin {
+    pub fn is_replay(self) -> bool {
+        matches!(self, Self::Replay | Self::Abandon)
+    }
 }
 
 /// A run that has not started. Await it for the answer, or call [`Run::stream`] for its events.
@@ -50,7 +58,7 @@ pub struct Run {
     pub(super) session_state: Option<Arc<ToolState>>,
     pub(crate) observers: Vec<Observer>,
     event_log: Option<EventLog>,
-    /// Set for a replay that only rebuilds messages.
+    /// Set for a replay that the application did not ask for, whose events its observers have had before.
     pub(super) unobserved: bool,
     /// Set until the prompt has been searched for a slash command.
     pub(super) slash_commands: Option<super::SlashCommands>,
@@ -80,6 +88,33 @@ impl Run {
             unobserved: false,
             slash_commands: None,
         }
+    }
+
+    /// Another run for the same caller, with the model, skills, tools, policies, limits and metadata given to this one
+    /// so far, and cancelled with it. It has no active skill, and is no turn of a conversation.
+    pub fn sibling(&self, prompt: impl Into<String>) -> Self {
+        let mut run = Self::new(self.runtime.clone(), prompt.into(), Origin::Prompt).caller(self.caller.clone());
+        run.given.clone_from(&self.given);
+        run.tools.clone_from(&self.tools);
+        run.model.clone_from(&self.model);
+        run.cancel.clone_from(&self.cancel);
+        run.spec.has_own_model = self.spec.has_own_model;
+        run.spec.policies.clone_from(&self.spec.policies);
+        run.spec.limits = self.spec.limits;
+        match &self.spec.context {
+            Some(context) => run.metadata(context.metadata.clone()),
+            None => run,
+        }
+    }
+
+    /// The prompt.
+    pub fn get_prompt(&self) -> &str {
+        &self.spec.prompt
+    }
+
+    /// The names of the root's skills so far.
+    pub fn get_skills(&self) -> &[String] {
+        &self.spec.skills
     }
 
     /// Makes the root frame this skill. Several compose: prompts in order, grants united.
@@ -226,6 +261,12 @@ impl Run {
     {
         self.spec.checks_output = true;
         Self { output_check: Some(Arc::new(move |output| check(output).boxed())), ..self }
+    }
+
+    /// Lets the check of [`Run::check_output`] alone decide on any answer that is JSON, in place of the output schema.
+    pub fn check_replaces_schema(mut self) -> Self {
+        self.spec.check_replaces_schema = true;
+        self
     }
 
     /// Shows this run's events to `observer`, which should return quickly.

@@ -189,6 +189,12 @@ export interface HostTool {
    * Its results are `ToolOutput`s, which can hold pictures.
    */
   givesOutput?: boolean;
+  /**
+   * A looser JSON Schema. Arguments that meet only this one go to `checkArguments`, which decides on them.
+   */
+  outline?: {
+    [k: string]: unknown;
+  } | null;
 }
 /**
  * A skill that names a hook is starting.
@@ -731,6 +737,14 @@ export interface RunOptions {
    */
   skills?: string[] | null;
   /**
+   * Whether the model chooses more skills for the prompt, among the best hits of a search. It may choose none.
+   */
+  autoSkill?: boolean;
+  /**
+   * A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
+   */
+  autoSkillRole?: string | null;
+  /**
    * Narrows the session's policy for this run.
    */
   policy?: Policy | null;
@@ -800,6 +814,10 @@ export interface RunOptions {
    * Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
    */
   checkOutput?: boolean;
+  /**
+   * Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+   */
+  checkReplacesSchema?: boolean;
   /**
    * The run's own model, as `PROVIDER:NAME` or an alias.
    */
@@ -2085,6 +2103,20 @@ export interface OpenResult {
   version: string;
 }
 /**
+ * Names the run whose undo `redo` reverses.
+ */
+export interface RedoParams {
+  runId: string;
+  /**
+   * Only these files or folders, as `undo` named them.
+   */
+  files?: string[] | null;
+  /**
+   * The caller that started the run.
+   */
+  caller?: Caller | null;
+}
+/**
  * An activation's tools will not be called again.
  */
 export interface ReleaseParams {
@@ -2211,6 +2243,10 @@ export interface ResumeOptions {
    * Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
    */
   checkOutput?: boolean;
+  /**
+   * Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+   */
+  checkReplacesSchema?: boolean;
   /**
    * The run's own model, as `PROVIDER:NAME` or an alias.
    */
@@ -2362,7 +2398,7 @@ export interface SkillsParams {
   caller?: Caller | null;
 }
 /**
- * Cancels a run, and waits for its end.
+ * Cancels a run that is at work, waits on a person or was interrupted, and waits for its end.
  */
 export interface StopParams {
   runId: string;
@@ -2422,7 +2458,7 @@ export interface ToolOutput {
   images?: Image[];
 }
 /**
- * A call of a host tool that has passed the permission check.
+ * A call of a host tool. For `tool`, it has passed the permission check.
  */
 export interface ToolParams {
   /**
@@ -2488,11 +2524,11 @@ export interface ToolStep {
   arguments: unknown;
 }
 /**
- * What an undo did.
+ * What an undo or a redo did.
  */
 export interface Undone {
   /**
-   * The files whose changes were taken back.
+   * The files whose changes were taken back, or made again.
    */
   files: string[];
   /**
@@ -2503,4 +2539,8 @@ export interface Undone {
    * The ignored files and folders that the run's commands made or removed. They stay as they are.
    */
   ignored: string[];
+  /**
+   * The folder with a copy of each file that was replaced or removed, if there was one.
+   */
+  kept?: string | null;
 }

@@ -6,9 +6,10 @@ use cap_std::fs::Dir;
 use rolecast_core::permission::{Access, Anchors, Place};
 use rolecast_core::{Tool, ToolError};
 
-use crate::private_tmp::PrivateTmp;
-use crate::secrets::Vault;
-use crate::{files, protected, shell, survey};
+use crate::per_caller::PerCaller;
+use crate::private::PrivateFolder;
+use crate::secrets::{Sighted, Vault};
+use crate::{files, private, protected, shell, survey};
 
 /// How many links one path may lead through.
 const MAX_LINKS: u32 = 40;
@@ -31,13 +32,17 @@ pub struct Workspace {
     /// Each link with a secret's name, such as `.env`, and the file that it leads to.
     pub(crate) secret_links: Vec<(PathBuf, PathBuf)>,
     pub(crate) vault: Arc<Vault>,
+    pub(crate) sighted: Arc<Sighted>,
     pub(crate) listings: Arc<shell::tree::Listings>,
     pub(crate) shell: shell::Settings,
     pub(crate) closed: Vec<PathBuf>,
     /// The workspace that holds this one, for a child that works in a git worktree.
     pub(crate) around: Option<Arc<Self>>,
-    /// Set for a call of a file tool that names a path in the commands' `/tmp`.
-    pub(crate) tmp: Option<PrivateTmp>,
+    pub(crate) per_caller: Vec<PerCaller>,
+    /// Set for a call of a file tool by a caller, to whom the folders of `per_caller` are closed.
+    pub(crate) is_for_caller: bool,
+    /// Set for a call of a file tool that names a path in the commands' `/tmp`, or in a folder of the caller's own.
+    pub(crate) private: Option<PrivateFolder>,
     #[cfg(feature = "undo")]
     pub(crate) recorder: Option<Arc<crate::undo::Recorder>>,
 }
@@ -49,26 +54,35 @@ impl Workspace {
         let home = std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home));
         let indirect = protected::indirect_paths(&root.0);
         let anchors = Arc::new(Anchors { workspace: root.0.clone(), added: Vec::new(), home });
-        let secret_files = protected::secret_files(&root.0);
-        let vault = Arc::new(Vault::default());
-        vault.watch(&secret_files);
-        let links = secret_files.into_iter().filter(|file| file.is_symlink());
-        Ok(Self {
+        let mut workspace = Self {
             anchors,
-            secret_links: links.filter_map(|link| link.canonicalize().ok().map(|target| (link, target))).collect(),
-            vault,
+            secret_links: Vec::new(),
+            vault: Arc::default(),
+            sighted: Arc::default(),
             listings: Arc::default(),
-            roots: vec![root],
+            roots: Vec::new(),
             guarded: Vec::new(),
             indirect,
             secret: Vec::new(),
             shell: shell::Settings::default(),
             closed: Vec::new(),
             around: None,
-            tmp: None,
+            per_caller: Vec::new(),
+            is_for_caller: false,
+            private: None,
             #[cfg(feature = "undo")]
             recorder: None,
-        })
+        };
+        workspace.add_root(root);
+        Ok(workspace)
+    }
+
+    fn add_root(&mut self, root: (PathBuf, Arc<Dir>)) {
+        let secret_files = protected::secret_files(&root.0);
+        self.vault.watch(&secret_files);
+        let links = secret_files.into_iter().filter(|file| file.is_symlink());
+        self.secret_links.extend(links.filter_map(|link| link.canonicalize().ok().map(|target| (link, target))));
+        self.roots.push(root);
     }
 
     /// The folder's real path.
@@ -80,7 +94,7 @@ impl Workspace {
     pub fn add_dir(mut self, folder: impl AsRef<Path>) -> io::Result<Self> {
         let root = open_root(folder.as_ref())?;
         Arc::make_mut(&mut self.anchors).added.push(root.0.clone());
-        self.roots.push(root);
+        self.add_root(root);
         Ok(self)
     }
 
@@ -186,7 +200,9 @@ impl Workspace {
         if !matches!(tool.name(), "bash" | "git_worktree") {
             let workspace = self.clone();
             tool = tool.varies_by_call(move |context, arguments| {
-                Ok(workspace.with_tmp(context, arguments)?.map(|wider| make(Arc::new(wider))))
+                let own = workspace.for_caller(context, private::paths_in(arguments))?;
+                let wider = own.as_ref().unwrap_or(&workspace).with_tmp(context, arguments)?;
+                Ok(wider.or(own).map(|varied| make(Arc::new(varied))))
             });
         }
         tool.in_workspace(self.root(), move |folder| {
@@ -213,13 +229,16 @@ impl Workspace {
         Ok(moved)
     }
 
+    /// What reading this path would touch, for a tool of another crate that reads it. It need not exist.
+    pub fn access_to_read(&self, path: impl AsRef<Path>) -> Result<Access, ToolError> {
+        Ok(self.reading(&self.locate(path)?))
+    }
+
     /// Where a path that a call names leads. It need not exist.
     pub(crate) fn locate(&self, path: impl AsRef<Path>) -> Result<Place, ToolError> {
         let path = path.as_ref();
-        let written = match (path.strip_prefix("~"), &self.anchors.home) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.tmp.as_ref().and_then(|tmp| tmp.outside(path)).unwrap_or_else(|| self.root().join(path)),
-        };
+        let written = self.absolute(path);
+        let written = self.private.as_ref().and_then(|private| private.outside(&written)).unwrap_or(written);
         let (real, aliases) = resolve(&written).map_err(|error| format!("{}: {error}", path.display()))?;
         let is_dir = real.is_dir();
         let mut place = self.place(real, is_dir, &self.linked_worktrees());
@@ -227,17 +246,26 @@ impl Workspace {
         self.unless_closed(place)
     }
 
+    pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), &self.anchors.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.root().join(path),
+        }
+    }
+
     /// A place whose real path is known. A file of a git worktree also stands for its original in the workspace.
-    pub(crate) fn place(&self, real: PathBuf, is_dir: bool, worktrees: &[PathBuf]) -> Place {
-        let originals =
-            worktrees.iter().filter_map(|worktree| Some(self.root().join(real.strip_prefix(worktree).ok()?)));
+    pub(crate) fn place(&self, real: PathBuf, is_dir: bool, worktrees: &[Worktree]) -> Place {
+        // Git knows a worktree in the private `/tmp` by the path that commands see.
+        let seen = self.private.as_ref().and_then(|private| private.inside(&real));
+        let seen = seen.as_ref().unwrap_or(&real);
+        let originals = worktrees.iter().filter_map(|worktree| worktree.original_of(seen));
         let links = self.secret_links.iter().filter(|(_, target)| *target == real).map(|(link, _)| link.clone());
         let aliases = originals.chain(links).collect();
         Place { real, aliases, is_dir, protected: None, anchors: self.anchors.clone() }
     }
 
     /// A place below `start`, which has an alias below each of that folder's.
-    pub(crate) fn place_below(&self, start: &Place, real: PathBuf, is_dir: bool, worktrees: &[PathBuf]) -> Place {
+    pub(crate) fn place_below(&self, start: &Place, real: PathBuf, is_dir: bool, worktrees: &[Worktree]) -> Place {
         let mut place = self.place(real, is_dir, worktrees);
         if let Ok(rest) = place.real.strip_prefix(&start.real) {
             place.aliases.extend(start.aliases.iter().map(|alias| alias.iter().chain(rest).collect::<PathBuf>()));
@@ -251,8 +279,8 @@ impl Workspace {
         Some((top, self.root().strip_prefix(top).ok()?))
     }
 
-    /// The workspace's copy in each other checkout of its repository, except one that is around it.
-    pub(crate) fn linked_worktrees(&self) -> Vec<PathBuf> {
+    /// The other checkouts of the repository, except one whose copy of the workspace is around it.
+    pub(crate) fn linked_worktrees(&self) -> Vec<Worktree> {
         let Some((top, part)) = self.repository() else { return Vec::new() };
         // In a linked worktree, the list is with the main checkout.
         let git = top.join(".git");
@@ -262,8 +290,8 @@ impl Workspace {
         let links = pointers.filter_map(|pointer| std::fs::read_to_string(pointer).ok());
         let main = Some(git.clone()).filter(|git| git.ends_with(".git"));
         (links.map(|link| PathBuf::from(link.trim_end())).chain(main))
-            .filter_map(|dot_git| Some(dot_git.parent()?.join(part)))
-            .filter(|copy| !self.root().starts_with(copy))
+            .filter_map(|dot_git| Some(Worktree { top: dot_git.parent()?.into(), own_top: top.into() }))
+            .filter(|worktree| !self.root().starts_with(worktree.top.join(part)))
             .collect()
     }
 
@@ -277,16 +305,15 @@ impl Workspace {
         Access::Write(Place { protected: self.guarded_name(&place), ..place })
     }
 
-    /// Rules name a file of the private `/tmp` as commands do.
+    /// Rules name a file of a private folder as the model does.
     pub(crate) fn for_rules(&self, place: &Place) -> Place {
-        self.tmp.as_ref().and_then(|tmp| tmp.place(place)).unwrap_or_else(|| place.clone())
+        self.private.as_ref().and_then(|private| private.place(place)).unwrap_or_else(|| place.clone())
     }
 
     /// A path as results show it.
     pub(crate) fn shown(&self, real: &Path) -> String {
-        if let Some(inside) = self.tmp.as_ref().and_then(|tmp| tmp.inside(real)) {
-            return inside.to_string_lossy().into_owned();
-        }
+        let inside = self.private.as_ref().and_then(|private| private.inside(real));
+        let real = inside.as_deref().unwrap_or(real);
         match real.strip_prefix(self.root()) {
             Ok(relative) if relative.as_os_str().is_empty() => ".".into(),
             relative => relative.unwrap_or(real).to_string_lossy().into_owned(),
@@ -297,6 +324,21 @@ impl Workspace {
     pub(crate) fn at<E: std::fmt::Display>(&self, place: &Place) -> impl Fn(E) -> ToolError + use<E> {
         let shown = self.shown(&place.real);
         move |error| format!("{shown}: {error}").into()
+    }
+}
+
+/// Another checkout of the workspace's repository.
+pub(crate) struct Worktree {
+    pub top: PathBuf,
+    /// The top of the workspace's own checkout. Rules may name any of its files, also from a subfolder.
+    own_top: PathBuf,
+}
+
+impl Worktree {
+    fn original_of(&self, path: &Path) -> Option<PathBuf> {
+        let rest = path.strip_prefix(&self.top).ok()?;
+        let is_own = self.own_top.starts_with(&self.top) && path.starts_with(&self.own_top);
+        if is_own { None } else { Some(self.own_top.join(rest)) }
     }
 }
 

@@ -59,6 +59,15 @@ class Session:
             self._stop()
         self._thread.join()
 
+    def restart(self) -> None:
+        """Starts a new process with the same options if the last has died, and otherwise does nothing."""
+        self._wait(self._session.restart)
+
+    @property
+    def closed(self) -> bool:
+        """Whether the session was closed, or its process has died."""
+        return self._session.closed
+
     @property
     def pid(self) -> int:
         """The id of the process."""
@@ -163,6 +172,10 @@ class Session:
     def undo(self, run_id: str, caller: Caller | None = None) -> Undone:
         """Takes back a run's changes, and keeps every later one."""
         return self._wait(lambda: self._session.undo(run_id, caller))
+
+    def redo(self, run_id: str, caller: Caller | None = None, files: list[str] | None = None) -> Undone:
+        """Reverses `undo` for these files and folders, or for all."""
+        return self._wait(lambda: self._session.redo(run_id, caller, files))
 
     def cancel(self, run_id: str) -> None:
         """Cancels the run under way that was given this `run_id`, from any thread."""

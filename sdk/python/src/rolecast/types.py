@@ -1,5 +1,6 @@
 """The protocol's types. sdk/generate writes them from protocol.json: do not edit."""
 
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
@@ -528,6 +529,10 @@ class HostTool(TypedDict):
     """
     Its results are `ToolOutput`s, which can hold pictures.
     """
+    outline: NotRequired[dict[str, Any] | None]
+    """
+    A looser JSON Schema. Arguments that meet only this one go to `checkArguments`, which decides on them.
+    """
 
 
 class Image(TypedDict):
@@ -763,6 +768,22 @@ class ReasoningEvent(TypedDict):
     recalled: NotRequired[bool]
     """
     Set when a request or call is not made now, but taken from the journal.
+    """
+
+
+class RedoParams(TypedDict):
+    """
+    Names the run whose undo `redo` reverses.
+    """
+
+    runId: str
+    files: NotRequired[list[str] | None]
+    """
+    Only these files or folders, as `undo` named them.
+    """
+    caller: NotRequired[Caller | None]
+    """
+    The caller that started the run.
     """
 
 
@@ -1025,7 +1046,7 @@ class Settings(TypedDict):
     """
     Cost of the run, in US dollars or by the config's [prices]
     """
-    timeout: NotRequired[float | None]
+    timeout: NotRequired[float | timedelta | None]
     """
     Time of the run: seconds, or as in 90s, 10m, 2h
     """
@@ -1179,7 +1200,7 @@ class Skipped(TypedDict):
 
 class StopParams(TypedDict):
     """
-    Cancels a run, and waits for its end.
+    Cancels a run that is at work, waits on a person or was interrupted, and waits for its end.
     """
 
     runId: str
@@ -1340,7 +1361,7 @@ class ToolOutput(TypedDict):
 
 class ToolParams(TypedDict):
     """
-    A call of a host tool that has passed the permission check.
+    A call of a host tool. For `tool`, it has passed the permission check.
     """
 
     activation: int
@@ -1408,12 +1429,12 @@ class ToolStep(TypedDict):
 
 class Undone(TypedDict):
     """
-    What an undo did.
+    What an undo or a redo did.
     """
 
     files: list[str]
     """
-    The files whose changes were taken back.
+    The files whose changes were taken back, or made again.
     """
     skipped: list[Skipped]
     """
@@ -1422,6 +1443,10 @@ class Undone(TypedDict):
     ignored: list[str]
     """
     The ignored files and folders that the run's commands made or removed. They stay as they are.
+    """
+    kept: NotRequired[str | None]
+    """
+    The folder with a copy of each file that was replaced or removed, if there was one.
     """
 
 
@@ -1932,6 +1957,10 @@ class ResumeOptions(TypedDict):
     """
     Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
     """
+    check_replaces_schema: NotRequired[bool]
+    """
+    Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+    """
     model: NotRequired[str | None]
     """
     The run's own model, as `PROVIDER:NAME` or an alias.
@@ -1973,7 +2002,7 @@ class ResumeOptions(TypedDict):
     """
     Money, for models that have prices.
     """
-    timeout: NotRequired[float | None]
+    timeout: NotRequired[float | timedelta | None]
     """
     Seconds from the start or the resume.
     """
@@ -1997,6 +2026,14 @@ class RunOptions(TypedDict):
     skills: NotRequired[list[str] | None]
     """
     Names or paths of the skills to activate; several compose. The default is the session's `skill` setting.
+    """
+    auto_skill: NotRequired[bool]
+    """
+    Whether the model chooses more skills for the prompt, among the best hits of a search. It may choose none.
+    """
+    auto_skill_role: NotRequired[str | None]
+    """
+    A role, such as `reviewer`, whose skill is chosen first. It turns `autoSkill` on.
     """
     policy: NotRequired[Policy | None]
     """
@@ -2060,6 +2097,10 @@ class RunOptions(TypedDict):
     """
     Whether the client answers `checkOutput`, as the SDKs do for a typed answer.
     """
+    check_replaces_schema: NotRequired[bool]
+    """
+    Whether `checkOutput` alone decides on any answer that is JSON, in place of the output schema.
+    """
     model: NotRequired[str | None]
     """
     The run's own model, as `PROVIDER:NAME` or an alias.
@@ -2101,7 +2142,7 @@ class RunOptions(TypedDict):
     """
     Money, for models that have prices.
     """
-    timeout: NotRequired[float | None]
+    timeout: NotRequired[float | timedelta | None]
     """
     Seconds from the start or the resume.
     """

@@ -48,6 +48,9 @@ pub(super) fn confine(
         readable.push(around.root().into());
         unreadable.extend(paths(around, context, stop).unreadable);
     }
+    if let Some((with_tmp, worktrees)) = workspace.worktrees_in_tmp(&sandbox) {
+        unreadable.extend(scan(&with_tmp, context, worktrees.into_iter(), stop).unreadable);
+    }
     if let Some(worktree) = &workspace.shell.unguarded {
         read_only.retain(|path| !path.starts_with(worktree));
         unreadable.retain(|path| !path.starts_with(worktree));
@@ -61,6 +64,9 @@ pub(super) fn confine(
     let sandbox =
         with_cache(sandbox, workspace, context).redacted(redacted).undiffable(closed_patterns(workspace, context));
     unreadable.extend(workspace.closed_paths().cloned());
+    if context.caller().id().is_some() {
+        unreadable.extend(workspace.per_caller.iter().map(|folder| folder.real.clone()));
+    }
     let sandbox = sandbox.reserved(strays::patterns(workspace, context));
     (sandbox.writable(writable).readable(readable).read_only(read_only).unreadable(unreadable), agent_settings)
 }
@@ -106,8 +112,9 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
     // Git needs the whole repository, of which the workspace may be a part.
     let top = project_top(workspace);
     let above = Some(top.to_owned()).filter(|top| top != workspace.root());
-    let more = outside.chain(above).chain(open_checkouts(top, workspace, context));
-    let Paths { mut unreadable, read_only, agent_settings, .. } = scan(workspace, context, more, stop);
+    let roots = std::iter::once(workspace.root().to_owned()).chain(workspace.anchors.added.iter().cloned());
+    let starts = roots.chain(outside).chain(above).chain(open_checkouts(top, workspace, context));
+    let Paths { mut unreadable, read_only, agent_settings, .. } = scan(workspace, context, starts, stop);
     let nearby = secrets_beside(top, workspace, stop).into_iter().filter_map(|path| workspace.locate(path).ok());
     unreadable.extend(nearby.filter(|place| !may_read(&place)).map(|place| place.real));
     // These may not exist yet, so the scan cannot find them. A missing one is closed as a folder would be.
@@ -140,7 +147,8 @@ fn paths(workspace: &Workspace, context: &ToolContext, stop: &Stop) -> Paths {
 
 /// The other checkouts that a command can read, if a rule may close something in them. The home folder is closed whole.
 fn open_checkouts(top: &Path, workspace: &Workspace, context: &ToolContext) -> Vec<PathBuf> {
-    let mut copies = if context.closes_paths() { workspace.linked_worktrees() } else { Vec::new() };
+    let worktrees = if context.closes_paths() { workspace.linked_worktrees() } else { Vec::new() };
+    let mut copies: Vec<_> = worktrees.into_iter().map(|worktree| worktree.top).collect();
     let is_in_home = |copy: &Path| workspace.anchors.home.as_ref().is_some_and(|home| copy.starts_with(home));
     copies.retain(|copy| !copy.starts_with(top) && !is_in_home(copy));
     copies
@@ -234,8 +242,8 @@ fn stem(pattern: &str) -> Option<String> {
     Some(plain.join("/").replace('\\', "")).filter(|stem| !stem.is_empty())
 }
 
-/// Asks the permission check about everything under the roots, and under the paths that rules name elsewhere.
-fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item = PathBuf>, stop: &Stop) -> Paths {
+/// Asks the permission check about everything under these paths.
+fn scan(workspace: &Workspace, context: &ToolContext, starts: impl Iterator<Item = PathBuf>, stop: &Stop) -> Paths {
     let mut found = Paths::default();
     let worktrees = workspace.linked_worktrees();
     let thorough = context.closes_paths();
@@ -249,7 +257,7 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
                 ["hooks", "config"].map(|name| place.real.join(name)).into_iter().filter(|_| is_dir && is_nested);
             // A submodule's is a file that says where its config is. A worktree's must stay removable.
             let is_worktree =
-                || place.real.parent().is_some_and(|top| worktrees.iter().any(|copy| copy.starts_with(top)));
+                || place.real.parent().is_some_and(|top| worktrees.iter().any(|copy| copy.top.starts_with(top)));
             let is_opened = || workspace.locate(SUBMODULES).is_ok_and(|all| context.may_touch(workspace.writing(&all)));
             let is_pointer = !is_dir && !is_link && is_nested && !is_worktree() && !is_opened();
             found.read_only.extend(risky.chain(is_pointer.then(|| place.real.clone())));
@@ -286,10 +294,10 @@ fn scan(workspace: &Workspace, context: &ToolContext, more: impl Iterator<Item =
         let is_protected = workspace.secret_name(&place).is_some() || workspace.guarded_name(&place).is_some();
         if is_protected { Next::All } else { Next::Likely }
     };
-    workspace.walk(context, workspace.root(), stop, &mut visit);
-    for start in workspace.anchors.added.iter().cloned().chain(more) {
+    for start in starts {
         // A folder above the workspace leads into it a second time.
-        let visit_once = |path: &Path, kind| if path == workspace.root() { Next::Skip } else { visit(path, kind) };
+        let visit_once =
+            |path: &Path, kind| if path == workspace.root() && path != start { Next::Skip } else { visit(path, kind) };
         workspace.walk(context, &start, stop, visit_once);
     }
     found
