@@ -152,4 +152,3 @@ impl<L: Listener, D: FnMut(u32) -> Result<String>> Sink for Transcriber<'_, L, D
         (self.report)(tokens);
     }
 }
-#[path = "/tmp/m/lab.rs"] pub mod lab; //LAB

@@ -23,7 +23,6 @@ mod sampler;
 #[cfg(feature = "search")]
 mod search;
 mod writer;
-pub use engine::lab::lab; //LAB
 
 pub use embedder::Embedder;
 pub use error::{Error, Result};

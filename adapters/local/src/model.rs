@@ -2,7 +2,7 @@ use std::sync::mpsc;
 
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
-use rolecast_core::model::{BoxFuture, Cached, Delta, Message, Model, ModelError, Progress, Reply, Request, ToolChoice, ToolSpec};
+use rolecast_core::model::{BoxFuture, Cached, Delta, Message, Model, ModelError, Progress, Reply, Request, ToolSpec};
 use serde_json::Value;
 
 use crate::engine::{Engine, Listener};
@@ -23,7 +23,6 @@ struct Job {
     messages: Vec<Cached<Message>>,
     temperature: Option<f64>,
     output_schema: Option<Value>,
-    tool_choice: ToolChoice,
     caller: Option<String>,
     events: UnboundedSender<Event>,
 }
@@ -67,7 +66,6 @@ impl Model for LocalModel {
                 messages: request.messages.into(),
                 temperature: request.temperature,
                 output_schema: request.output_schema.cloned(),
-                tool_choice: request.tool_choice,
                 caller: request.caller.map(String::from),
                 events,
             };
@@ -95,7 +93,6 @@ impl Job {
         let mut request = Request::new(&self.system, &self.tools, &self.messages);
         request.temperature = self.temperature;
         request.output_schema = self.output_schema.as_ref();
-        request.tool_choice = self.tool_choice;
         request.caller = self.caller.as_deref();
         if let Some(reply) = engine.answer(request, &self).transpose() {
             self.send(Event::Done(reply.map(Box::new)));

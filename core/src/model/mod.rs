@@ -123,8 +123,6 @@ pub struct Request<'a> {
     pub effort: Option<Effort>,
     /// The schema of the final answer, for a model that can enforce one. The prompt states it too.
     pub output_schema: Option<&'a Value>,
-    /// Which of the tools the reply may call.
-    pub tool_choice: ToolChoice,
     /// The id of who the run is for. It is not for the provider, but for keeping tenants apart.
     pub caller: Option<&'a str>,
 }
@@ -132,21 +130,8 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request that leaves the temperature to the model.
     pub fn new(system: &'a Cached<String>, tools: &'a [Cached<ToolSpec>], messages: &'a [Cached<Message>]) -> Self {
-        Self { system, tools, messages, temperature: None, effort: None, output_schema: None, tool_choice: ToolChoice::Auto, caller: None }
+        Self { system, tools, messages, temperature: None, effort: None, output_schema: None, caller: None }
     }
-}
-
-/// Which tools a reply may call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ToolChoice {
-    /// Any, or none.
-    #[default]
-    Auto,
-    /// None.
-    None,
-    /// It must call the one at this place in the list.
-    Only(usize),
 }
 
 /// A tool, as a model sees it.

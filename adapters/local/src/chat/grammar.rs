@@ -5,7 +5,7 @@ use std::sync::Arc;
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
 use llguidance::{Matcher, ParserFactory};
-use rolecast_core::model::{Request, ToolChoice};
+use rolecast_core::model::Request;
 use serde_json::{Value, json};
 
 use super::{Dialect, Vocabulary};
@@ -58,12 +58,7 @@ impl Grammars {
     /// In Lark's syntax.
     fn grammar(&self, request: Request<'_>, rule_for: &dyn Fn(&Value) -> String) -> String {
         let [open, close] = self.dialect.call_markup().map(|markup| self.literal(markup));
-        let is_offered = |index: usize| match request.tool_choice {
-            ToolChoice::None => false,
-            ToolChoice::Only(chosen) => index == chosen,
-            _ => true,
-        };
-        let calls = request.tools.iter().enumerate().filter(|&(index, _)| is_offered(index)).map(|(_, tool)| {
+        let calls = request.tools.iter().map(|tool| {
             let start = self.dialect.call_start(&tool.name);
             format!("{} {} \"}}\"", json!(start), rule_for(&closed(&tool.parameters)))
         });
@@ -71,12 +66,10 @@ impl Grammars {
         let answer = request.output_schema.map_or("TEXT".into(), rule_for);
         // Text that begins as a call does is a call, whether or not its tags are tokens of their own.
         let text = r#"TEXT: /(?s:.+)/ & ~/\s*(<tool_call>|\{"name": )(?s:.*)/"#;
-        let start = match request.tool_choice {
-            _ if calls.is_empty() => return format!("start: {answer}\n{text}"),
-            ToolChoice::Only(_) => "calls".into(),
-            _ if request.output_schema.is_some() => format!("calls | {answer}"),
-            _ => "calls | TEXT calls?".into(),
-        };
+        if calls.is_empty() {
+            return format!("start: {answer}\n{text}");
+        }
+        let start = if request.output_schema.is_some() { format!("calls | {answer}") } else { "calls | TEXT calls?".into() };
         format!("start: {start}\ncalls: call (\"\\n\" call)*\ncall: {open} ({calls}) {close}\n{text}")
     }
 
