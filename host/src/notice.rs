@@ -50,6 +50,10 @@ pub enum Notice {
     LexicalSearch { error: String },
     /// An embedded model is being downloaded or converted. `done` and `total` count bytes.
     Progress { stage: String, done: u64, total: u64 },
+    /// The embedded model has read so many tokens of a long prompt.
+    Reading { done: u64, total: u64 },
+    /// A download of gigabytes begins.
+    LargeDownload,
 }
 
 /// Where the model came from, when none was given.
@@ -131,6 +135,11 @@ impl fmt::Display for Notice {
             }
             Self::LexicalSearch { error } => write!(f, "search matches by words alone: {error}"),
             Self::Progress { stage, done, total } => write!(f, "{stage}: {done} of {total} bytes"),
+            Self::Reading { done, total } => write!(f, "reading the prompt: {done} of {total} tokens"),
+            Self::LargeDownload => f.write_str(
+                "This downloads gigabytes, once. To do without, stop now and set a key such as OPENAI_API_KEY, or name \
+                 a local server, as in --model ollama:qwen3.",
+            ),
         }
     }
 }

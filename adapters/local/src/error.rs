@@ -10,7 +10,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message explains its variant")]
 pub enum Error {
-    #[error("cannot find the model `{name}`: {reason}. Give a hub name such as {instead}, a folder of safetensors or a GGUF file")]
+    #[error(
+        "cannot find the model `{name}`: {reason}. Give a hub name such as {instead}, a folder of safetensors or a GGUF file"
+    )]
     NotFound { name: String, reason: String, instead: &'static str },
     #[error("the hub refuses `{name}` ({status}). Check the name, and set HF_TOKEN if the model is gated or private")]
     Refused { name: String, status: String },

@@ -39,7 +39,9 @@ pub(crate) fn looping_token(written: &[u32]) -> Option<u32> {
 /// A guess at what comes next, as edits and answers copy much: what followed the last tokens when they came before.
 /// It is as long as the stretch that was the same.
 pub(crate) fn draft(tokens: &[u32]) -> &[u32] {
-    let same = |end: usize| tokens[..end].iter().rev().zip(tokens.iter().rev()).take(MAX_DRAFT).take_while(|(a, b)| a == b).count();
+    let same = |end: usize| {
+        tokens[..end].iter().rev().zip(tokens.iter().rev()).take(MAX_DRAFT).take_while(|(a, b)| a == b).count()
+    };
     let best = (1..tokens.len()).map(|end| (same(end), end)).max();
     best.map_or(&[], |(length, end)| &tokens[end..tokens.len().min(end + length)])
 }

@@ -7,6 +7,7 @@
 
 mod failure;
 mod fallback;
+mod guided;
 mod known;
 mod omitted;
 mod preset;
@@ -21,6 +22,7 @@ mod truncation;
 mod wire;
 
 pub use fallback::Fallback;
+pub use guided::Guided;
 pub use preset::{PRESETS, Preset};
 pub use provider::{Prices, Provider};
 pub use remote::RemoteModel;

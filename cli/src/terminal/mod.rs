@@ -141,8 +141,14 @@ pub fn failure(text: &str) {
 pub fn notice(notice: Notice) {
     match notice {
         Notice::SkillProblem(problem) => problems(&[problem]),
-        Notice::Progress { stage, done, total } => screen::progress(&stage, done, total),
-        Notice::ModelChosen { .. } => note(&notice.to_string()),
+        Notice::Progress { total: ..20_000_000, .. } => {}
+        Notice::Progress { stage, done, total } => {
+            screen::progress(&stage, done, total, &format!("{} MB", total / 1_000_000))
+        }
+        Notice::Reading { done, total } => {
+            screen::progress("reading the prompt", done, total, &format!("{total} tokens"))
+        }
+        Notice::ModelChosen { .. } | Notice::LargeDownload => note(&notice.to_string()),
         _ => warning(&notice.to_string()),
     }
 }

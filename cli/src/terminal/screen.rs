@@ -92,16 +92,11 @@ impl Screen {
 }
 
 /// Shows how far a download or a conversion has come: as a bar, or in a log as a line for each stage.
-pub(super) fn progress(stage: &str, done: u64, total: u64) {
+pub(super) fn progress(stage: &str, done: u64, total: u64, size: &str) {
     const WIDTH: u64 = 30;
-    const WORTH_SHOWING: u64 = 20_000_000;
-    if total < WORTH_SHOWING {
-        return;
-    }
     let filled = done.min(total) * WIDTH / total;
     let stage = super::one_line(stage, 60);
-    let bar =
-        format!("{stage} [{:<30}] {}% of {} MB", "=".repeat(filled as usize), done * 100 / total, total / 1_000_000);
+    let bar = format!("{stage} [{:<30}] {}% of {size}", "=".repeat(filled as usize), done * 100 / total);
     let mut screen = screen();
     let earlier = screen.bar.take();
     if done < total {
@@ -110,6 +105,6 @@ pub(super) fn progress(stage: &str, done: u64, total: u64) {
     if screen.is_live() && earlier != screen.bar {
         screen.draw(&[]);
     } else if !screen.is_live() && earlier.is_none() && done < total {
-        screen.write(&format!("{stage} ({} MB)\n", total / 1_000_000));
+        screen.write(&format!("{stage} ({size})\n"));
     }
 }

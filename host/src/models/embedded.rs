@@ -2,15 +2,18 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rolecast_core::{ErrorKind, Faults, Model};
-use rolecast_local::{DEFAULT_MODEL, LocalModel, Options, local_search};
+use rolecast_local::{DEFAULT_MODEL, LocalModel, Options, Progress, Stage, local_search};
 use rolecast_skills::Search;
 
 use super::{LOCAL, LazyModel, ModelTable};
 use crate::Notice;
 use crate::error::Result;
 use crate::notice::Notifier;
+
+const LARGE_BYTES: u64 = 1 << 30;
 
 pub fn default_name() -> String {
     format!("{LOCAL}:{DEFAULT_MODEL}")
@@ -44,8 +47,15 @@ pub(super) fn open(name: &str, table: &ModelTable, cache: &Path, notifier: &Noti
 
 fn options(cache: &Path, notifier: &Notifier) -> Options {
     let notifier = notifier.clone();
-    Options::new(cache).on_progress(move |progress| {
-        let stage = progress.stage.to_string();
-        notifier.send(Notice::Progress { stage, done: progress.done, total: progress.total });
+    let has_warned = AtomicBool::new(false);
+    Options::new(cache).on_progress(move |Progress { stage, done, total }| {
+        let is_large_download = matches!(stage, Stage::Downloading(_)) && total - done.min(total) > LARGE_BYTES;
+        if is_large_download && !has_warned.swap(true, Ordering::Relaxed) {
+            notifier.send(Notice::LargeDownload);
+        }
+        notifier.send(match stage {
+            Stage::Reading => Notice::Reading { done, total },
+            _ => Notice::Progress { stage: stage.to_string(), done, total },
+        });
     })
 }

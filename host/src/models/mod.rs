@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rolecast_core::{Effort, ErrorKind, Faults, Model, Runtime, RuntimeBuilder, did_you_mean};
-use rolecast_providers::{Fallback, PRESETS, Provider};
+use rolecast_providers::{Fallback, Guided, PRESETS, Provider};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -35,6 +35,7 @@ struct ModelTable {
     max_output_tokens: Option<u32>,
     stall_timeout: Option<Time>,
     effort: Option<Effort>,
+    guided: Option<bool>,
     #[serde(default)]
     headers: BTreeMap<String, String>,
     /// Headers, each with the variable that holds its value.
@@ -206,6 +207,12 @@ impl Models {
     }
 
     fn open(&self, table: ModelTable) -> Result<Arc<dyn Model>> {
+        let is_guided = table.guided.unwrap_or(provider_of(&table.model) == LOCAL);
+        let model = self.open_unguided(table)?;
+        Ok(if is_guided { Arc::new(Guided::new(model)) } else { model })
+    }
+
+    fn open_unguided(&self, table: ModelTable) -> Result<Arc<dyn Model>> {
         let (provider, name) = table.model.split_once(':').unwrap_or((&table.model, ""));
         if provider.eq_ignore_ascii_case(LOCAL) {
             if !table.headers.is_empty() || !table.headers_env.is_empty() || !table.body.is_empty() {

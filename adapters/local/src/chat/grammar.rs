@@ -45,7 +45,8 @@ impl Grammars {
 
     pub fn matcher(&self, request: Request<'_>) -> Result<Matcher> {
         // The runtime checks every call and answer, so a schema that cannot be enforced here still holds.
-        let enforced = |schema: &Value| Some(rule_for(schema)).filter(|rule| self.compile(format!("start: {rule}")).is_ok());
+        let enforced =
+            |schema: &Value| Some(rule_for(schema)).filter(|rule| self.compile(format!("start: {rule}")).is_ok());
         let lenient = |schema: &Value| enforced(schema).unwrap_or_else(|| rule_for(&json!({})));
         self.compile(self.grammar(request, &rule_for)).or_else(|_| self.compile(self.grammar(request, &lenient)))
     }
@@ -69,7 +70,8 @@ impl Grammars {
         if calls.is_empty() {
             return format!("start: {answer}\n{text}");
         }
-        let start = if request.output_schema.is_some() { format!("calls | {answer}") } else { "calls | TEXT calls?".into() };
+        let start =
+            if request.output_schema.is_some() { format!("calls | {answer}") } else { "calls | TEXT calls?".into() };
         format!("start: {start}\ncalls: call (\"\\n\" call)*\ncall: {open} ({calls}) {close}\n{text}")
     }
 

@@ -158,7 +158,8 @@ mod tests {
     fn check(reply: &str, truncated: bool, text: &str, calls: &[(&str, &str)]) {
         let mut random = fastrand::Rng::with_seed(3);
         for cuts_in_100 in 0..=100 {
-            let (mut parser, mut shown) = (Parser::new(["a", "b"].map(|name| Dialect::Qwen3.call_start(name))), String::new());
+            let (mut parser, mut shown) =
+                (Parser::new(["a", "b"].map(|name| Dialect::Qwen3.call_start(name))), String::new());
             for part in reply.split_inclusive(|_| random.u8(..100) < cuts_in_100) {
                 shown += parser.push(part);
             }

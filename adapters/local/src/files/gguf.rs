@@ -66,7 +66,8 @@ impl Gguf {
             field => json!(field.and_then(|field| field.to_u64().ok())),
         };
         let embedding = self.content.tensor_infos.get("token_embd.weight");
-        let scaling = Some(self.text(&format!("{architecture}.rope.scaling.type"))).filter(|it| !["", "none"].contains(it));
+        let scaling =
+            Some(self.text(&format!("{architecture}.rope.scaling.type"))).filter(|it| !["", "none"].contains(it));
         json!({
             "model_type": architecture,
             "vocab_size": embedding.and_then(|tensor| tensor.shape.dims().first()),

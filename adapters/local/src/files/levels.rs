@@ -99,12 +99,12 @@ pub(super) fn four_bit_reader(format: GgmlDType) -> Option<fn(&[u8]) -> Vec<Leve
         }
     }
     match format {
-        GgmlDType::Q4_0 => Some(|block| {
-            vec![Levels { step: half(block), drop: 8.0 * half(block), levels: nibbles(&block[2..]) }]
-        }),
-        GgmlDType::Q4_1 => Some(|block| {
-            vec![Levels { step: half(block), drop: -half(&block[2..]), levels: nibbles(&block[4..]) }]
-        }),
+        GgmlDType::Q4_0 => {
+            Some(|block| vec![Levels { step: half(block), drop: 8.0 * half(block), levels: nibbles(&block[2..]) }])
+        }
+        GgmlDType::Q4_1 => {
+            Some(|block| vec![Levels { step: half(block), drop: -half(&block[2..]), levels: nibbles(&block[4..]) }])
+        }
         GgmlDType::Q4K => Some(|block| (0..8).map(|group| q4k_group(block, group)).collect()),
         _ => None,
     }

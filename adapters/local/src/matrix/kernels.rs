@@ -167,7 +167,10 @@ mod tests {
             let (tile, groups) = (bits.pack(&parts, BLOCKS), Group::all(&values, SIDE * BLOCKS));
             let product = |vector: usize, row: usize| -> f32 {
                 let levels = parts[row * BLOCKS..][..BLOCKS].iter().flat_map(|part| part.levels);
-                levels.zip(&values[vector * SIDE * BLOCKS..]).map(|(at, value)| (0.25 * f32::from(at) - 1.5) * value).sum()
+                levels
+                    .zip(&values[vector * SIDE * BLOCKS..])
+                    .map(|(at, value)| (0.25 * f32::from(at) - 1.5) * value)
+                    .sum()
             };
             for kernel in Kernel::available() {
                 let mut sums = [[0.0; SIDE]; 2];

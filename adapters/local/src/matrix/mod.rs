@@ -57,7 +57,9 @@ impl Matrix {
     pub fn rows(&self, rows: &[u32]) -> Result<Vec<f32>> {
         match self {
             Self::Tiles(tiles) => Ok(rows.iter().flat_map(|&row| tiles.row(row as usize)).collect()),
-            Self::Candle(matrix) => Ok(matrix.embedding(&Tensor::new(rows, &Device::Cpu)?)?.flatten_all()?.to_vec1()?),
+            Self::Candle(matrix) => {
+                Ok(matrix.embedding(&Tensor::new(rows, &Device::Cpu)?)?.flatten_all()?.to_vec1()?)
+            }
         }
     }
 }

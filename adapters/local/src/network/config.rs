@@ -79,7 +79,8 @@ impl Config {
     /// Llama 3.1 slows the pairs that turn only a few times over its original context.
     fn stretched(&self, frequency: f64) -> f64 {
         let keys = ["factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"];
-        let [Some(factor), Some(low), Some(high), Some(context)] = keys.map(|key| self.rope_scaling[key].as_f64()) else {
+        let [Some(factor), Some(low), Some(high), Some(context)] = keys.map(|key| self.rope_scaling[key].as_f64())
+        else {
             return frequency;
         };
         let turns = context * frequency / TAU;

@@ -94,7 +94,8 @@ impl<'a> View<'a> {
         let ([rows, depth], [other_rows, columns]) = (self.shape, other.shape);
         assert_eq!(depth, other_rows);
         let mut product = vec![0.0; rows * columns];
-        let [[left_row, left_column], [right_row, right_column]] = [self, other].map(|it| it.strides.map(|n| n as isize));
+        let [[left_row, left_column], [right_row, right_column]] =
+            [self, other].map(|it| it.strides.map(|n| n as isize));
         // SAFETY: `new` has checked that each view lies inside its slice, and the product has room for every cell.
         #[rustfmt::skip]
         unsafe {

@@ -1,0 +1,109 @@
+//! Short questions that a small model answers well when they stand alone, although it ignores them in mid-task.
+
+use rolecast_core::clip;
+use rolecast_core::model::ToolSpec;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::step::object;
+
+/// A request says what it wants at its start. What follows is material.
+const MAX_BYTES: usize = 600;
+
+const JOB: &str = r#"You say what a request needs. You do not carry it out.
+- "nothing": it can be answered from general knowledge, or from text that is in the request.
+- "look": it asks what is in some file or folder.
+- "compute": it asks for a count, sum, mean or other figure over the data in a file.
+- "change": it asks to create, save, change, rename or delete a file.
+- "repair": it asks to make a failing command or test pass.
+
+Request: Why is the sky blue?
+{"needs": "nothing"}
+Request: Which licence does package.json name?
+{"needs": "look"}
+Request: Put today's agenda into agenda.txt
+{"needs": "change"}
+Request: Write a limerick about a cat.
+{"needs": "nothing"}
+Request: How many rows of orders.csv are from Spain?
+{"needs": "compute"}
+Request: npm test is red. Get it working.
+{"needs": "repair"}
+Request: Where is the class Parser declared?
+{"needs": "look"}
+Request: Set debug to false in settings.ini.
+{"needs": "change"}
+Request: How do I delete a file in Python?
+{"needs": "nothing"}
+Request: Correct the grammar: me and him goes home
+{"needs": "nothing"}
+Request: Fix the typo in README.
+{"needs": "change"}
+Request: Summarize report.md.
+{"needs": "look"}"#;
+
+const FIT: &str = r#"You compare what a request asks for with what a tool gives.
+
+Tool: tide_times: Gives the times of high and low tide at a port.
+Request: When is the next low tide in Brest?
+{"asked": "time of low tide", "given": "times of tides", "same": true}
+
+Tool: loan_payment: Works out the monthly payment of a loan.
+Request: What is the tax on a salary of 40,000?
+{"asked": "tax on a salary", "given": "payment of a loan", "same": false}
+
+Tool: find_flights: Searches for flights between two cities.
+Request: I need to get from Oslo to Rome by air on Friday.
+{"asked": "flights", "given": "flights", "same": true}
+
+Tool: film_cast: Gives the actors of a film.
+Request: How much money did Jaws make?
+{"asked": "earnings of a film", "given": "actors of a film", "same": false}
+
+Tool: cone_volume: Works out the volume of a cone.
+Request: What is the surface area of a cube with side 3?
+{"asked": "surface area of a cube", "given": "volume of a cone", "same": false}
+
+Tool: plant_info: Gives facts about a plant.
+Request: How tall does an oak grow?
+{"asked": "a fact about a plant", "given": "facts about a plant", "same": true}"#;
+
+pub(super) struct Question {
+    pub system: &'static str,
+    pub text: String,
+    pub schema: Value,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Job {
+    pub needs: Need,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Need {
+    Nothing,
+    Look,
+    Compute,
+    Change,
+    Repair,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Fit {
+    pub same: bool,
+}
+
+/// Asks for a [`Job`].
+pub(super) fn job(request: &str) -> Question {
+    let schema = object(json!({ "needs": { "enum": ["nothing", "look", "compute", "change", "repair"] } }));
+    Question { system: JOB, text: format!("Request: {}", clip(request, MAX_BYTES)), schema }
+}
+
+/// Asks for a [`Fit`].
+pub(super) fn fit(request: &str, tool: &ToolSpec) -> Question {
+    let phrase = json!({ "type": "string", "maxLength": 80 });
+    let schema = object(json!({ "asked": phrase, "given": phrase, "same": { "type": "boolean" } }));
+    let (about, request) = (clip(&tool.description, MAX_BYTES), clip(request, MAX_BYTES));
+    Question { system: FIT, text: format!("Tool: {}: {about}\nRequest: {request}", tool.name), schema }
+}
