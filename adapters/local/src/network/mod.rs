@@ -5,6 +5,8 @@ mod bert;
 mod config;
 mod decoder;
 mod math;
+#[cfg(test)]
+mod reference;
 
 pub(crate) use attention_cache::AttentionCache;
 pub(crate) use bert::{Bert, BertConfig};

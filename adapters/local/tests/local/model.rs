@@ -4,8 +4,9 @@ use std::time::Duration;
 use futures::executor::block_on;
 use futures::future::join;
 use futures::{FutureExt, StreamExt};
-use rolecast_core::model::{Cached, Delta, Message, Model, ModelError, Progress, Reply, Request};
+use rolecast_core::model::{Cached, Delta, Message, Model, ModelError, Progress, Reply, Request, ToolSpec};
 use rolecast_local::LocalModel;
+use serde_json::json;
 
 use crate::{SMALL_MODEL, options};
 
@@ -131,4 +132,49 @@ fn dropping_the_future_stops_writing() {
     let prompt = ask(&open(1), &[STORY]).usage.input_tokens;
     let cached = ask(&model, &[STORY, &story, FRANCE]).usage.cached_tokens;
     assert!((prompt..prompt + 20).contains(&cached), "{cached} tokens cached, of which {prompt} are the prompt");
+}
+
+#[test]
+fn a_call_names_a_real_tool_and_a_typed_answer_parses() {
+    let model = open(80);
+    let parameters = json!({ "properties": { "city": { "enum": ["Paris", "Rome"] } }, "required": ["city"] });
+    let tools = [Cached::new(ToolSpec { name: "weather".into(), description: "Gives the weather.".into(), parameters })];
+    let schema = json!({ "type": "object", "properties": { "n": { "enum": [1, 2] } }, "required": ["n"], "additionalProperties": false });
+    let (system, messages) = (Cached::new(String::new()), [Cached::new(Message::user("Is it raining in Oslo?"))]);
+    for tools in [&tools[..], &[]].repeat(3) {
+        let mut request = Request::new(&system, tools, &messages);
+        request.temperature = Some(2.0);
+        request.output_schema = Some(&schema);
+        let Message { content, calls, .. } = block_on(model.complete(request, &|_| {})).unwrap().message;
+        assert!(!calls.is_empty() || [r#"{"n": 1}"#, r#"{"n": 2}"#].contains(&&*content), "{content}");
+        for call in calls {
+            assert_eq!(call.name, "weather");
+            assert!([r#"{"city": "Paris"}"#, r#"{"city": "Rome"}"#].contains(&&*call.arguments), "{call:?}");
+        }
+    }
+}
+
+#[test]
+fn a_later_start_finds_a_system_prompt_on_disk_unless_it_was_a_callers() {
+    let messages = [Cached::new(Message::user(FRANCE))];
+    for (caller, is_kept) in [(None, true), (Some("ann"), false)] {
+        let system = Cached::new(format!("{} {}", fastrand::u64(..), "Answer in few words. ".repeat(30)));
+        let mut request = Request::new(&system, &[], &messages);
+        request.temperature = Some(0.0);
+        request.caller = caller;
+        let [_, later] = [(); 2].map(|()| block_on(open(12).complete(request, &|_| {})).unwrap());
+        assert_eq!(later.usage.cached_tokens > 100, is_kept);
+        assert!(later.message.content.contains("Paris"), "{later:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the GGUF file that .ci/llama makes"]
+fn a_gguf_file_answers_as_its_original_does() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/llama/model.gguf");
+    let mut options = options();
+    options.output_tokens = 12;
+    let turns = ["In 1492, 3 ships sailed. What is the capital of France?"];
+    let (reply, original) = (ask(&LocalModel::open(file, &options).unwrap(), &turns), ask(&open(12), &turns));
+    assert_eq!((reply.message, reply.usage.input_tokens), (original.message, original.usage.input_tokens));
 }

@@ -62,7 +62,7 @@ fn a_config_that_cannot_run_is_refused() {
     for (key, value, phrase) in [
         ("model_type", "gpt2".into(), "architecture is gpt2"),
         ("num_attention_heads", 0.into(), "config.json does not fit"),
-        ("rope_scaling", serde_json::json!({"rope_type": "llama3"}), "scaled rotary"),
+        ("rope_scaling", serde_json::json!({"rope_type": "yarn"}), "scales rotary"),
         ("hidden_size", 64.into(), "belong together"),
     ] {
         let mut config = config.clone();

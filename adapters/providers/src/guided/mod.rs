@@ -5,6 +5,8 @@ mod examples;
 mod menu;
 mod questions;
 mod step;
+#[cfg(test)]
+mod tests;
 mod transcript;
 
 use std::sync::Arc;
