@@ -202,7 +202,9 @@ fn attach(builder: HostBuilder, editor: &Arc<Editor>, approver: &Approver) -> Ho
         .ask_beyond_grants(true)
         .on_question(move |request| questions.clone().ask(request))
         .on_notice(move |notice| match notice {
-            Notice::Progress { .. } | Notice::Reading { .. } | Notice::LargeDownload | Notice::ModelChosen { .. } => terminal::notice(notice),
+            Notice::Progress { .. } | Notice::Reading { .. } | Notice::LargeDownload | Notice::ModelChosen { .. } => {
+                terminal::notice(notice)
+            }
             _ => notices.notice(notice.to_string()),
         })
 }

@@ -138,7 +138,8 @@ fn dropping_the_future_stops_writing() {
 fn a_call_names_a_real_tool_and_a_typed_answer_parses() {
     let model = open(80);
     let parameters = json!({ "properties": { "city": { "enum": ["Paris", "Rome"] } }, "required": ["city"] });
-    let tools = [Cached::new(ToolSpec { name: "weather".into(), description: "Gives the weather.".into(), parameters })];
+    let tools =
+        [Cached::new(ToolSpec { name: "weather".into(), description: "Gives the weather.".into(), parameters })];
     let schema = json!({ "type": "object", "properties": { "n": { "enum": [1, 2] } }, "required": ["n"], "additionalProperties": false });
     let (system, messages) = (Cached::new(String::new()), [Cached::new(Message::user("Is it raining in Oslo?"))]);
     for tools in [&tools[..], &[]].repeat(3) {

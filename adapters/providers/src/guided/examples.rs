@@ -3,7 +3,7 @@
 use super::menu::Menu;
 
 /// Each with the everyday tools that it uses.
-const WITH_FILES: [(&[&str], &str); 6] = [
+const WITH_FILES: [(&[&str], &str); 10] = [
     (
         &[],
         r#"User: Who painted the Mona Lisa?
@@ -43,6 +43,13 @@ Result: Edited site.yml
 {"thought": "The change is made.", "action": "answer"}"#,
     ),
     (
+        &["bash", "write"],
+        r#"User: Add Oslo to cities.txt
+{"thought": "To add a line at the end of a file, I append it.", "action": "call", "calls": [{"name": "bash", "arguments": {"command": "echo 'Oslo' >> cities.txt"}}]}
+Result: (no output)
+{"thought": "The line is added.", "action": "answer"}"#,
+    ),
+    (
         &["read", "bash"],
         r#"User: What is the mean age in people.csv?
 {"thought": "I read people.csv to see its columns.", "action": "call", "calls": [{"name": "read", "arguments": {"file_path": "people.csv"}}]}
@@ -53,17 +60,42 @@ Bo,46
 Result: 38.5
 {"thought": "The mean age is 38.5.", "action": "answer"}"#,
     ),
+    (
+        &["bash"],
+        r#"User: How many lines of mail.txt mention Paris?
+{"thought": "I count them with grep -c.", "action": "call", "calls": [{"name": "bash", "arguments": {"command": "grep -c Paris mail.txt"}}]}
+Result: 14
+{"thought": "There are 14.", "action": "answer"}"#,
+    ),
+    (
+        &["bash", "write"],
+        r#"User: Move a.jpg into the photos folder.
+{"thought": "Moving, renaming, copying and deleting take a command.", "action": "call", "calls": [{"name": "bash", "arguments": {"command": "mv a.jpg photos/"}}]}
+Result: (no output)
+{"thought": "The file is moved.", "action": "answer"}"#,
+    ),
+    (
+        &["bash"],
+        r#"Instructions: For the time of the next backup, run `sh /opt/next.sh --short`.
+User: When is the next backup?
+{"thought": "I run the whole command, exactly as my instructions give it.", "action": "call", "calls": [{"name": "bash", "arguments": {"command": "sh /opt/next.sh --short"}}]}
+Result: 02:30
+{"thought": "It is at 02:30.", "action": "answer"}"#,
+    ),
 ];
 
-const WITH_OTHER_TOOLS: &str = r#"These examples are for another assistant, whose tools are tide_times(port, days?) and book_berth(port, metres).
+const WITH_OTHER_TOOLS: &str = r#"These examples are for another assistant, whose tools are tide_times(port, days?) and book_berth(port, metres). Count the calls that the whole request needs, and make them all in one step.
 
 User: When is high tide in Brest?
-{"thought": "The user wants tide times, which tide_times gives.", "action": "call", "calls": [{"name": "tide_times", "arguments": {"port": "Brest"}}]}
+{"thought": "1 call is needed: tide_times for Brest.", "action": "call", "calls": [{"name": "tide_times", "arguments": {"port": "Brest"}}]}
 Result: high tide at 06:12
 {"thought": "High tide is at 06:12.", "action": "answer"}
 
-User: Book a berth of 12 metres in Cork, and one of 9 metres in Bergen.
-{"thought": "The user wants two berths, so I call book_berth once for each.", "action": "call", "calls": [{"name": "book_berth", "arguments": {"port": "Cork", "metres": 12}}, {"name": "book_berth", "arguments": {"port": "Bergen", "metres": 9}}]}
+User: Book a berth of 12 metres in Cork. Also, I need one of 9 metres in Bergen.
+{"thought": "2 calls are needed: book_berth for Cork, and book_berth for Bergen.", "action": "call", "calls": [{"name": "book_berth", "arguments": {"port": "Cork", "metres": 12}}, {"name": "book_berth", "arguments": {"port": "Bergen", "metres": 9}}]}
+
+User: Give me three days of tides for Hull and Riga, and then a week for Vigo.
+{"thought": "3 calls are needed: tide_times for Hull, for Riga and for Vigo.", "action": "call", "calls": [{"name": "tide_times", "arguments": {"port": "Hull", "days": 3}}, {"name": "tide_times", "arguments": {"port": "Riga", "days": 3}}, {"name": "tide_times", "arguments": {"port": "Vigo", "days": 7}}]}
 
 User: How deep is the harbour of Brest?
 {"thought": "The user wants a depth. tide_times gives times and book_berth books, so no tool fits.", "action": "answer"}"#;

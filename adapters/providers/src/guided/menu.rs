@@ -1,6 +1,6 @@
 //! The tools that a guided model is shown.
 
-use rolecast_core::model::{Cached, ToolSpec};
+use rolecast_core::model::{Cached, Message, Role, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::step::object;
@@ -13,15 +13,16 @@ const MAX_CALLS: usize = 8;
 const EVERYDAY: [(&str, &[&str], &str); 7] = [
     ("read", &["file_path"], "Shows a file."),
     ("ls", &["path"], "Lists a folder."),
-    ("glob", &["pattern"], "Finds files by name, as in **/*.txt."),
-    ("grep", &["pattern"], "Finds the lines that match a regex, in all files."),
+    ("glob", &["pattern"], "Lists the files whose names match, as in **/*.txt."),
+    ("grep", &["pattern"], "Searches the text of all files for a word or a regex."),
     ("write", &["file_path", "content"], "Creates a file, or replaces all of its text."),
     ("edit", &["file_path", "old_string", "new_string"], "Replaces one piece of text in a file that you have read."),
     ("bash", &["command"], "Runs a shell command."),
 ];
 
 const RARE: &str = "Skill activate_skill ask_user batch create_skill git_worktree install_skill load_skill parallel_task \
-    run_team search_skills send_message task task_create task_get task_list task_output task_stop task_update todo_write";
+    run_team search_skills send_message task task_create task_get task_list task_output task_stop task_update todo_write \
+    web_search";
 
 pub(super) struct Menu {
     tools: Vec<ToolSpec>,
@@ -30,20 +31,23 @@ pub(super) struct Menu {
 }
 
 impl Menu {
-    pub fn of(offered: &[Cached<ToolSpec>]) -> Self {
+    pub fn of(offered: &[Cached<ToolSpec>], messages: &[Cached<Message>]) -> Self {
+        let has_link = messages.iter().any(|message| message.role == Role::User && message.content.contains("://"));
         let mut menu = Self { tools: Vec::new(), everyday: Vec::new() };
         for (name, kept, description) in EVERYDAY {
             let Some(tool) = offered.iter().find(|tool| tool.name == name) else { continue };
             // An application's own tool may have the name.
             if kept.iter().all(|argument| tool.parameters["properties"].get(argument).is_some()) {
-                let texts: Map<_, _> = kept.iter().map(|it| (it.to_string(), json!({ "type": "string" }))).collect();
+                let text = |name: &str| json!({ "type": "string", "minLength": u8::from(name == "old_string") });
+                let texts: Map<_, _> = kept.iter().map(|name| (name.to_string(), text(name))).collect();
                 let parameters = object(texts.into());
                 menu.tools.push(ToolSpec { name: name.into(), description: description.into(), parameters });
                 menu.everyday.push(name);
             }
         }
         for tool in offered {
-            let is_rare = offered.len() > FEW && RARE.split_whitespace().any(|name| name == tool.name);
+            let is_rare = RARE.split_whitespace().any(|it| it == tool.name) || (tool.name == "web_fetch" && !has_link);
+            let is_rare = is_rare && offered.len() > FEW;
             let is_needless = tool.name == "patch" && menu.has("edit");
             if !menu.has(&tool.name) && !is_rare && !is_needless {
                 menu.tools.push(ToolSpec::clone(tool));
@@ -62,6 +66,10 @@ impl Menu {
 
     pub fn has_everyday_tools(&self) -> bool {
         !self.everyday.is_empty()
+    }
+
+    pub fn has_only_everyday_tools(&self) -> bool {
+        self.everyday.len() == self.tools.len()
     }
 
     pub fn shows(&self, name: &str) -> bool {

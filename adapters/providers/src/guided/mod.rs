@@ -18,11 +18,13 @@ use serde_json::{Value, json};
 
 use checks::{Lack, Task};
 use menu::Menu;
+use questions::Need;
 use step::{Action, Step};
 
 /// A call that has been made already is tried again with this much chance in it.
 const TEMPERATURE_AFTER_REPEAT: f64 = 0.7;
 const TRY_ANOTHER: &str = "I have made that call already, and it would give the same result. I go on in another way.";
+const NO_TOOL_NEEDED: &str = "This needs no file and no command, so I answer it myself.";
 const NO_TOOL_FITS: &str = "No tool gives what the user asks for, so I answer without one.";
 
 /// A model of a few billion parameters, with the help that it needs to use tools.
@@ -60,7 +62,7 @@ impl Model for Guided {
         if request.tools.is_empty() {
             return self.0.complete(request, progress);
         }
-        let menu = Menu::of(request.tools);
+        let menu = Menu::of(request.tools, request.messages);
         let system = Cached::new(transcript::system(&menu, request.system));
         let messages = transcript::messages(request.messages);
         let turn = Turn { model: &*self.0, request, progress, menu, system, messages, latest: Usage::default() };
@@ -100,20 +102,38 @@ impl Turn<'_> {
 
     /// The next step. None if the model ran out of room.
     async fn decide(&mut self, task: &Task<'_>) -> Result<Option<Step>, ModelError> {
-        let calls = self.menu.calls(task.has_read());
-        let Some(mut step) = self.step(step::schema(None, &calls, true), 0.0).await? else { return Ok(None) };
-        if task.has_made(&step.calls()) {
-            let again = self.step(step::schema(Some(TRY_ANOTHER), &calls, true), TEMPERATURE_AFTER_REPEAT).await?;
-            step = again.filter(|step| !task.has_made(&step.calls())).unwrap_or_else(|| Step::answer(TRY_ANOTHER));
+        task.check_gets_on()?;
+        // With no skill to follow and nothing to go on from, the request alone says whether tools are of use.
+        let is_bare =
+            task.is_untouched() && self.menu.has_only_everyday_tools() && !transcript::has_skill(self.request.system);
+        if is_bare && self.need(task).await? == Need::Nothing {
+            return Ok(Some(Step::answer(NO_TOOL_NEEDED)));
         }
-        if step.action == Action::Call {
-            let fits = !task.is_untouched() || self.fits(task, &step.calls()).await?;
-            return Ok(Some(if fits { step } else { Step::answer(NO_TOOL_FITS) }));
-        }
-        let Some(lack) = self.lack(task).await? else { return Ok(Some(step)) };
+        let Some(step) = self.free_step(task).await? else { return Ok(None) };
+        let calls = step.calls();
+        let lack = match calls.first() {
+            Some(_) if task.is_untouched() && !self.fits(task, &calls).await? => {
+                return Ok(Some(Step::answer(NO_TOOL_FITS)));
+            }
+            Some(call) => task.better_than(call, &self.menu),
+            None => self.lack(task, &step.thought).await?,
+        };
+        let Some(lack) = lack else { return Ok(Some(step)) };
         task.check_may_go_on(lack)?;
         let calls = self.menu.calls_among(lack.tools(), task.has_read());
-        self.step(step::schema(Some(lack.thought()), &calls, false), task.temperature_for(lack)).await
+        let (thought, temperature) = task.reminder(lack);
+        self.step(step::schema(Some(&thought), &calls, false), temperature).await
+    }
+
+    /// The step that the model chooses itself, short of repeating a call.
+    async fn free_step(&mut self, task: &Task<'_>) -> Result<Option<Step>, ModelError> {
+        let calls = self.menu.calls(task.has_read());
+        let step = self.step(step::schema(None, &calls, true), 0.0).await?;
+        if !step.as_ref().is_some_and(|step| task.has_made(&step.calls())) {
+            return Ok(step);
+        }
+        let again = self.step(step::schema(Some(TRY_ANOTHER), &calls, true), TEMPERATURE_AFTER_REPEAT).await?;
+        Ok(again.filter(|step| !task.has_made(&step.calls())).or_else(|| Some(Step::answer(TRY_ANOTHER))))
     }
 
     async fn step(&mut self, schema: Value, temperature: f64) -> Result<Option<Step>, ModelError> {
@@ -122,12 +142,18 @@ impl Turn<'_> {
     }
 
     /// What must still happen before the task can be called done.
-    async fn lack(&self, task: &Task<'_>) -> Result<Option<Lack>, ModelError> {
+    async fn lack(&self, task: &Task<'_>, thought: &str) -> Result<Option<Lack>, ModelError> {
+        if let Some(lack) = task.loose_end(thought, &self.menu) {
+            return Ok(Some(lack));
+        }
         if !task.could_lack(&self.menu) {
             return Ok(None);
         }
-        let job: questions::Job = self.consult(questions::job(task.text)).await?;
-        Ok(task.lack(job.needs, &self.menu))
+        Ok(task.lack(self.need(task).await?, &self.menu))
+    }
+
+    async fn need(&self, task: &Task<'_>) -> Result<Need, ModelError> {
+        Ok(self.consult::<questions::Job>(questions::job(task.text)).await?.needs)
     }
 
     /// A small model calls its only tool whatever it is asked. Among several, a call may prepare for another.

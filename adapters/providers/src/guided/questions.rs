@@ -14,8 +14,9 @@ const JOB: &str = r#"You say what a request needs. You do not carry it out.
 - "nothing": it can be answered from general knowledge, or from text that is in the request.
 - "look": it asks what is in some file or folder.
 - "compute": it asks for a count, sum, mean or other figure over the data in a file.
-- "change": it asks to create, save, change, rename or delete a file.
-- "repair": it asks to make a failing command or test pass.
+- "change": it asks to create a file, or to change the text in one.
+- "command": it asks to run a program, or to move, rename, copy or delete a file.
+- "repair": it names a command or test that fails, and asks for a fix.
 
 Request: Why is the sky blue?
 {"needs": "nothing"}
@@ -39,6 +40,16 @@ Request: Correct the grammar: me and him goes home
 {"needs": "nothing"}
 Request: Fix the typo in README.
 {"needs": "change"}
+Request: Delete old.bak
+{"needs": "command"}
+Request: node app.js crashes. Fix the mistake in util.js.
+{"needs": "repair"}
+Request: How much disk space is free?
+{"needs": "command"}
+Request: What is this project about?
+{"needs": "look"}
+Request: Who won the World Cup in 1998?
+{"needs": "nothing"}
 Request: Summarize report.md.
 {"needs": "look"}"#;
 
@@ -86,6 +97,7 @@ pub(super) enum Need {
     Look,
     Compute,
     Change,
+    Command,
     Repair,
 }
 
@@ -96,7 +108,7 @@ pub(super) struct Fit {
 
 /// Asks for a [`Job`].
 pub(super) fn job(request: &str) -> Question {
-    let schema = object(json!({ "needs": { "enum": ["nothing", "look", "compute", "change", "repair"] } }));
+    let schema = object(json!({ "needs": { "enum": ["nothing", "look", "compute", "change", "command", "repair"] } }));
     Question { system: JOB, text: format!("Request: {}", clip(request, MAX_BYTES)), schema }
 }
 

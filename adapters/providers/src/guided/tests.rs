@@ -56,8 +56,7 @@ async fn guide(
 
 #[test]
 fn a_task_lacks_what_its_calls_do_not_show() {
-    use questions::Need;
-    let menu = Menu::of(&workspace());
+    let menu = Menu::of(&workspace(), &[]);
     for (need, calls, lack) in [
         (Need::Nothing, &[][..], None),
         (Need::Look, &[], Some(Lack::Look)),
@@ -98,7 +97,9 @@ async fn a_model_that_stops_early_is_sent_back_and_at_last_fails() {
 #[tokio::test]
 async fn the_prompt_is_short_and_a_step_is_never_the_answer() {
     let mut tools = workspace();
-    tools.extend(["task", "batch", "run_team", "Skill", "load_skill", "todo_write", "ask_user", "own"].map(|it| tool(it, &[])));
+    tools.extend(
+        ["task", "batch", "run_team", "Skill", "load_skill", "todo_write", "ask_user", "own"].map(|it| tool(it, &[])),
+    );
     let replies = [ANSWER, r#"{"needs": "nothing"}"#, ANSWER, r#"{"answer": "Hello."}"#];
     let (reply, asked) = guide(&tools, &after(&[]), &replies).await;
     assert_eq!(reply.unwrap().content, "Hello.");

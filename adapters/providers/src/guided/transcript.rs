@@ -34,6 +34,12 @@ pub(super) fn system(menu: &Menu, instructions: &str) -> String {
     )
 }
 
+/// Whether a system prompt says more than where the frame works.
+pub(super) fn has_skill(system: &str) -> bool {
+    let without = |prompt: String, title| with_section(&prompt, title, |_| String::new());
+    !["Environment", "Available Skills"].into_iter().fold(system.to_owned(), without).trim().is_empty()
+}
+
 /// The prompt with other text in the place of one of the runtime's sections.
 fn with_section(prompt: &str, title: &str, replace: impl Fn(&str) -> String) -> String {
     let prompt = format!("\n\n{}", prompt.trim_start());
