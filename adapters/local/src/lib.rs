@@ -14,13 +14,15 @@ mod embedder;
 mod engine;
 mod error;
 mod files;
+mod matrix;
 mod model;
-mod named_files;
 mod network;
 mod options;
+mod prefixes;
 mod sampler;
 #[cfg(feature = "search")]
 mod search;
+mod writer;
 
 pub use embedder::Embedder;
 pub use error::{Error, Result};
