@@ -98,6 +98,13 @@ impl<'a> Task<'a> {
         self.conversation.len() == 1
     }
 
+    /// Whether the user named a file that this call is about.
+    pub fn names_file_of(&self, call: &ToolCall) -> bool {
+        let (file, command) = (argument(call, "file_path"), argument(call, "command"));
+        let files = command.split([' ', '"', '\'']).filter(|word| is_file_name(word)).chain([file.as_str()]);
+        files.filter(|file| !file.is_empty()).any(|file| self.text.contains(file))
+    }
+
     pub fn has_read(&self) -> bool {
         self.conversation.iter().flat_map(|message| &message.calls).any(|call| call.name == "read")
     }

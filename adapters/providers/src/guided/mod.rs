@@ -103,18 +103,13 @@ impl Turn<'_> {
     /// The next step. None if the model ran out of room.
     async fn decide(&mut self, task: &Task<'_>) -> Result<Option<Step>, ModelError> {
         task.check_gets_on()?;
-        // With no skill to follow and nothing to go on from, the request alone says whether tools are of use.
-        let is_bare =
-            task.is_untouched() && self.menu.has_only_everyday_tools() && !transcript::has_skill(self.request.system);
-        if is_bare && self.need(task).await? == Need::Nothing {
-            return Ok(Some(Step::answer(NO_TOOL_NEEDED)));
-        }
         let Some(step) = self.free_step(task).await? else { return Ok(None) };
         let calls = step.calls();
         let lack = match calls.first() {
             Some(_) if task.is_untouched() && !self.fits(task, &calls).await? => {
                 return Ok(Some(Step::answer(NO_TOOL_FITS)));
             }
+            Some(call) if self.is_needless(task, call).await? => return Ok(Some(Step::answer(NO_TOOL_NEEDED))),
             Some(call) => task.better_than(call, &self.menu),
             None => self.lack(task, &step.thought).await?,
         };
@@ -154,6 +149,14 @@ impl Turn<'_> {
 
     async fn need(&self, task: &Task<'_>) -> Result<Need, ModelError> {
         Ok(self.consult::<questions::Job>(questions::job(task.text)).await?.needs)
+    }
+
+    /// A small model searches the workspace for the capital of a country. With no skill to follow and nothing to go
+    /// on from, the request alone says whether tools are of use.
+    async fn is_needless(&self, task: &Task<'_>, call: &ToolCall) -> Result<bool, ModelError> {
+        let is_bare =
+            task.is_untouched() && self.menu.has_only_everyday_tools() && !transcript::has_skill(self.request.system);
+        Ok(is_bare && !task.names_file_of(call) && self.need(task).await? == Need::Nothing)
     }
 
     /// A small model calls its only tool whatever it is asked. Among several, a call may prepare for another.

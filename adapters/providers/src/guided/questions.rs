@@ -10,7 +10,7 @@ use super::step::object;
 /// A request says what it wants at its start. What follows is material.
 const MAX_BYTES: usize = 600;
 
-const JOB: &str = r#"You say what a request needs. You do not carry it out.
+const JOB: &str = r#"You say which files a request is about, and what it needs. You do not carry it out.
 - "nothing": it can be answered from general knowledge, or from text that is in the request.
 - "look": it asks what is in some file or folder.
 - "compute": it asks for a count, sum, mean or other figure over the data in a file.
@@ -19,39 +19,45 @@ const JOB: &str = r#"You say what a request needs. You do not carry it out.
 - "repair": it names a command or test that fails, and asks for a fix.
 
 Request: Why is the sky blue?
-{"needs": "nothing"}
+{"files": "none", "needs": "nothing"}
 Request: Which licence does package.json name?
-{"needs": "look"}
+{"files": "package.json", "needs": "look"}
 Request: Put today's agenda into agenda.txt
-{"needs": "change"}
+{"files": "agenda.txt", "needs": "change"}
 Request: Write a limerick about a cat.
-{"needs": "nothing"}
+{"files": "none", "needs": "nothing"}
 Request: How many rows of orders.csv are from Spain?
-{"needs": "compute"}
+{"files": "orders.csv", "needs": "compute"}
 Request: npm test is red. Get it working.
-{"needs": "repair"}
+{"files": "the project's code", "needs": "repair"}
 Request: Where is the class Parser declared?
-{"needs": "look"}
+{"files": "the project's code", "needs": "look"}
 Request: Set debug to false in settings.ini.
-{"needs": "change"}
+{"files": "settings.ini", "needs": "change"}
 Request: How do I delete a file in Python?
-{"needs": "nothing"}
+{"files": "none", "needs": "nothing"}
+Request: Who wrote the last entry, according to AUTHORS?
+{"files": "AUTHORS", "needs": "look"}
 Request: Correct the grammar: me and him goes home
-{"needs": "nothing"}
+{"files": "none", "needs": "nothing"}
 Request: Fix the typo in README.
-{"needs": "change"}
-Request: Delete old.bak
-{"needs": "command"}
+{"files": "README", "needs": "change"}
+Request: Give old.bak the name new.bak
+{"files": "old.bak", "needs": "command"}
+Request: What is 12 times 14?
+{"files": "none", "needs": "nothing"}
 Request: node app.js crashes. Fix the mistake in util.js.
-{"needs": "repair"}
+{"files": "app.js, util.js", "needs": "repair"}
 Request: How much disk space is free?
-{"needs": "command"}
-Request: What is this project about?
-{"needs": "look"}
+{"files": "none", "needs": "command"}
+Request: What does this repository do?
+{"files": "the project's README", "needs": "look"}
 Request: Who won the World Cup in 1998?
-{"needs": "nothing"}
+{"files": "none", "needs": "nothing"}
+Request: Delete the build folder.
+{"files": "build", "needs": "command"}
 Request: Summarize report.md.
-{"needs": "look"}"#;
+{"files": "report.md", "needs": "look"}"#;
 
 const FIT: &str = r#"You compare what a request asks for with what a tool gives.
 
@@ -108,14 +114,19 @@ pub(super) struct Fit {
 
 /// Asks for a [`Job`].
 pub(super) fn job(request: &str) -> Question {
-    let schema = object(json!({ "needs": { "enum": ["nothing", "look", "compute", "change", "command", "repair"] } }));
+    let needs = json!({ "enum": ["nothing", "look", "compute", "change", "command", "repair"] });
+    // Having named the files, it seldom says that none is needed.
+    let schema = object(json!({ "files": phrase(), "needs": needs }));
     Question { system: JOB, text: format!("Request: {}", clip(request, MAX_BYTES)), schema }
 }
 
 /// Asks for a [`Fit`].
 pub(super) fn fit(request: &str, tool: &ToolSpec) -> Question {
-    let phrase = json!({ "type": "string", "maxLength": 80 });
-    let schema = object(json!({ "asked": phrase, "given": phrase, "same": { "type": "boolean" } }));
+    let schema = object(json!({ "asked": phrase(), "given": phrase(), "same": { "type": "boolean" } }));
     let (about, request) = (clip(&tool.description, MAX_BYTES), clip(request, MAX_BYTES));
     Question { system: FIT, text: format!("Tool: {}: {about}\nRequest: {request}", tool.name), schema }
+}
+
+fn phrase() -> Value {
+    json!({ "type": "string", "maxLength": 80 })
 }

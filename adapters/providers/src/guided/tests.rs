@@ -125,3 +125,10 @@ async fn a_server_that_ignores_the_schema_is_named() {
     let (reply, _) = guide(&workspace(), &after(&[]), &["Sure!"]).await;
     assert!(reply.unwrap_err().to_string().contains("must keep to a JSON Schema"));
 }
+
+#[test]
+fn a_file_that_the_user_named_is_known_in_a_call() {
+    let messages = [Cached::new(Message::user("Count the lines of a.txt"))];
+    assert!(Task::of(&messages).names_file_of(&call("bash", "wc -l a.txt")));
+    assert!(!Task::of(&messages).names_file_of(&call("bash", "grep lines b.txt")));
+}
