@@ -79,8 +79,10 @@ pub(super) fn round(weights: &[f32], bits: Bits) -> Vec<Levels> {
     weights.as_chunks().0.iter().map(round).collect()
 }
 
+type Reader = fn(&[u8]) -> Vec<Levels>;
+
 /// The levels of weights that have four bits already, so that they are not rounded twice. `None` for other formats.
-pub(super) fn four_bit_reader(format: GgmlDType) -> Option<fn(&[u8]) -> Vec<Levels>> {
+pub(super) fn four_bit_reader(format: GgmlDType) -> Option<Reader> {
     fn half(bytes: &[u8]) -> f32 {
         f16::from_le_bytes([bytes[0], bytes[1]]).to_f32()
     }
