@@ -43,6 +43,7 @@ impl Host {
 }
 
 /// A place in the journal from which a chat can go on.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct EarlierChat {
     /// The turn to go on from. [`HostBuilder::open_to_resume`](crate::HostBuilder::open_to_resume) takes up its settings.

@@ -1,7 +1,7 @@
 //! An open host, and how runs start on it.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use rolecast_core::journal::Journal;
 use rolecast_core::{
@@ -227,7 +227,18 @@ impl Host {
 
     /// The skills as an MCP server. Its clients answer approvals and questions, unless `on-ask` is set.
     pub fn mcp_server(&self) -> SkillServer {
-        SkillServer::new(self.runtime.clone(), self.caller()).elicitation(self.settings().on_ask.is_none())
+        let (setup, workspace) = (self.setup.clone(), OnceLock::new());
+        let has_secret = move |file: &Path, bytes: &[u8]| match workspace.get_or_init(|| setup.plain_workspace()) {
+            Ok(workspace) => workspace.as_ref().is_some_and(|it| it.secret_finder()(file, bytes).is_some()),
+            Err(_) => true,
+        };
+        let server = SkillServer::new(self.runtime.clone(), self.caller());
+        server.elicitation(self.settings().on_ask.is_none()).withhold(has_secret)
+    }
+
+    /// The text with the workspace's secrets blanked, as they are in a command's output. It blocks.
+    pub fn blank(&self, text: &str) -> Result<String> {
+        Ok(self.setup.plain_workspace()?.map_or_else(|| text.into(), |workspace| workspace.blanker()(text)))
     }
 
     /// The root's model, as the settings name it.

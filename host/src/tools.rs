@@ -53,6 +53,11 @@ impl Setup {
         create_skill(move |caller, scope| setup.created_skills_folder(caller.id(), scope))
     }
 
+    /// The workspace as no skill has changed it, if there is one.
+    pub(crate) fn plain_workspace(&self) -> Result<Option<Workspace>> {
+        self.workspace.as_deref().map(|root| self.tool_workspace(root, &[])).transpose()
+    }
+
     pub(crate) fn tool_workspace(&self, root: &Path, skills: &[Skill]) -> Result<Workspace> {
         let settings = &self.settings;
         let mut workspace = Workspace::new(root).map_err(invalid)?;

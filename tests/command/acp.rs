@@ -175,6 +175,26 @@ fn a_link_may_have_spaces_and_lines_and_what_the_model_misses_is_said() {
 }
 
 #[test]
+fn text_that_the_editor_sends_keeps_to_the_rules_and_has_its_secrets_blanked() {
+    let case = Case::new();
+    let token = "Zq8vN3kLp0Xw7RtY2mBc";
+    let files = [
+        (".env", format!("hidden=1\nTOKEN={token}")),
+        ("private/a", "hidden".into()),
+        ("log", format!("used {token}")),
+    ];
+    let blocks = files.map(|(name, text)| {
+        case.file(name, &text);
+        let uri = format!("file://{}/{name}", case.workspace.display());
+        json!({ "type": "resource", "resource": { "uri": uri, "text": text } })
+    });
+    let mut editor = Editor::open(&case, "--deny 'read(private/**)'", json!({}));
+    editor.ask("session/prompt", json!({ "prompt": blocks }));
+    let sent = case.asked()[0].texts("user").concat();
+    assert!(sent.contains("used [redacted]") && !sent.contains("hidden") && !sent.contains(token), "{sent}");
+}
+
+#[test]
 fn a_blank_form_is_not_a_declined_one() {
     let case = always("ask_user", json!({ "questions": [{ "question": "Which?" }] }));
     let mut editor = Editor::open(&case, "", json!({ "elicitation": { "form": {} } }));

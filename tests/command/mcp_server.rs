@@ -22,6 +22,7 @@ fn a_skill_is_served_with_the_files_that_may_be_read() {
         case.file(&format!(".agents/skills/tidy/{file}"), "text");
     }
     case.file(".agents/skills/tidy/logo.png", [0x89, 0xff]).file("outside.txt", "text");
+    case.file(".env", "TOKEN=Zq8vN3kLp0Xw7RtY2mBc").file(".agents/skills/tidy/run.log", "used Zq8vN3kLp0Xw7RtY2mBc");
     #[cfg(unix)]
     std::os::unix::fs::symlink("../../../outside.txt", case.workspace.join(".agents/skills/tidy/link.txt")).unwrap();
     let mut client = connect(&case, "--deny 'Skill(denied)' --deny 'read(**/private/**)'");
@@ -38,7 +39,9 @@ fn a_skill_is_served_with_the_files_that_may_be_read() {
     let text = read(uris[0])["text"].as_str().unwrap().to_owned();
     assert!(text.contains("ROLE:tidy") && files[0]["size"] == text.len(), "{text}");
     assert_eq!((read(uris[1])["blob"].clone(), read(uris[2])["text"].clone()), (json!("if8="), json!("text")));
-    for closed in [".env", "id_rsa", "private/notes.md", "link.txt", "../denied/SKILL.md", "%2E%2E/denied/SKILL.md"] {
+    for closed in
+        [".env", "id_rsa", "run.log", "private/notes.md", "link.txt", "../denied/SKILL.md", "%2E%2E/denied/SKILL.md"]
+    {
         assert_eq!(read(&format!("skill://tidy/{closed}")), Value::Null, "{closed}");
     }
     assert_eq!(read("skill://denied/SKILL.md"), Value::Null);

@@ -127,4 +127,8 @@ fn a_token_is_packed_only_when_asked() {
     case.file(".agents/skills/mail/token.json", "{\n\"refresh_token\": \"hidden9F8a7S6d5f4G3h\"}");
     case.run("pack .agents/skills/mail").exits(2).says("token.json:2");
     case.run("pack .agents/skills/mail --allow-secrets").exits(0);
+
+    let samples = r#"{"citation_key": "Smith2023", "rowKey": "550e8400-e29b-41d4-a716-446655440000"}"#;
+    case.file(".agents/skills/cite/SKILL.md", format!("---\nname: cite\ndescription: Cites.\n---\n{samples}\n"));
+    case.run("pack .agents/skills/cite").exits(0);
 }

@@ -6,7 +6,8 @@ use agent_client_protocol::v1::schema::{self, ContentBlock, EmbeddedResourceReso
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rolecast::model::Message;
-use rolecast::{Attachment, Faults};
+use rolecast::permission::holds_secrets;
+use rolecast::{Attachment, Faults, Host};
 
 #[derive(Default)]
 pub struct Prompt {
@@ -17,11 +18,16 @@ pub struct Prompt {
 }
 
 /// Reading a PDF takes a while, so this is for a blocking thread.
-pub fn read(blocks: Vec<ContentBlock>, workspace: &Path) -> Result<Prompt, Faults> {
+pub fn read(
+    blocks: Vec<ContentBlock>,
+    workspace: &Path,
+    host: &Host,
+    rules_close: impl Fn(&Path) -> bool,
+) -> Result<Prompt, Faults> {
     let mut prompt = Prompt::default();
     let mut linked = Vec::new();
     for block in blocks {
-        match block {
+        match linked_if_closed(block, &rules_close) {
             ContentBlock::Text(block) => prompt.add_text(&block.text),
             ContentBlock::ResourceLink(link) => match name_of(&link.uri, workspace) {
                 Some(name) => {
@@ -32,7 +38,10 @@ pub fn read(blocks: Vec<ContentBlock>, workspace: &Path) -> Result<Prompt, Fault
             },
             ContentBlock::Image(image) => prompt.attachments.push(decode("the image", &image.data)?),
             ContentBlock::Resource(embedded) => {
-                let (name, attachment) = embed(embedded.resource, workspace)?;
+                let (name, mut attachment) = embed(embedded.resource, workspace)?;
+                if let Attachment::Text { text, .. } = &mut attachment {
+                    *text = host.blank(text)?;
+                }
                 prompt.add_text(&format!("`{name}`"));
                 prompt.add_file(attachment);
             }
@@ -82,6 +91,22 @@ impl Prompt {
             self.warnings.push(format!("The model gets only the name of {name}, as {reason}."));
         }
     }
+}
+
+/// The editor, and not the user, chooses between a file's text and a link to it. So a closed file is always a link.
+fn linked_if_closed(block: ContentBlock, rules_close: impl Fn(&Path) -> bool) -> ContentBlock {
+    let ContentBlock::Resource(embedded) = &block else { return block };
+    let uri = match &embedded.resource {
+        EmbeddedResourceResource::TextResourceContents(file) => &file.uri,
+        EmbeddedResourceResource::BlobResourceContents(file) => &file.uri,
+        _ => return block,
+    };
+    let Some(path) = url::Url::parse(uri).ok().and_then(|url| url.to_file_path().ok()) else { return block };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if holds_secrets(&name) || rules_close(&path) {
+        return ContentBlock::ResourceLink(schema::ResourceLink::new(name.into_owned(), uri.clone()));
+    }
+    block
 }
 
 /// A file's path, from the workspace if it is in there, with the lines that the URI names. None for any other URI.

@@ -159,10 +159,6 @@ impl Chat {
         blocks: Vec<ContentBlock>,
         cancel: CancellationToken,
     ) -> Result<RunResult, Faults> {
-        let workspace = editor.workspace();
-        let reading = tokio::task::spawn_blocking(move || prompt::read(blocks, &workspace));
-        let prompt::Prompt { text, attachments, warnings } = reading.await.map_err(|error| error.to_string())??;
-        warnings.iter().for_each(|warning| editor.warn(warning));
         if self.host.is_outdated() {
             self.host = open_host(&self.builder, self.earlier.as_ref()).await?;
             self.conversation.move_to(self.host.runtime());
@@ -170,6 +166,13 @@ impl Chat {
             self.approver.serve(&self.host);
             editor.warn("The settings have changed, and were read again.");
         }
+        let (host, earlier, workspace) = (self.host.clone(), self.earlier.clone(), editor.workspace());
+        let reading = tokio::task::spawn_blocking(move || {
+            let sketch = || earlier.iter().fold(host.prompt(""), |run, earlier| earlier.restrict(run));
+            prompt::read(blocks, &workspace, &host, |file| sketch().rules_close(file))
+        });
+        let prompt::Prompt { text, attachments, warnings } = reading.await.map_err(|error| error.to_string())??;
+        warnings.iter().for_each(|warning| editor.warn(warning));
         let mut run = self.host.activate(self.host.chat_turn(&self.conversation, text), &self.skills).await?;
         if let Some(earlier) = &self.earlier {
             run = earlier.restrict(run);

@@ -72,6 +72,14 @@ impl Run {
         explain(self.plan(Vec::new())?, call)
     }
 
+    /// Whether a `deny` or `ask` rule keeps `read` from this file. It is for text that reaches a model by another way.
+    pub fn rules_close(self, file: &std::path::Path) -> bool {
+        let has_read = self.runtime.tools().any(|tool| tool.name() == "read");
+        let Ok(verdicts) = self.explain(&format!("read({})", file.display())) else { return has_read };
+        let mut objections = verdicts.iter().flat_map(|(_, verdict)| &verdict.objections);
+        objections.any(|objection| objection.rule.is_some() && objection.layer != crate::permission::Layer::Direct)
+    }
+
     /// How long the run may take, if that is limited.
     pub fn time_limit(&self) -> Option<std::time::Duration> {
         self.limits_in_force().timeout

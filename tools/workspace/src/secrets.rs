@@ -26,7 +26,7 @@ use self::agents::{AGENT_SETTINGS, has_settings_ending, tokens_in_settings};
 use self::escaped::Unescaped;
 use self::known::is_secret_file;
 pub(crate) use self::known::{Known, Vault};
-use self::random::{has_random_part, is_token};
+use self::random::{has_random_part, is_key, is_token};
 pub(crate) use self::sighted::Sighted;
 use crate::Workspace;
 use crate::workspace::repository_top;
@@ -103,12 +103,19 @@ impl Workspace {
         move |text| String::from_utf8_lossy(&secrets.blank(text.as_bytes())).into_owned()
     }
 
-    /// Gives a function that finds the first line of a file in which `read` would blank something. It blocks.
-    pub fn secret_finder(&self) -> impl Fn(&str, &[u8]) -> Option<usize> {
+    /// Gives a function that finds the first line of a text file that is all but sure to hold a secret. It blocks.
+    pub fn secret_finder(&self) -> impl Fn(&Path, &[u8]) -> Option<usize> {
         let known = self.known_secrets();
         move |file, text| {
-            let found = self.secrets_among(&self.root().join(file), known.clone()).find(text);
-            Some(memchr::memchr_iter(b'\n', &text[..found.first()?.secret.start]).count() + 1)
+            if text.contains(&0) {
+                return None;
+            }
+            let secrets = Secrets { sighted: None, ..self.secrets_among(&self.root().join(file), known.clone()) };
+            // A name alone also tells on samples, such as `citation_key: Smith2023`.
+            let keys = secrets.find(text).into_iter().filter(|found| is_key(&text[found.secret.clone()]));
+            let certain = Secrets { goes_by_names: false, ..secrets }.find(text);
+            let start = keys.chain(certain).map(|found| found.secret.start).min()?;
+            Some(memchr::memchr_iter(b'\n', &text[..start]).count() + 1)
         }
     }
 

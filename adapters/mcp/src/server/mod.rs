@@ -42,10 +42,13 @@ pub struct SkillServer {
     runtime: Runtime,
     caller: Caller,
     elicits: bool,
+    has_secret: Arc<SecretCheck>,
     waiting: Waiting,
     runs: TaskTracker,
     stop: CancellationToken,
 }
+
+type SecretCheck = dyn Fn(&std::path::Path, &[u8]) -> bool + Send + Sync;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -62,7 +65,7 @@ impl SkillServer {
     /// Every request is made on behalf of `caller`.
     pub fn new(runtime: Runtime, caller: Caller) -> Self {
         let (waiting, runs, stop) = (Waiting::default(), TaskTracker::new(), CancellationToken::new());
-        Self { runtime, caller, elicits: true, waiting, runs, stop }
+        Self { runtime, caller, elicits: true, has_secret: Arc::new(|_, _| false), waiting, runs, stop }
     }
 
     /// Whether a client that has elicitation answers approvals and questions, as it does by default. Otherwise they go
@@ -70,6 +73,12 @@ impl SkillServer {
     #[must_use]
     pub fn elicitation(self, elicits: bool) -> Self {
         Self { elicits, ..self }
+    }
+
+    /// Keeps back each file of a skill for whose path and content `has_secret` holds. That function may block.
+    #[must_use]
+    pub fn withhold(self, has_secret: impl Fn(&std::path::Path, &[u8]) -> bool + Send + Sync + 'static) -> Self {
+        Self { has_secret: Arc::new(has_secret), ..self }
     }
 
     /// Like [`serve_stdio`], for a server that has options.

@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use rmcp::ErrorData;
 use rmcp::model::{self, Resource, ResourceContents, SKILL_MD, SkillResource, SkillResources};
 use rolecast_core::Skill;
-use rolecast_core::permission::{Layer, holds_secrets};
+use rolecast_core::permission::holds_secrets;
 use rolecast_skills::{front_matter, slug, to_markdown};
 use serde_json::json;
 
@@ -73,6 +73,9 @@ impl SkillServer {
             let name = name.replace(std::path::MAIN_SEPARATOR, "/");
             let Some(path) = self.served_file(skill, &name) else { continue };
             let bytes = read(&path).ok()?;
+            if (self.has_secret)(&path, &bytes) {
+                continue;
+            }
             size += bytes.len() as u64;
             files.push(SkillResource::from_bytes(uri_of(skill, &name), &bytes));
             if files.len() > MAX_FILES || size > MAX_BYTES {
@@ -91,15 +94,7 @@ impl SkillServer {
         let folder = skill.folder.as_ref()?;
         let path = folder.join(name);
         let is_inside = path.starts_with(folder) && path.canonicalize().ok()? == path;
-        (is_inside && path.is_file() && self.rules_let_read(&path)).then_some(path)
-    }
-
-    fn rules_let_read(&self, path: &Path) -> bool {
-        let Ok(verdicts) = self.sketch("").explain(&format!("read({})", path.display())) else {
-            return self.runtime.tools().all(|tool| tool.name() != "read");
-        };
-        let mut objections = verdicts.iter().flat_map(|(_, verdict)| &verdict.objections);
-        objections.all(|objection| objection.rule.is_none() || objection.layer == Layer::Direct)
+        (is_inside && path.is_file() && !self.sketch("").rules_close(&path)).then_some(path)
     }
 
     /// The skill that a URI is in, and the file's name there.
@@ -115,8 +110,15 @@ impl SkillServer {
         let (skill, name) = self.locate(uri).ok_or_else(missing)?;
         let bytes = match name.as_str() {
             SKILL_MD => skill_md(&skill).into_bytes(),
-            _ => read(&self.served_file(&skill, &name).ok_or_else(missing)?)
-                .map_err(|error| ErrorData::internal_error(format!("{uri} cannot be read: {error}"), None))?,
+            _ => {
+                let path = self.served_file(&skill, &name).ok_or_else(missing)?;
+                let unreadable = |error| ErrorData::internal_error(format!("{uri} cannot be read: {error}"), None);
+                let bytes = read(&path).map_err(unreadable)?;
+                if (self.has_secret)(&path, &bytes) {
+                    return Err(ErrorData::resource_not_found(format!("{uri} seems to hold a secret"), None));
+                }
+                bytes
+            }
         };
         Ok(match String::from_utf8(bytes) {
             Ok(text) if name.ends_with(".md") => ResourceContents::text(text, uri).with_mime_type("text/markdown"),

@@ -35,15 +35,12 @@ impl Packing {
     }
 }
 
-/// A published version cannot be taken back, so this refuses what `read` would blank.
+/// A published version cannot be taken back, so this refuses one with a secret in it.
 fn check_for_secrets(package: &Package, path: &Path) -> Result<()> {
     let path = std::path::absolute(path)?;
     let workspace = Workspace::new(path.ancestors().find(|folder| folder.is_dir()).unwrap_or(&path))?;
     let find_secret = workspace.secret_finder();
-    let place_in = |file| {
-        let text = package.file(file).filter(|bytes| !bytes.contains(&0))?;
-        Some(format!("{file}:{}", find_secret(file, text)?))
-    };
+    let place_in = |file| Some(format!("{file}:{}", find_secret(Path::new(file), package.file(file)?)?));
     let places: Vec<_> = package.paths().filter_map(place_in).collect();
     ensure!(
         places.is_empty(),

@@ -33,7 +33,7 @@ is_covered() {
     case $1 in
     add | am | apply | branch | checkout | cherry-pick | commit | describe | diff | diff-files | diff-index) ;;
     fetch | grep | merge | pull | push | rebase | remote | reset | restore | revert | rm | stash | status) ;;
-    archive | bundle | checkout-index | clone | fast-export | format-patch | unpack-file) ;;
+    archive | bundle | checkout-index | clone | fast-export | format-patch | merge-tree | unpack-file) ;;
     annotate | blame | cat-file | clean | log | show | switch | worktree) ;;
     *) return 1 ;;
     esac
@@ -382,6 +382,8 @@ check_copied() {
         ;;
     cat-file) has --batch --batch-command && require_open "Name one file, as in git show HEAD:PATH." < <(stored_paths) ;;
     bundle) [[ ${operands[0]} == create ]] && require_open "$outside" < <(stored_paths) ;;
+    # With three trees, it prints the merged text.
+    merge-tree) ((${#operands[@]} == 3)) && require_open "Use git merge-tree --write-tree." < <(stored_paths) ;;
     checkout-index | fast-export | unpack-file) require_open "$outside" < <(stored_paths) ;;
     esac
 }
@@ -525,7 +527,8 @@ hide_closed_files() {
     export GIT_INDEX_FILE=$copy
     mark --skip-worktree
     before=$(staged)
-    if [[ $verb == commit || $verb == status ]] && ! has --porcelain -z; then
+    has -z && return
+    if [[ $verb =~ ^(commit|status|restore)$ || ($verb == checkout && ${paths[*]}) ]] || has --hard; then
         local listed="${closed[*]:0:5}"
         ((${#closed[@]} > 5)) && listed+=' and more'
         echo "note: git $verb leaves out any unstaged changes to files that the sandbox closes: $listed" >&2
@@ -548,7 +551,7 @@ store_index() {
 
 check_copied
 case $verb in
-archive | bundle | checkout-index | clone | fast-export | format-patch | unpack-file) exec "$real" "${given[@]}" ;;
+archive | bundle | checkout-index | clone | fast-export | format-patch | merge-tree | unpack-file) exec "$real" "${given[@]}" ;;
 annotate | blame | cat-file | log | show)
     check_shown
     exec "$real" "${given[@]}"

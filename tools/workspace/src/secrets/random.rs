@@ -54,14 +54,23 @@ static PLAIN: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 /// Whether a value may be a key or a generated password.
 pub(super) fn is_random(value: &[u8]) -> bool {
-    let is_uuid = || value.split(|byte| *byte == b'-').map(<[u8]>::len).eq([8, 4, 4, 4, 12]);
     let is_varied = || value.iter().collect::<BTreeSet<_>>().len() >= 5;
     let is_mixed =
-        || (is_jumbled(value) && has_symbol(value)) || (is_uuid() && value.iter().any(u8::is_ascii_alphabetic));
+        || (is_jumbled(value) && has_symbol(value)) || (is_uuid(value) && value.iter().any(u8::is_ascii_alphabetic));
     value.len() >= SHORTEST_VALUE
         && (has_random_part(value) || is_mixed() || has_random_case(value))
         && is_varied()
         && !is_plain(value)
+}
+
+/// Whether a value can hardly be anything but a key. A UUID is more often an id.
+pub(super) fn is_key(value: &[u8]) -> bool {
+    let is_encoded = value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-.".contains(byte));
+    is_encoded && is_surely_random(value) && !is_uuid(value)
+}
+
+fn is_uuid(value: &[u8]) -> bool {
+    value.split(|byte| *byte == b'-').map(<[u8]>::len).eq([8, 4, 4, 4, 12])
 }
 
 /// Whether its letters change case often and form no words, as in a short key that happens to have no digit.
