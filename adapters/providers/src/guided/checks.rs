@@ -1,9 +1,12 @@
 //! Compares what a task needs with the calls that were made for it.
 
+use std::collections::BTreeSet;
+
 use rolecast_core::clip;
 use rolecast_core::model::{Cached, Message, ModelError, Role, ToolCall};
 use serde_json::Value;
 
+use super::lack::Lack;
 use super::menu::Menu;
 use super::questions::Need;
 use super::transcript::thought_of;
@@ -11,6 +14,9 @@ use super::transcript::thought_of;
 /// How often a model is sent back for one lack, before the request fails.
 const MAX_REMINDERS: usize = 3;
 const MAX_FAILURES: usize = 6;
+/// The most lines of a file that a schema lists.
+const MAX_CHOICES: usize = 400;
+const NO_MATCH: &str = "old_string matches nowhere";
 const REFUSAL: &str = "is blocked by permission policy";
 const LOOKING_PROGRAMS: [&str; 9] = ["cat", "echo", "find", "grep", "head", "ls", "pwd", "tail", "wc"];
 const FILE_CHANGERS: [&str; 2] = ["write", "edit"];
@@ -22,65 +28,6 @@ pub(super) struct Task<'a> {
     since: &'a [Cached<Message>],
     /// Each call with its result.
     calls: Vec<(&'a ToolCall, &'a Message)>,
-}
-
-/// Why a task is not done.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Lack {
-    Look,
-    /// All that it looked at was missing or empty.
-    Search,
-    /// It would answer with the name of a file that it could read.
-    Follow,
-    /// Its last command could not even start.
-    Start,
-    /// It would replace all of a file that it has read.
-    Edit,
-    Command,
-    Computation,
-    Change,
-    Test,
-    /// The last command failed, and nothing has changed since.
-    Repair,
-}
-
-impl Lack {
-    pub fn thought(self) -> &'static str {
-        match self {
-            Self::Look => "I have not looked at any file yet, so I do that now.",
-            Self::Search => "I have found nothing yet, so I search the text of all files for the key word.",
-            Self::Follow => "That file points to another one, so I read the other one.",
-            Self::Start => "That command could not start, so I run it exactly as it was given, with its interpreter.",
-            Self::Edit => "The rest of that file must stay, so I edit only the part that changes.",
-            Self::Command => "This takes a shell command, which I run now.",
-            Self::Computation => "I never count or add in my head, so I compute the figure with a command.",
-            Self::Change => "No file has changed yet, so I make the change now.",
-            Self::Test => "I have changed the code, so I run the command that failed, to see whether it passes now.",
-            Self::Repair => "The command still fails, so I correct the faulty code.",
-        }
-    }
-
-    /// The tools that can make up for it. Empty for any.
-    pub fn tools(self) -> &'static [&'static str] {
-        match self {
-            Self::Look => &["read", "ls", "glob", "grep"],
-            Self::Search => &["grep"],
-            Self::Follow => &["read"],
-            Self::Edit => &["edit"],
-            Self::Start | Self::Command | Self::Computation | Self::Test => &["bash"],
-            Self::Change | Self::Repair => &[],
-        }
-    }
-
-    fn undone(self) -> &'static str {
-        match self {
-            Self::Look | Self::Search | Self::Follow => "look at the files",
-            Self::Start | Self::Command => "run the command",
-            Self::Computation => "compute the figure",
-            Self::Edit | Self::Change => "make the change",
-            Self::Test | Self::Repair => "get the command to pass",
-        }
-    }
 }
 
 impl<'a> Task<'a> {
@@ -136,16 +83,49 @@ impl<'a> Task<'a> {
         menu.has("grep") && !self.calls.is_empty() && self.calls.iter().all(is_vain)
     }
 
+    /// What must come next, whatever the model would choose.
+    pub fn next_move(&self, menu: &Menu) -> Option<Lack> {
+        let (call, result) = self.calls.last()?;
+        let has_missed = call.name == "edit" && result.is_error && result.content.contains(NO_MATCH);
+        (has_missed && menu.has("edit") && self.reminders(Lack::Copy) == 0).then_some(Lack::Copy)
+    }
+
+    /// The arguments that are fixed for making up a lack, each with the values that it may have.
+    pub fn choices(&self, lack: Lack) -> Vec<(&'static str, Vec<String>)> {
+        match (lack, self.calls.last()) {
+            (Lack::List, _) => vec![("path", vec![".".into()])],
+            (Lack::Copy, Some((edit, _))) => {
+                let file = argument(edit, "file_path");
+                let read = self.reading_of(&file).map_or("", |result| &result.content);
+                let lines = read.lines().filter_map(|line| Some(line.split_once('\t')?.1.trim()));
+                let lines: BTreeSet<_> = lines.filter(|line| !line.is_empty()).map(String::from).collect();
+                let is_usable = (1..=MAX_CHOICES).contains(&lines.len());
+                if is_usable {
+                    vec![("file_path", vec![file]), ("old_string", Vec::from_iter(lines))]
+                } else {
+                    Vec::new()
+                }
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn reading_of(&self, file: &str) -> Option<&Message> {
+        let is_it = |call: &ToolCall| call.name == "read" && argument(call, "file_path") == file;
+        self.calls.iter().rfind(|(call, result)| is_it(call) && !result.is_error).map(|(_, result)| *result)
+    }
+
     /// What the model should do in place of this call.
     pub fn better_than(&self, call: &ToolCall, menu: &Menu) -> Option<Lack> {
         if only_looks(call) && call.name != "grep" && self.calls.len() >= 2 && self.has_found_nothing(menu) {
             return Some(Lack::Search);
         }
-        let file = argument(call, "file_path");
-        let has_read_it = self
-            .calls
-            .iter()
-            .any(|(old, result)| old.name == "read" && !result.is_error && argument(old, "file_path") == file);
+        let has_guessed = !self.calls.is_empty() && self.calls.iter().all(|(old, it)| only_looks(old) && it.is_error);
+        let guesses_again = ["read", "ls", "bash"].contains(&&*call.name) && !self.names_file_of(call);
+        if has_guessed && guesses_again && menu.has("ls") && self.reminders(Lack::List) == 0 {
+            return Some(Lack::List);
+        }
+        let has_read_it = self.reading_of(&argument(call, "file_path")).is_some();
         let would_replace = call.name == "write" && menu.has("edit") && has_read_it;
         (would_replace && self.reminders(Lack::Edit) == 0).then_some(Lack::Edit)
     }
@@ -179,12 +159,25 @@ impl<'a> Task<'a> {
         };
         let (changed, passed, failed) = (last(&FILE_CHANGERS, false), last(&["bash"], false), last(&["bash"], true));
         let can_change = FILE_CHANGERS.iter().any(|name| menu.has(name));
-        let may_have_changed = self.calls.iter().any(|(call, result)| !result.is_error && !only_looks(call));
+        // After a failed edit it reaches for `sed`, which succeeds also when it matches nothing.
+        let trusts_commands = last(&["edit"], true).is_none();
+        let has_acted = self.calls.iter().any(|(call, result)| !result.is_error && !only_looks(call));
+        let may_have_changed = changed.is_some() || (trusts_commands && has_acted);
+        let is_listing = |call: &ToolCall| ["ls", "glob"].contains(&&*call.name);
+        let has_only_names =
+            !self.calls.is_empty() && self.calls.iter().all(|(call, it)| it.is_error || is_listing(call));
         let has_looked = self.conversation.iter().any(|message| message.role == Role::Tool);
         match need {
             Need::Nothing => None,
-            Need::Look | Need::Compute if !has_looked => Some(Lack::Look).filter(|_| menu.has_everyday_tools()),
-            Need::Look => self.has_found_nothing(menu).then_some(Lack::Search),
+            Need::List | Need::Look | Need::Compute if !has_looked => {
+                Some(Lack::Look).filter(|_| menu.has_everyday_tools())
+            }
+            Need::Look if self.has_found_nothing(menu) => Some(Lack::Search),
+            Need::Look => {
+                let may_read = menu.has("read") && last(&["ls", "glob"], false).is_some();
+                (has_only_names && may_read).then_some(Lack::Read)
+            }
+            Need::List => None,
             Need::Command => (menu.has("bash") && passed.max(failed).is_none()).then_some(Lack::Command),
             Need::Compute => {
                 let has_data = self.calls.iter().any(|(_, result)| !result.is_error);

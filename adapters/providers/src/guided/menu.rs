@@ -85,16 +85,22 @@ impl Menu {
 
     /// The schema of a step's calls.
     pub fn calls(&self, has_read: bool) -> Value {
-        self.calls_among(&[], has_read)
+        self.calls_among(&[], &[], has_read)
     }
 
-    /// The same for only these tools, if it has any of them.
-    pub fn calls_among(&self, names: &[&str], has_read: bool) -> Value {
+    /// The same for only these tools, if it has any of them. An argument in `choices` takes only those values.
+    pub fn calls_among(&self, names: &[&str], choices: &[(&str, Vec<String>)], has_read: bool) -> Value {
         let is_any = !names.iter().any(|name| self.has(name));
         // It would invent the text to replace.
         let is_too_early = |name: &str| name == "edit" && self.has("edit") && self.has("read") && !has_read;
         let usable = self.tools.iter().filter(|it| (is_any || names.contains(&&*it.name)) && !is_too_early(&it.name));
-        let call = |tool: &ToolSpec| object(json!({ "name": { "const": tool.name }, "arguments": arguments(tool) }));
+        let call = |tool: &ToolSpec| {
+            let mut arguments = arguments(tool);
+            for (name, values) in choices {
+                arguments["properties"][name] = json!({ "enum": values });
+            }
+            object(json!({ "name": { "const": tool.name }, "arguments": arguments }))
+        };
         // Each step with files depends on the result of the last.
         let most = if self.has_everyday_tools() { 1 } else { MAX_CALLS };
         json!({ "type": "array", "minItems": 1, "maxItems": most, "items": { "anyOf": usable.map(call).collect::<Vec<_>>() } })

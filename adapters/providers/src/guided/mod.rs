@@ -2,6 +2,7 @@
 
 mod checks;
 mod examples;
+mod lack;
 mod menu;
 mod questions;
 mod step;
@@ -16,7 +17,8 @@ use rolecast_core::model::{BoxFuture, Cached, Delta, Message, ModelError, Progre
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use checks::{Lack, Task};
+use checks::Task;
+use lack::Lack;
 use menu::Menu;
 use questions::Need;
 use step::{Action, Step};
@@ -103,6 +105,9 @@ impl Turn<'_> {
     /// The next step. None if the model ran out of room.
     async fn decide(&mut self, task: &Task<'_>) -> Result<Option<Step>, ModelError> {
         task.check_gets_on()?;
+        if let Some(lack) = task.next_move(&self.menu) {
+            return self.make_up(task, lack).await;
+        }
         let Some(step) = self.free_step(task).await? else { return Ok(None) };
         let calls = step.calls();
         let lack = match calls.first() {
@@ -114,8 +119,13 @@ impl Turn<'_> {
             None => self.lack(task, &step.thought).await?,
         };
         let Some(lack) = lack else { return Ok(Some(step)) };
+        self.make_up(task, lack).await
+    }
+
+    /// A step that makes up for a lack.
+    async fn make_up(&mut self, task: &Task<'_>, lack: Lack) -> Result<Option<Step>, ModelError> {
         task.check_may_go_on(lack)?;
-        let calls = self.menu.calls_among(lack.tools(), task.has_read());
+        let calls = self.menu.calls_among(lack.tools(), &task.choices(lack), task.has_read());
         let (thought, temperature) = task.reminder(lack);
         self.step(step::schema(Some(&thought), &calls, false), temperature).await
     }
@@ -148,7 +158,7 @@ impl Turn<'_> {
     }
 
     async fn need(&self, task: &Task<'_>) -> Result<Need, ModelError> {
-        Ok(self.consult::<questions::Job>(questions::job(task.text)).await?.needs)
+        Ok(self.consult::<questions::Job>(questions::job(task.text)).await?.need())
     }
 
     /// A small model searches the workspace for the capital of a country. With no skill to follow and nothing to go

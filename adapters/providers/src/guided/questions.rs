@@ -11,8 +11,10 @@ use super::step::object;
 const MAX_BYTES: usize = 600;
 
 const JOB: &str = r#"You say which files a request is about, and what it needs. You do not carry it out.
+The user is in a project's folder, so a name that you do not know is something in its files.
 - "nothing": it can be answered from general knowledge, or from text that is in the request.
-- "look": it asks what is in some file or folder.
+- "list": it asks only for the names of files.
+- "look": it asks what some file says, or which file says something.
 - "compute": it asks for a count, sum, mean or other figure over the data in a file.
 - "change": it asks to create a file, or to change the text in one.
 - "command": it asks to run a program, or to move, rename, copy or delete a file.
@@ -54,8 +56,14 @@ Request: What does this repository do?
 {"files": "the project's README", "needs": "look"}
 Request: Who won the World Cup in 1998?
 {"files": "none", "needs": "nothing"}
+Request: Which file talks about refunds?
+{"files": "all files", "needs": "look"}
+Request: What files are in docs?
+{"files": "docs", "needs": "list"}
 Request: Delete the build folder.
 {"files": "build", "needs": "command"}
+Request: Which files contain qx_41?
+{"files": "all files", "needs": "look"}
 Request: Summarize report.md.
 {"files": "report.md", "needs": "look"}"#;
 
@@ -93,13 +101,23 @@ pub(super) struct Question {
 
 #[derive(Deserialize)]
 pub(super) struct Job {
-    pub needs: Need,
+    files: Option<String>,
+    needs: Need,
+}
+
+impl Job {
+    /// A request that is about files needs at least a look at them.
+    pub fn need(&self) -> Need {
+        let has_files = self.files.as_ref().is_some_and(|files| !["", "none"].contains(&files.as_str()));
+        if has_files && self.needs == Need::Nothing { Need::Look } else { self.needs }
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Need {
     Nothing,
+    List,
     Look,
     Compute,
     Change,
@@ -114,7 +132,7 @@ pub(super) struct Fit {
 
 /// Asks for a [`Job`].
 pub(super) fn job(request: &str) -> Question {
-    let needs = json!({ "enum": ["nothing", "look", "compute", "change", "command", "repair"] });
+    let needs = json!({ "enum": ["nothing", "list", "look", "compute", "change", "command", "repair"] });
     // Having named the files, it seldom says that none is needed.
     let schema = object(json!({ "files": phrase(), "needs": needs }));
     Question { system: JOB, text: format!("Request: {}", clip(request, MAX_BYTES)), schema }

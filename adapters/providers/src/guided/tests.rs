@@ -61,6 +61,9 @@ fn a_task_lacks_what_its_calls_do_not_show() {
         (Need::Nothing, &[][..], None),
         (Need::Look, &[], Some(Lack::Look)),
         (Need::Look, &["read !"], None),
+        (Need::Look, &["ls"], Some(Lack::Read)),
+        (Need::List, &["ls"], None),
+        (Need::Change, &["read", "edit !", "bash sed"], Some(Lack::Change)),
         (Need::Compute, &["read"], Some(Lack::Computation)),
         (Need::Compute, &["read", "bash python3 !"], Some(Lack::Computation)),
         (Need::Compute, &["bash python3"], None),
@@ -131,4 +134,18 @@ fn a_file_that_the_user_named_is_known_in_a_call() {
     let messages = [Cached::new(Message::user("Count the lines of a.txt"))];
     assert!(Task::of(&messages).names_file_of(&call("bash", "wc -l a.txt")));
     assert!(!Task::of(&messages).names_file_of(&call("bash", "grep lines b.txt")));
+}
+
+#[tokio::test]
+async fn after_an_edit_that_missed_the_text_must_be_a_line_of_the_file() {
+    let mut messages = vec![Message::user("Do it.")];
+    for (name, result) in [("read", "1\t{\n2\t  size = 3\n"), ("edit", "a: old_string matches nowhere.")] {
+        let call = ToolCall { id: name.into(), name: name.into(), arguments: r#"{"file_path": "a"}"#.into() };
+        let mut result = Message::tool(name, result);
+        result.is_error = name == "edit";
+        messages.extend([Message::assistant("", vec![call]), result]);
+    }
+    let messages: Vec<_> = messages.into_iter().map(Cached::new).collect();
+    let (_, asked) = guide(&workspace(), &messages, &[&step::written("", &[call("edit", "")])]).await;
+    assert!(asked[0].contains(r#""old_string":{"enum":["size = 3","{"]}"#), "{}", asked[0]);
 }

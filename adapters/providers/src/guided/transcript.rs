@@ -8,7 +8,8 @@ use crate::wire::add_native;
 
 /// The key of a step's thought in a reply's `native`.
 const KEY: &str = "guided";
-const ASK_FOR_ANSWER: &str = "Now write your answer to the user, as plain text.";
+const ASK_FOR_ANSWER: &str =
+    "Now write your answer to the user, as plain text. Be as brief as the task and your instructions allow.";
 const RULES: &str = "You do the user's task in steps. Each step is one JSON object with a short thought and an action.
 - The action \"call\" uses a tool. You then get its result.
 - The action \"answer\" comes last, when the task is done or no tool can help. You then write your answer.
