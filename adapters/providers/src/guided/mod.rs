@@ -164,8 +164,9 @@ impl Turn<'_> {
     /// A small model searches the workspace for the capital of a country. With no skill to follow and nothing to go
     /// on from, the request alone says whether tools are of use.
     async fn is_needless(&self, task: &Task<'_>, call: &ToolCall) -> Result<bool, ModelError> {
-        let is_bare =
-            task.is_untouched() && self.menu.has_only_everyday_tools() && !transcript::has_skill(self.request.system);
+        let is_bare = task.is_untouched()
+            && self.menu.has_only_everyday_tools()
+            && transcript::skill_in(self.request.system).is_empty();
         Ok(is_bare && !task.names_file_of(call) && self.need(task).await? == Need::Nothing)
     }
 
@@ -189,8 +190,9 @@ impl Turn<'_> {
     }
 
     async fn answer(&mut self, step: &Step) -> Result<Reply, ModelError> {
-        self.messages.extend(transcript::before_answer(&step.thought));
-        let Request { output_schema, temperature, .. } = self.request;
+        self.messages.extend(transcript::before_answer(&step.thought, &transcript::skill_in(self.request.system)));
+        // Chance makes a small model stray from what it has found.
+        let (output_schema, temperature) = (self.request.output_schema, self.request.temperature.or(Some(0.0)));
         let mut reply = self.ask(output_schema, temperature, self.progress).await?;
         if output_schema.is_none() && step::is_step(&reply.message.content) {
             (self.progress)(Delta::Retry("the model wrote a step in place of its answer"));

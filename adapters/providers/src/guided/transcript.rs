@@ -8,8 +8,9 @@ use crate::wire::add_native;
 
 /// The key of a step's thought in a reply's `native`.
 const KEY: &str = "guided";
-const ASK_FOR_ANSWER: &str =
-    "Now write your answer to the user, as plain text. Be as brief as the task and your instructions allow.";
+const ASK_FOR_ANSWER: &str = "Now write your answer to the user, as plain text.";
+/// Longer instructions would take too long to read again.
+const MAX_RECALLED_BYTES: usize = 800;
 const RULES: &str = "You do the user's task in steps. Each step is one JSON object with a short thought and an action.
 - The action \"call\" uses a tool. You then get its result.
 - The action \"answer\" comes last, when the task is done or no tool can help. You then write your answer.
@@ -35,10 +36,10 @@ pub(super) fn system(menu: &Menu, instructions: &str) -> String {
     )
 }
 
-/// Whether a system prompt says more than where the frame works.
-pub(super) fn has_skill(system: &str) -> bool {
+/// What a system prompt says beside where the frame works.
+pub(super) fn skill_in(system: &str) -> String {
     let without = |prompt: String, title| with_section(&prompt, title, |_| String::new());
-    !["Environment", "Available Skills"].into_iter().fold(system.to_owned(), without).trim().is_empty()
+    ["Environment", "Available Skills"].into_iter().fold(system.to_owned(), without).trim().into()
 }
 
 /// The prompt with other text in the place of one of the runtime's sections.
@@ -62,7 +63,7 @@ pub(super) fn messages(conversation: &[Cached<Message>]) -> Vec<Cached<Message>>
                 turns.push(Cached::new(results));
             }
             Role::Assistant if first.calls.is_empty() => {
-                turns.extend(before_answer(thought));
+                turns.extend(before_answer(thought, ""));
                 turns.push(said(first.content.clone()));
             }
             Role::Assistant => turns.push(said(step::written(thought, &first.calls))),
@@ -77,8 +78,15 @@ fn result(message: &Message) -> String {
     format!("{title}:\n{text}")
 }
 
-pub(super) fn before_answer(thought: &str) -> [Cached<Message>; 2] {
-    [said(step::written(thought, &[])), Cached::new(Message::user(ASK_FOR_ANSWER))]
+/// By now a small model has forgotten what its `skill` says of the answer's form, so a short one is said again.
+pub(super) fn before_answer(thought: &str, skill: &str) -> [Cached<Message>; 2] {
+    let request = match skill.len() {
+        1..=MAX_RECALLED_BYTES => {
+            format!("Your instructions were:\n{skill}\n\nKeep to them, and be brief. {ASK_FOR_ANSWER}")
+        }
+        _ => ASK_FOR_ANSWER.into(),
+    };
+    [said(step::written(thought, &[])), Cached::new(Message::user(request))]
 }
 
 fn said(text: String) -> Cached<Message> {
