@@ -7,11 +7,11 @@ use anyhow::Result;
 use clap::Args;
 use rolecast::Host;
 use rolecast::host::{HostBuilder, Settings, Setup};
-use rolecast::journal::Journal;
+use rolecast::journal::{Journal, RunQuery};
 
 use crate::{terminal, traces};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(about = None, long_about = None)]
 pub struct Globals {
     /// Print JSON in place of text
@@ -48,6 +48,15 @@ impl Globals {
     /// The caller that the flag or the variable names. With none, the user is the operator and may see every run.
     pub fn caller(&self) -> Result<Option<String>> {
         Ok(self.settings.clone().with_environment()?.caller)
+    }
+
+    /// The latest runs that this user may see.
+    pub fn visible_runs(&self, limit: usize) -> Result<RunQuery> {
+        let query = RunQuery::latest(limit);
+        Ok(match self.caller()? {
+            Some(caller) => query.caller(Some(&caller)),
+            None => query,
+        })
     }
 
     /// Like [`Globals::host`], and the person at the terminal answers approvals and questions, if there is one.

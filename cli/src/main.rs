@@ -3,6 +3,7 @@
 mod acp;
 mod arguments;
 mod commands;
+mod completion;
 mod globals;
 mod input;
 mod serve;
@@ -21,6 +22,7 @@ use signals::Signals;
 const WANTED_OPEN_FILES: u64 = 65_536;
 
 fn main() -> ExitCode {
+    completion::answer_shell();
     let words: Vec<_> = std::env::args_os().collect();
     let arguments = Arguments::read(&words).unwrap_or_else(|error| {
         if error.use_stderr() && words.iter().any(|word| word == "--json") {

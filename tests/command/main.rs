@@ -7,6 +7,7 @@ mod callers;
 mod catalog;
 mod checkout;
 mod client;
+mod completion;
 mod config;
 mod conversations;
 mod delegation;

@@ -76,6 +76,14 @@ fn any_mix_of_changes_is_taken_back() {
 }
 
 #[test]
+fn a_runs_page_has_its_diff() {
+    let case = shell();
+    case.file("count.txt", "41\n");
+    let id = run_command(&case, "expr 41 + 1 > count.txt");
+    case.run(&format!("view {id} -o -")).exits(0).prints(r"-41\n+42\n");
+}
+
+#[test]
 fn a_later_change_is_never_discarded() {
     let case = shell();
     case.file("far", "1\n2\n3\n4\n5\n").file("near", "1\n").file("gone", "1\n");

@@ -17,6 +17,7 @@ function showDetail(row) {
     ...input,
     ...section("Preview", waiting?.preview, "code"),
     ...(waiting ? [] : outcome(row)),
+    ...(row === root ? section("Changes", run.diff, "code", diffLines) : []),
     row.children.length > 0 && make("div", {}, make("h3", {}, "Steps"), ...steps(row.children)),
   ];
   const detail = byId("detail");
@@ -46,10 +47,10 @@ function outcome({ kind, status, output }) {
 }
 
 /** @param {string} title @param {string | null | undefined} text @param {string} style */
-function section(title, text, style) {
+function section(title, text, style, draw = marked) {
   if (!text) return [];
-  const body = make("div", { class: `text ${style}` }, marked(text.slice(0, TEXT_AT_ONCE)));
-  const showAll = () => body.replaceChildren(marked(text));
+  const body = make("div", { class: `text ${style}` }, draw(text.slice(0, TEXT_AT_ONCE)));
+  const showAll = () => body.replaceChildren(draw(text));
   if (text.length > TEXT_AT_ONCE) body.append(button("more", showAll, `Show all ${exact(text.length)} characters`));
   return [make("h3", {}, title), body];
 }
@@ -59,6 +60,16 @@ function marked(text) {
   const parts = view.search ? text.split(view.search) : [text];
   const pieces = parts.slice(0, 1000).map((part, n) => (n % 2 ? make("mark", {}, part) : part));
   return make("span", {}, ...pieces, parts.slice(1000).join(""));
+}
+
+/** A diff, with its added and removed lines coloured. @param {string} diff */
+function diffLines(diff) {
+  const lines = make("span", {});
+  for (const line of diff.split(/(?<=\n)/)) {
+    const isHeading = /^(diff |\+\+\+ |--- |@@ )/.test(line);
+    lines.append(make("span", { "data-change": isHeading ? "heading" : line[0] }, line));
+  }
+  return lines;
 }
 
 /** A frame's messages and calls, in order. @param {Row[]} rows @returns {HTMLElement[]} */

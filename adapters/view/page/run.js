@@ -28,6 +28,7 @@
  * @property {{call: string, preview: string | null, reasons: string[]}[]} waiting
  * @property {{at: number, length: number}[]} pauses
  * @property {Row[]} rows
+ * @property {string} diff
  */
 
 /** @type {Run} */

@@ -35,6 +35,11 @@ const SCRIPT: &str = concat!(
 
 /// The HTML page of a run, whatever its ending and whoever its caller. No model, tool or hook runs.
 pub async fn page(journal: impl Journal, run_id: &str) -> Result<String, Faults> {
+    page_with_diff(journal, run_id, "").await
+}
+
+/// Like [`page`], and it also shows what the run changed, given as a diff in git's form.
+pub async fn page_with_diff(journal: impl Journal, run_id: &str, diff: &str) -> Result<String, Faults> {
     let records = journal.read(run_id).await?;
     let start = records.first().and_then(|first| first.start());
     let caller = start.and_then(|start| start.caller).map(Caller::new).unwrap_or_default();
@@ -42,7 +47,7 @@ pub async fn page(journal: impl Journal, run_id: &str) -> Result<String, Faults>
     let (mut events, mut tree) = (runtime.replay(run_id).caller(caller).stream().await?, Tree::new());
     while let Some(event) = events.next().await {
         match event.kind {
-            EventKind::RunEnded { result } => return html(&Report::new(tree, &event.skill, *result, &records)),
+            EventKind::RunEnded { result } => return html(&Report::new(tree, &event.skill, *result, &records, diff)),
             _ => tree.add(event),
         }
     }

@@ -17,6 +17,7 @@ pub struct Report {
     waiting: Vec<WaitingCall>,
     pauses: Vec<Pause>,
     rows: Vec<Row>,
+    diff: String,
 }
 
 #[derive(Serialize)]
@@ -29,7 +30,7 @@ struct WaitingCall {
 }
 
 impl Report {
-    pub fn new(mut tree: Tree, skill: &str, result: RunResult, records: &[Record]) -> Self {
+    pub fn new(mut tree: Tree, skill: &str, result: RunResult, records: &[Record], diff: &str) -> Self {
         let RunResult { run_id, ending, content, usage, tool_calls, waiting, .. } = result;
         tree.rows[0].name = skill.into();
         tree.rows[0].end(&ending, content);
@@ -47,6 +48,7 @@ impl Report {
             waiting: waiting.into_iter().map(|request| WaitingCall::new(request, &tree)).collect(),
             pauses: times::place(&mut tree, records),
             rows: tree.rows,
+            diff: diff.into(),
         }
     }
 }

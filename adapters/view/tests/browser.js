@@ -66,6 +66,12 @@ check("markup stays text in every row", "markup", async (page) => {
   assert.equal(await page.locator(".row").count(), 5);
 });
 
+check("the root shows what the run changed", "markup", async (page) => {
+  assert.equal((await page.locator('[data-change="-"]').innerText()).trim(), "-old");
+  assert.match(await page.locator('[data-change="+"]').first().innerText(), /^\+/);
+  assert.equal(await page.locator("#planted").count(), 0);
+});
+
 check("a waiting run leads to its call", "waiting", async (page) => {
   await page.getByRole("button", { name: "Show the call" }).click();
   assert.match(await detail(page), /deploy.*Needs approval.*staging/s);

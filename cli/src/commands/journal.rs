@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use rolecast::host::settings::Time;
-use rolecast::host::{Setup, StoredRun, find_run};
+use rolecast::host::{RunChanges, Setup, StoredRun, find_run};
 use rolecast::journal::{Journal, RunQuery};
 use rolecast::model::{BoxFuture, ModelError, Progress, Reply, Request};
 use rolecast::{Caller, ErrorKind, Faults, Model, RunSummary, Runtime, Usage};
@@ -54,11 +54,7 @@ impl Runs {
             return Ok(report_removed(setup.forget(&journal, caller).await?, json));
         }
         let limit = self.limit.unwrap_or(if json { usize::MAX } else { 20 });
-        let mut query = RunQuery::latest(limit);
-        if caller.is_some() {
-            query = query.caller(caller);
-        }
-        let runs = journal.list(query).await?;
+        let runs = journal.list(globals.visible_runs(limit)?).await?;
         if json {
             terminal::print_json(&runs);
             return Ok(DONE);
@@ -165,10 +161,12 @@ impl View {
     pub async fn execute(self, globals: &Globals) -> Result<u8> {
         let json = globals.json;
         let (journal, id) = find(globals, &self.id).await?;
-        let page = rolecast::view::page(journal, &id).await?;
+        let setup = globals.quiet_setup().await?;
+        let diff = diff_of(&StoredRun::read(&journal, &id).await?, &setup).await;
+        let page = rolecast::view::page_with_diff(journal, &id, &diff).await?;
         let path = match self.output {
             Some(path) => path,
-            None => globals.quiet_setup().await?.page_file(&id)?,
+            None => setup.page_file(&id)?,
         };
         if path.as_os_str() == "-" {
             terminal::print(&page);
@@ -188,5 +186,17 @@ impl View {
             terminal::print(&path.to_string_lossy());
         }
         Ok(DONE)
+    }
+}
+
+/// What the run changed in its workspace, if it had one. The page is worth having without that.
+async fn diff_of(run: &StoredRun, setup: &Setup) -> String {
+    let Ok(changes) = RunChanges::of(run, setup) else { return String::new() };
+    match changes.diff().await {
+        Ok(changes) => {
+            let skipped = changes.skipped.iter().map(|one| format!("{} is not shown: {}\n", one.path, one.reason));
+            skipped.chain([changes.diff]).collect()
+        }
+        Err(error) => format!("They cannot be shown: {error}"),
     }
 }

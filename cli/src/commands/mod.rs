@@ -21,7 +21,7 @@ mod trust;
 mod undo;
 
 use anyhow::{Result, ensure};
-use clap::{CommandFactory, Subcommand};
+use clap::Subcommand;
 
 use crate::globals::Globals;
 
@@ -133,9 +133,7 @@ impl Command {
             Self::Worker => temporal::worker(globals.setup().await?).await,
             Self::Serve(command) => command.execute(globals).await,
             Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut crate::Arguments::command(), "rolecast", &mut script);
-                crate::terminal::print(&String::from_utf8_lossy(&script));
+                crate::terminal::print(&crate::completion::script(shell)?);
                 Ok(DONE)
             }
         }

@@ -97,7 +97,9 @@ impl Stage {
     pub async fn markup(&self) -> String {
         let calls = Reply::say(MARKUP).and_call("echo", json!({ MARKUP: MARKUP })).and_call(MARKUP, json!(MARKUP));
         let runtime = self.runtime(ScriptedModel::new([calls, Reply::say(MARKUP)])).tool(tool("echo", 0, MARKUP));
-        self.page(runtime.build().unwrap().run(MARKUP).id(MARKUP)).await
+        runtime.build().unwrap().run(MARKUP).id(MARKUP).await.unwrap();
+        let diff = format!("--- a/page.html\n+++ b/page.html\n@@ -1 +1 @@\n-old\n+{MARKUP}\n");
+        rolecast_view::page_with_diff(self.journal.clone(), MARKUP, &diff).await.unwrap()
     }
 
     /// 50 workers with 100 calls each, of about a kilobyte.
