@@ -41,6 +41,73 @@ pub type Replies = BoxStream<'static, Result<String, JournalError>>;
 ///
 /// A run is *held* by whoever has its [`RunLog`]. The store must let only one hold it at a time, and must free it when
 /// that one dies.
+///
+/// This store keeps runs in memory. A run's log holds that run's lock, so dropping the log frees the run.
+///
+/// ```
+/// use std::collections::HashMap;
+/// use std::sync::{Arc, Mutex};
+///
+/// use rolecast_core::journal::{Journal, JournalError, JournalFuture, Record, RunLog};
+/// use rolecast_core::{ErrorKind, Runtime, ScriptedModel, model::Reply};
+///
+/// #[derive(Clone, Default)]
+/// struct StoredRun {
+///     records: Arc<Mutex<Vec<Record>>>,
+///     holder: Arc<tokio::sync::Mutex<()>>,
+/// }
+///
+/// #[derive(Default)]
+/// struct Memory(Mutex<HashMap<String, StoredRun>>);
+///
+/// impl Memory {
+///     fn get(&self, id: &str) -> Result<StoredRun, JournalError> {
+///         self.0.lock().unwrap().get(id).cloned().ok_or_else(|| JournalError::no_such_run(id))
+///     }
+/// }
+///
+/// impl Journal for Memory {
+///     fn create<'a>(&'a self, id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>> {
+///         let mut runs = self.0.lock().unwrap();
+///         if runs.contains_key(id) {
+///             return Box::pin(async { Err(JournalError::existing_run(id)) });
+///         }
+///         runs.insert(id.into(), StoredRun::default());
+///         self.reopen(id)
+///     }
+///
+///     fn reopen<'a>(&'a self, id: &'a str) -> JournalFuture<'a, Box<dyn RunLog>> {
+///         Box::pin(async {
+///             let run = self.get(id)?;
+///             let busy = |_| JournalError::new(ErrorKind::Busy, "the run is at work");
+///             let hold = run.holder.try_lock_owned().map_err(busy)?;
+///             Ok(Box::new(Log { records: run.records, _hold: hold }) as _)
+///         })
+///     }
+///
+///     fn read<'a>(&'a self, id: &'a str) -> JournalFuture<'a, Vec<Record>> {
+///         Box::pin(async { Ok(self.get(id)?.records.lock().unwrap().clone()) })
+///     }
+/// }
+///
+/// struct Log {
+///     records: Arc<Mutex<Vec<Record>>>,
+///     _hold: tokio::sync::OwnedMutexGuard<()>,
+/// }
+///
+/// impl RunLog for Log {
+///     fn append<'a>(&'a self, record: &'a Record) -> JournalFuture<'a, ()> {
+///         self.records.lock().unwrap().push(record.clone());
+///         Box::pin(async { Ok(()) })
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let runtime = Runtime::builder(ScriptedModel::new([Reply::say("Done.")])).journal(Memory::default()).build()?;
+/// runtime.run("Tidy the logs.").id("job-17").await?;
+/// assert_eq!(runtime.replay("job-17").await?.content, "Done.");
+/// # Ok(()) }
+/// ```
 pub trait Journal: Send + Sync + 'static {
     /// Starts a run and holds it. The id must be new.
     ///

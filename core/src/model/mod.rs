@@ -34,6 +34,36 @@ pub(crate) const BYTES_PER_TOKEN: u64 = 3;
 ///
 /// The runtime calls [`Model::complete`] once for each step, from many runs at once. It cancels a request by dropping
 /// the future, which must stop the work. It does not retry, so an error ends the frame.
+///
+/// A request has the whole conversation, so a model keeps no state. Its reply is either an answer or calls of tools.
+/// Report the tokens in [`Reply::usage`], since limits and compaction count them. If the conversation is too long,
+/// return [`ModelError::overflow`], and the runtime compacts it and asks again.
+///
+/// ```
+/// use rolecast_core::model::{BoxFuture, Delta, ModelError, Progress, Reply, Request};
+/// use rolecast_core::{Model, Runtime, Usage};
+///
+/// struct Echo;
+///
+/// impl Model for Echo {
+///     fn name(&self) -> &str {
+///         "echo"
+///     }
+///
+///     fn complete<'a>(&'a self, request: Request<'a>, progress: Progress<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+///         Box::pin(async move {
+///             let last = request.messages.last().ok_or(ModelError::new("there is no message"))?;
+///             progress(Delta::Text(&last.content));
+///             Ok(Reply { usage: Usage::new(1, 1), ..Reply::say(last.content.clone()) })
+///         })
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let runtime = Runtime::builder(Echo).build()?;
+/// assert_eq!(runtime.run("Hello.").await?.content, "Hello.");
+/// # Ok(()) }
+/// ```
 pub trait Model: Send + Sync + 'static {
     /// The name that people know it by, such as `openai:gpt-5`.
     fn name(&self) -> &str;
