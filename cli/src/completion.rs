@@ -7,7 +7,6 @@ use clap::{Arg, Command, CommandFactory};
 use clap_complete::engine::{ArgValueCompleter, CompletionCandidate, PathCompleter, ValueCompleter};
 use clap_complete::env::Shells;
 use clap_complete::{CompleteEnv, Shell};
-use rolecast::journal::RunQuery;
 
 use crate::arguments::Arguments;
 use crate::globals::Globals;
