@@ -85,7 +85,7 @@ fn unknown_tools(setup: &Setup, runtime: &Runtime, skill: &Skill, typos: &[Diagn
 }
 
 fn unknown_model(setup: &Setup, skill: &Skill) -> Option<Diagnostic> {
-    let message = format!("the model '{}' has no effect here, so it runs on its caller's", setup.unknown_model(skill)?);
+    let message = format!("the model '{}' has no effect here, so it runs on its parent's", setup.unknown_model(skill)?);
     let path = skill.source.clone().unwrap_or_default();
     let remedy = "give a model that name under [models], or write haiku, sonnet or opus";
     Some(Diagnostic::warning(&path, message, remedy).at(skills::locate(&path, "model", None)))

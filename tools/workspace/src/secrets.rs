@@ -2,6 +2,7 @@
 
 mod agents;
 mod escaped;
+mod headings;
 mod history;
 mod known;
 mod named;
@@ -86,6 +87,8 @@ pub(crate) struct Secrets {
     patterns: Vec<&'static Regex>,
     /// Whether a random value after a secret's name is one.
     goes_by_names: bool,
+    /// Whether a command wrote the text, which may then hold a diff of files with secrets.
+    is_output: bool,
     /// The values that have had such a name. Those in this text are added.
     sighted: Option<Arc<Sighted>>,
 }
@@ -167,7 +170,7 @@ impl Workspace {
             values.extend(links.flat_map(|link| tokens_in_settings(&link)));
         }
         let sighted = Some(self.sighted.clone()).filter(|_| !is_opened);
-        Secrets { known, values, patterns, goes_by_names: !is_opened, sighted }
+        Secrets { known, values, patterns, goes_by_names: !is_opened, is_output: false, sighted }
     }
 
     /// `settings` are the agents' settings in subfolders, which only a scan finds.
@@ -199,7 +202,14 @@ impl Workspace {
         values.extend(files.iter().flat_map(|file| tokens_in_settings(file)));
         let patterns = [&CREDENTIAL, &KEY_LINE, &KNOWN_SHAPE, &PACKED_FILE];
         let patterns = patterns.into_iter().flat_map(|pattern| pattern.iter()).chain(RANDOM_PASSWORD.iter()).collect();
-        Secrets { known: None, values, patterns, goes_by_names: true, sighted: Some(self.sighted.clone()) }
+        Secrets {
+            known: None,
+            values,
+            patterns,
+            goes_by_names: true,
+            is_output: true,
+            sighted: Some(self.sighted.clone()),
+        }
     }
 
     fn passed_values(&self) -> Vec<Vec<u8>> {
@@ -328,6 +338,9 @@ impl Secrets {
             found.extend(named);
         }
         found.extend(self.find_values(text, ESCAPE_LAYERS));
+        if self.is_output {
+            found.extend(headings::find(text));
+        }
         for groups in self.patterns.iter().flat_map(|pattern| confirmed_matches(pattern, text)) {
             let clue = groups.get_match().start();
             found.extend(groups.iter().skip(1).flatten().map(|group| Found { clue, secret: group.range() }));

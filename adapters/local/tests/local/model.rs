@@ -175,7 +175,9 @@ fn a_gguf_file_answers_as_its_original_does() {
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/llama/model.gguf");
     let mut options = options();
     options.output_tokens = 12;
-    let turns = ["In 1492, 3 ships sailed. What is the capital of France?"];
-    let (reply, original) = (ask(&LocalModel::open(file, &options).unwrap(), &turns), ask(&open(12), &turns));
-    assert_eq!((reply.message, reply.usage.input_tokens), (original.message, original.usage.input_tokens));
+    let (gguf, original) = (LocalModel::open(file, &options).unwrap(), open(12));
+    // The two are rounded differently, so only an answer with no near ties is the same word for word.
+    assert_eq!(ask(&gguf, &[FRANCE]).message, ask(&original, &[FRANCE]).message);
+    let digits = ["In 1492, 3 ships sailed."];
+    assert_eq!(ask(&gguf, &digits).usage.input_tokens, ask(&original, &digits).usage.input_tokens);
 }

@@ -8,7 +8,7 @@ use rolecast_skills::{Found, Hooks};
 
 use crate::error::{At, Result};
 
-const INHERITS: &str = "inherits every tool of its caller";
+const INHERITS: &str = "inherits every tool of its parent";
 const IS_INVOCABLE: &str = "can be started by a model";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,7 +66,7 @@ impl Powers {
             for power in Self::of(skill)?.0 {
                 match power {
                     Power::Calls(rule) => usual.push(rule),
-                    Power::Other(what) if what == INHERITS => usual.push("the tools of its caller".into()),
+                    Power::Other(what) if what == INHERITS => usual.push("the tools of its parent".into()),
                     Power::Other(what) if what == IS_INVOCABLE => {}
                     Power::Other(what) => drop(all.insert(Power::Other(format!("{name} {what}")))),
                     Power::Bound(what) => drop(all.insert(Power::Bound(format!("{what} in {name}")))),

@@ -528,7 +528,9 @@ hide_closed_files() {
     mark --skip-worktree
     before=$(staged)
     has -z && return
-    if [[ $verb =~ ^(commit|status|restore)$ || ($verb == checkout && ${paths[*]}) ]] || has --hard; then
+    [[ $verb == diff ]] && has --cached --staged && return
+    [[ $verb == describe ]] && ! has --dirty && return
+    if [[ $verb =~ ^(commit|describe|diff|restore|stash|status)$ || ($verb == checkout && ${paths[*]}) ]] || has --hard; then
         local listed="${closed[*]:0:5}"
         ((${#closed[@]} > 5)) && listed+=' and more'
         echo "note: git $verb leaves out any unstaged changes to files that the sandbox closes: $listed" >&2

@@ -180,6 +180,9 @@ async fn a_redacted_copy_is_never_committed() {
     world.host("echo _authToken=hidden >> .npmrc; echo mine > a");
     let sandbox = world.sandbox().redacted([".npmrc"]);
     fails(&sandbox, "PATH=${PATH#*:} git add .npmrc", "rolecast-redacted").await;
+    for verb in ["diff", "describe --always --dirty"] {
+        assert!(passes(&sandbox, &format!("git {verb}")).await.contains("leaves out"), "{verb}");
+    }
     let output = passes(&sandbox, "cat .npmrc; git commit -qam mine").await;
     assert!(output.starts_with("old\nnote: git commit leaves out") && output.contains(".npmrc"), "{output}");
     assert_eq!(world.host("git show --format= --name-only; git status --porcelain"), "a\n M .npmrc\n");
