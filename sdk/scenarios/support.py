@@ -26,7 +26,8 @@ EXAMPLE = SDK / "python" / "examples" / "support.py"
 @contextmanager
 def replica(home: str) -> Iterator[int]:
     """Gives its port. What it prints goes to the file `paid`."""
-    env = {key: os.environ[key] for key in ("PATH", "PYTHONPATH", "ROLECAST_BIN") if key in os.environ}
+    passed = ("PATH", "PYTHONPATH", "ROLECAST_BIN", "SSL_CERT_FILE")
+    env = {key: os.environ[key] for key in passed if key in os.environ}
     env |= {**MODEL, "HOME": home, "CUSTOMER_TOKENS": "a=ann,b=bob", "STAFF_TOKEN": "s"}
     env |= {"DATABASE_URL": sys.argv[1]} if sys.argv[1:] else {}
     with socket.create_server(("127.0.0.1", 0)) as listener, open(Path(home, "paid"), "a") as paid:
@@ -56,7 +57,8 @@ def say(port: int, token: str, text: str, file: str = "") -> tuple[int, Any]:
 
 def check(first: int, second: int, paid: Path) -> None:
     assert say(first, "nobody", script("Hello."))[0] == 401
-    assert say(first, "a", script(call("handoff_billing"), "Your receipt, please."))[1]["status"] == "done"
+    _, turn = say(first, "a", script(call("handoff_billing"), "Your receipt, please."))
+    assert turn.get("status") == "done", turn
 
     # The other replica goes on as billing, which alone has the tool.
     _, turn = say(second, "a", script(call("refund", order=7, amount=19.99)), file="Order 7: 49.90")
