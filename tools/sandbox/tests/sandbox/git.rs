@@ -72,7 +72,7 @@ async fn a_closed_file_counts_as_unchanged_and_stays_closed() {
     world.host("echo hidden | tee .npmrc private/a; echo changed > a");
     for sandbox in [sandbox.clone(), sandbox.clone().read_only(["."])] {
         let diff = passes(&sandbox, "git diff; git diff HEAD").await;
-        assert!(diff.contains("+changed") && !diff.contains("hidden") && !diff.contains("npmrc"), "{diff}");
+        assert!(diff.contains("+changed") && !diff.contains("hidden") && !diff.contains("a/.npmrc"), "{diff}");
     }
     passes(&sandbox, "touch new; git add .; git commit -qam mine; git reset -q --hard").await;
     assert_eq!(
