@@ -8,17 +8,18 @@ mod known;
 mod named;
 mod names;
 mod random;
+mod shapes;
 mod sighted;
+mod stream;
 
 use std::collections::BTreeSet;
-use std::io::{self, Cursor, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use memchr::memmem::{self, Finder};
+use memchr::memmem;
 use percent_encoding::percent_decode_str;
-use regex::bytes::{Captures, Regex};
+use regex::bytes::Regex;
 use rolecast_core::ToolContext;
 use rolecast_core::permission::is_secret_name;
 
@@ -27,8 +28,11 @@ use self::agents::{AGENT_SETTINGS, has_settings_ending, tokens_in_settings};
 use self::escaped::Unescaped;
 use self::known::is_secret_file;
 pub(crate) use self::known::{Known, Vault};
-use self::random::{has_random_part, is_key, is_token};
+use self::random::is_key;
+use self::shapes::{CREDENTIAL, KEY_HEADER, KEY_LINE, KNOWN_SHAPE, PACKED_FILE, RANDOM_PASSWORD};
+use self::shapes::{confirmed_matches, git_patterns, private_key};
 pub(crate) use self::sighted::Sighted;
+pub(crate) use self::stream::Blanker;
 use crate::Workspace;
 use crate::workspace::repository_top;
 
@@ -42,42 +46,6 @@ const ESCAPE_LAYERS: usize = 2;
 /// Shorter values, such as `true`, would match all over.
 const SHORTEST_VALUE: usize = 8;
 const SHORTEST_NAMED_SECRET: usize = 4;
-
-// In each pattern, the groups that take part are the secrets. A named group needs a closer look: see `is_confirmed`.
-static CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let token_as_user = r"https?://([\w.~%+=-]{20,})(?::([^\s/]*))?@";
-    let password = r"https?://[^\s/:]*:([^\s/$<{][^\s/]*)@";
-    let header = r"(?:authorization: *(?:basic|bearer|token)|private-token:) +([\w.~+/=-]{8,})";
-    let proxy = r#"proxy[ \t]*=[ \t]*"?[^\s/:]+:([^\s/$<{][^\s/]*)@"#;
-    let short_token = r"https?://(?<user>[\w.~%+=-]+)(?::|:x-oauth-basic)?@";
-    Regex::new(&format!("(?i-u){token_as_user}|{short_token}|{password}|{proxy}|{header}")).ok()
-});
-/// Tokens whose shape gives them away in any text.
-static KNOWN_SHAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let forges =
-        r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}|glpat-[\w-]{20,}|npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,}";
-    let services = r"sk-[\w-]{32,}|[sr]k_live_\w{20,}|xox[abeprs]-[\w-]{20,}|hf_[A-Za-z0-9]{34}";
-    let clouds = r"A[KS]IA[A-Z2-7]{16}\b|AIza[\w-]{35}";
-    Regex::new(&format!(r"(?-u)\b(?<known>{forges}|{services}|{clouds})")).ok()
-});
-/// In an address, or after a user's name for curl.
-static RANDOM_PASSWORD: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let login = r#"[^\s/:@"']*:(?<random>[\w.~%+=!*-]+)"#;
-    let forms = [format!("(?-u)://{login}@"), format!(r#"(?-u) (?:-u|--user) ["']?{login}"#)];
-    forms.iter().flat_map(|form| Regex::new(form)).collect()
-});
-/// A file in a binary patch. It may be a closed one, and is of no use to a model anyway.
-static PACKED_FILE: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?m-u)^(?:literal|delta) \d+\n((?:[A-Za-z][!-~]{5,65}\n)+)").ok());
-static GIT_SETTING: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#"(?i-u)(?:token|password|pass|secret|api-?key)[ \t]*=[ \t]*"?([^\s";]+)"#).ok());
-/// A part of a private key without its header, as `tail`, `grep` and diffs print it.
-static KEY_LINE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let full = r"(?:^[-+]?|[ \t:]|\d-)(?<line>[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})\r?$";
-    let last = r"([A-Za-z0-9+/=]{4,})\r?\n[-+ \t]*-----END [A-Z ]*PRIVATE KEY";
-    Regex::new(&format!("(?m-u){last}|{full}")).ok()
-});
-static KEY_HEADER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("-----BEGIN "));
 
 /// What to blank in one text.
 #[derive(Clone, Default)]
@@ -247,39 +215,6 @@ fn password_in(address: &str) -> Option<&str> {
     (password.len() >= SHORTEST_NAMED_SECRET && !is_word(password)).then_some(password)
 }
 
-fn confirmed_matches<'a>(pattern: &Regex, text: &'a [u8]) -> impl Iterator<Item = Captures<'a>> {
-    pattern.captures_iter(text).filter(|groups| is_confirmed(groups, text))
-}
-
-/// Whether a match is a secret, where its pattern alone cannot tell.
-fn is_confirmed(groups: &Captures, text: &[u8]) -> bool {
-    if let Some(user) = groups.name("user") {
-        return is_token(user.as_bytes()) || groups[0].ends_with(b":x-oauth-basic@");
-    }
-    if let Some(token) = groups.name("known").map(|token| token.as_bytes()) {
-        let is_sample = token.ends_with(b"EXAMPLE") || token.windows(6).any(|run| run.iter().all(|it| *it == run[0]));
-        let is_words = token.starts_with(b"sk-") && !has_random_part(token);
-        return !is_sample && !is_words;
-    }
-    if let Some(value) = groups.name("random") {
-        return has_random_part(value.as_bytes());
-    }
-    let Some(line) = groups.name("line") else { return true };
-    // Hashes have one case, and paths have few capitals.
-    let count = |is_kind: fn(&u8) -> bool| line.as_bytes().iter().filter(|byte| is_kind(byte)).count();
-    let is_random = count(u8::is_ascii_uppercase) >= 12 && count(u8::is_ascii_lowercase) >= 4;
-    // A header that is still open has said what this is, be it a key or a certificate.
-    let before = &text[line.start().saturating_sub(LONGEST_SECRET)..line.start()];
-    let header = memmem::rfind(before, b"-----BEGIN ").map(|at| &before[at..]);
-    let is_public =
-        header.is_some_and(|rest| ["-----END", "PRIVATE"].iter().all(|it| memmem::find(rest, it.as_bytes()).is_none()));
-    is_random && !is_public
-}
-
-fn git_patterns() -> Vec<&'static Regex> {
-    CREDENTIAL.iter().chain(GIT_SETTING.iter()).collect()
-}
-
 fn belongs_to_git(real: &Path) -> bool {
     let mut names = real.iter().map(|name| name.as_encoded_bytes());
     let is_in_git_dir = names.any(|name| name == b".git");
@@ -317,14 +252,6 @@ impl Secrets {
     /// These, less the values that are known only from elsewhere in the workspace, as they may not be later.
     pub fn without_sighted(&self) -> Self {
         Self { sighted: None, ..self.clone() }
-    }
-
-    pub fn stream(self) -> Blanker {
-        Blanker { secrets: self, pending: Vec::new() }
-    }
-
-    pub fn reader<R: Read>(self, source: R) -> BlankReader<R> {
-        BlankReader { source: Some(source), blanker: self.stream(), ready: Cursor::default() }
     }
 
     /// In the order of the text.
@@ -372,36 +299,6 @@ impl Secrets {
     }
 }
 
-/// The body of the PEM, OpenSSH or PGP private key whose header starts at `header`, also inside JSON or code.
-fn private_key(text: &[u8], header: usize) -> Option<Found> {
-    const DASHES: &[u8] = b"-----";
-    const SHORTEST_LINE: usize = 40;
-    const LONGEST_PREAMBLE: usize = 300;
-
-    let text = &text[..text.len().min(header + LONGEST_SECRET)];
-    let label = header + DASHES.len();
-    let label_end = label + memmem::find(&text[label..], DASHES)?;
-    memmem::find(&text[label..label_end], b"PRIVATE KEY")?;
-    let body = label_end + DASHES.len();
-    let footer = memmem::find(&text[body..], DASHES).map(|at| body + at);
-
-    let mut lines = Vec::new();
-    let mut start = body;
-    for run in text[body..footer.unwrap_or(text.len())].split(|byte| !is_base64(*byte)) {
-        if run.len() >= SHORTEST_LINE {
-            lines.push(start..start + run.len());
-        }
-        start += run.len() + 1;
-    }
-    // Code that only names the header has no key after it.
-    let first = lines.first().filter(|first| first.start - body <= LONGEST_PREAMBLE)?;
-    Some(Found { clue: header, secret: first.start..footer.unwrap_or(lines.last()?.end) })
-}
-
-fn is_base64(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=')
-}
-
 fn blanked(text: &[u8], found: &[Found]) -> Vec<u8> {
     let mut result = Vec::with_capacity(text.len());
     let mut taken = 0;
@@ -424,110 +321,9 @@ fn blanked(text: &[u8], found: &[Found]) -> Vec<u8> {
     result
 }
 
-/// Blanks a text that arrives in pieces.
-pub(crate) struct Blanker {
-    secrets: Secrets,
-    pending: Vec<u8>,
-}
-
-impl Blanker {
-    const BATCH: usize = 8 * LONGEST_SECRET;
-
-    /// Takes the next piece, and gives what is safe to show by now.
-    pub fn push(&mut self, piece: &[u8]) -> Vec<u8> {
-        self.pending.extend_from_slice(piece);
-        if self.pending.len() < Self::BATCH { Vec::new() } else { self.release() }
-    }
-
-    /// Takes newer values for all that is still held back.
-    pub fn update(&mut self, known: Option<Arc<Known>>) {
-        self.secrets.known = known;
-    }
-
-    /// The last whole lines of what is held back, without their secrets.
-    pub fn last_lines(&self, count: usize) -> String {
-        let start = self.pending.len().saturating_sub(LONGEST_SECRET);
-        let blanked = self.secrets.blank(&self.pending[start..]);
-        let text = String::from_utf8_lossy(&blanked);
-        // The first may start inside a secret.
-        let lines: Vec<_> = text.lines().skip(usize::from(start > 0)).filter(|line| !line.trim().is_empty()).collect();
-        lines[lines.len().saturating_sub(count)..].join("\n")
-    }
-
-    /// Gives all that was held back.
-    pub fn finish(&mut self) -> Vec<u8> {
-        let text = std::mem::take(&mut self.pending);
-        let found = self.secrets.find(&text);
-        if found.is_empty() { text } else { blanked(&text, &found) }
-    }
-
-    fn release(&mut self) -> Vec<u8> {
-        let mut found = self.secrets.find(&self.pending);
-        let mut cut = self.pending.len() - LONGEST_SECRET;
-        while let Some(split) = found.iter().find(|found| found.clue < cut && cut < found.secret.end) {
-            cut = split.clue;
-        }
-        if cut == 0 {
-            return self.finish();
-        }
-        found.retain(|found| found.secret.end <= cut);
-        let ready = blanked(&self.pending[..cut], &found);
-        self.pending.drain(..cut);
-        ready
-    }
-}
-
-/// Reads a text without its secrets.
-pub(crate) struct BlankReader<R> {
-    /// None after its end.
-    source: Option<R>,
-    blanker: Blanker,
-    ready: Cursor<Vec<u8>>,
-}
-
-impl<R: Read> Read for BlankReader<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let size = self.ready.read(buffer)?;
-            let Some(source) = self.source.as_mut().filter(|_| size == 0 && !buffer.is_empty()) else {
-                return Ok(size);
-            };
-            let ready = match source.read(buffer)? {
-                0 => {
-                    self.source = None;
-                    self.blanker.finish()
-                }
-                size => self.blanker.push(&buffer[..size]),
-            };
-            self.ready = Cursor::new(ready);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_stream_blanks_the_same_wherever_it_is_cut() {
-        let body = format!("{}\n", "A".repeat(64)).repeat(25);
-        let key = format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\n");
-        let filler = "plain text\n".repeat(90);
-        let pieces = [&key, "https://bot:hunter2@example.com\n", "made-up-value", &filler];
-        let secrets = Secrets { values: vec!["made-up-value".into()], patterns: git_patterns(), ..Secrets::default() };
-        for seed in 0..8 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let text: String = (0..500).map(|_| pieces[random.usize(..4)]).collect();
-            let mut blanker = secrets.clone().stream();
-            let chunks = text.as_bytes().chunks(random.usize(1..9000));
-            let mut streamed: Vec<u8> = chunks.flat_map(|chunk| blanker.push(chunk)).collect();
-            streamed.extend(blanker.finish());
-            assert!(streamed == secrets.blank(text.as_bytes()), "seed {seed}");
-            let streamed = String::from_utf8(streamed).unwrap();
-            assert!(!["AAAA", "hunter2", "made-up"].iter().any(|secret| streamed.contains(secret)));
-            assert_eq!(streamed.lines().count(), text.lines().count());
-        }
-    }
 
     #[test]
     fn a_value_is_known_in_its_other_spellings() {
@@ -535,16 +331,6 @@ mod tests {
         let password = password_in("postgres://app:p%40ss1@db.test/app").unwrap();
         assert!(spellings(password).contains(&b"p@ss1".to_vec()));
         assert_eq!(password_in("postgres://postgres:postgres@db.test"), None);
-    }
-
-    #[test]
-    fn a_keys_lines_are_blanked_without_its_header() {
-        let secrets = Secrets { patterns: CREDENTIAL.iter().chain(KEY_LINE.iter()).collect(), ..Secrets::default() };
-        let line = "hiddenKEY0+/ABCD".repeat(4);
-        let part = format!("+{line}\nf:3:  {line}\n  hidden==\n  -----END PRIVATE KEY-----\n");
-        assert_eq!(secrets.all(part.as_bytes()).len(), 3);
-        let public = format!("{}\nhttps://anna1985@a.test\n-----BEGIN CERTIFICATE-----\n{line}\n", "0a".repeat(32));
-        assert!(secrets.all(public.as_bytes()).is_empty());
     }
 
     #[test]

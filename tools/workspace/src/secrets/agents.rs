@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rolecast_core::permission::without_copy_ending;
 
-use super::{is_secret_name, is_secret_value, is_token, password_in};
+use super::random::is_token;
+use super::{is_secret_name, is_secret_value, password_in};
 use crate::Encoding;
 
 /// The best known ones. Others are known by their names and folders, and by speaking of MCP.

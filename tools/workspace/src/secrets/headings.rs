@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::random::reads_as_words;
-use super::{Found, SHORTEST_NAMED_SECRET, SHORTEST_VALUE, is_base64};
+use super::shapes::is_base64;
+use super::{Found, SHORTEST_NAMED_SECRET, SHORTEST_VALUE};
 
 /// `diff -p` cuts at 40 bytes and git at 80. Both then drop white space.
 const SHORTEST_CUT: usize = 38;

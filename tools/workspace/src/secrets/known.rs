@@ -15,8 +15,8 @@ use rolecast_core::permission::{holds_secrets, is_namesake};
 
 use super::escaped::Unescaped;
 use super::history::History;
-use super::random::{is_random, reads_as_words};
-use super::{SHORTEST_VALUE, has_random_part, is_secret_name, is_secret_value, named, password_in, spellings};
+use super::random::{has_random_part, is_random, reads_as_words};
+use super::{SHORTEST_VALUE, is_secret_name, is_secret_value, named, password_in, spellings};
 use crate::{Encoding, lock};
 
 /// A larger file is not looked into.
