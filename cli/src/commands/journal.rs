@@ -83,10 +83,9 @@ async fn journal_of(setup: &Setup) -> Result<Arc<dyn Journal>, Faults> {
 }
 
 /// The journal that has a run, and the run's whole id.
-async fn find(globals: &Globals, start: &str) -> Result<(Arc<dyn Journal>, String)> {
+async fn find(globals: &Globals, setup: &Setup, start: &str) -> Result<(Arc<dyn Journal>, String)> {
     let caller = globals.caller()?;
-    let setup = globals.quiet_setup().await?;
-    let mut journal = journal_of(&setup).await?;
+    let mut journal = journal_of(setup).await?;
     let mut found = find_run(&journal, start, caller.as_deref()).await;
     // The run may be on the server that the config names.
     let has_other_place = setup.settings().temporal.is_some() && setup.given().temporal.is_none();
@@ -124,7 +123,7 @@ pub struct Replay {
 impl Replay {
     pub async fn execute(self, globals: &Globals) -> Result<u8> {
         let json = globals.json;
-        let (journal, id) = find(globals, &self.id).await?;
+        let (journal, id) = find(globals, &globals.quiet_setup().await?, &self.id).await?;
         let stored = StoredRun::read(&journal, &id).await?;
         let model = RecordedModel { name: stored.settings().model.clone().unwrap_or_else(|| "recorded".into()) };
         let runtime = Runtime::builder(model).journal(journal).build()?;
@@ -160,8 +159,8 @@ pub struct View {
 impl View {
     pub async fn execute(self, globals: &Globals) -> Result<u8> {
         let json = globals.json;
-        let (journal, id) = find(globals, &self.id).await?;
         let setup = globals.quiet_setup().await?;
+        let (journal, id) = find(globals, &setup, &self.id).await?;
         let diff = diff_of(&StoredRun::read(&journal, &id).await?, &setup).await;
         let page = rolecast::view::page_with_diff(journal, &id, &diff).await?;
         let path = match self.output {
