@@ -71,8 +71,10 @@ async fn a_closed_file_counts_as_unchanged_and_stays_closed() {
     let (world, sandbox) = repository("touch c");
     world.host("echo hidden | tee .npmrc private/a; echo changed > a");
     for sandbox in [sandbox.clone(), sandbox.clone().read_only(["."])] {
-        let diff = passes(&sandbox, "git diff; git diff HEAD").await;
-        assert!(diff.contains("+changed") && !diff.contains("hidden") && !diff.contains("a/.npmrc"), "{diff}");
+        let note =
+            "note: git diff leaves out any unstaged changes to files that the sandbox closes: .npmrc private/a\n";
+        let diff = passes(&sandbox, "git diff; git diff HEAD").await.replace(note, "");
+        assert!(diff.contains("+changed") && !diff.contains("hidden") && !diff.contains("npmrc"), "{diff}");
     }
     passes(&sandbox, "touch new; git add .; git commit -qam mine; git reset -q --hard").await;
     assert_eq!(
